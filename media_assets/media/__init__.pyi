@@ -1,0 +1,1 @@
+from . import images as images

@@ -1,0 +1,1 @@
+"""Media into the store, and out of it."""
