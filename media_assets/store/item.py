@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import mimetypes
 import os
 import shutil
 import tempfile
@@ -12,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
-from media_assets.store.mime import HEAD_BYTES, sniff
+from media_assets.store.mime import HEAD_BYTES, extension, sniff
 
 
 class Blob(NamedTuple):
@@ -103,7 +102,7 @@ class Item:
     def local_file(self) -> Iterator[Path]:
         """A temporary copy on disk, for libraries that want a file name."""
         with tempfile.TemporaryDirectory(prefix="media-assets-") as folder:
-            file = Path(folder, "item" + (mimetypes.guess_extension(self.mime) or ""))
+            file = Path(folder, "item" + extension(self.mime))
             with self.open() as stream, file.open("wb") as copy:
                 shutil.copyfileobj(stream, copy)
             yield file
