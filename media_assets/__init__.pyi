@@ -1,4 +1,5 @@
 from .errors import DecodeError as DecodeError
 from .errors import MediaAssetsError as MediaAssetsError
 from .media import images as images
+from .media.samples import sample_folder as sample_folder
 from .store.item import Item as Item

@@ -1,0 +1,132 @@
+"""Still images: upright, in sRGB and without their metadata."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import cache
+from typing import NamedTuple
+
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from media_assets.media import colour, pictures
+from media_assets.media.decoding import Refusal, decoding, require_positive
+from media_assets.media.pictures import Format
+from media_assets.store.item import Item
+from media_assets.store.mime import HEAD_BYTES, sniff
+
+# Part of a transform's fingerprint. Raise it whenever results change.
+OPERATION_VERSION = 1
+
+# No other Pillow plugin ever sees a file: some are little tested, and one runs Ghostscript.
+_PILLOW_FORMATS = {
+    "image/avif": "AVIF",
+    "image/bmp": "BMP",
+    "image/gif": "GIF",
+    "image/heic": "HEIF",
+    "image/heif": "HEIF",
+    "image/jpeg": "JPEG",
+    "image/png": "PNG",
+    "image/tiff": "TIFF",
+    "image/webp": "WEBP",
+}
+MIME_TYPES = tuple(_PILLOW_FORMATS)
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = (5, 6, 7, 8)
+
+# A JPEG's reduced scales are coarse filters, so the last of the shrinking is left to a good one.
+_DRAFT_MARGIN = 1.5
+
+
+class ImageInfo(NamedTuple):
+    """`width` and `height` are as displayed. `taken_at` is the camera's local time, with no zone."""
+
+    width: int
+    height: int
+    frames: int
+    taken_at: datetime | None
+
+
+def probe(item: Item) -> ImageInfo:
+    """What the header says. Damage further into the file may go unnoticed."""
+    with _opened(item) as image:
+        if image.format == "PNG":
+            image.load()  # its EXIF may follow the pixels
+        width, height = image.size[::-1] if _orientation(image) in _SIDEWAYS else image.size
+        taken_at = _taken_at(image)
+        # Further pictures in a JPEG are previews, depth maps and the like.
+        frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+        return ImageInfo(width, height, frames, taken_at)
+
+
+def load(item: Item, max_size: int | None = None, *, keep_alpha: bool = False) -> Image.Image:
+    """The first frame in RGB, with neither side over `max_size`. Transparency becomes white unless it is kept."""
+    require_positive(max_size=max_size)
+    with _opened(item) as image:
+        size = pictures.fit(image.size, max_size)
+        draft = image.draft(None, (int(size[0] * _DRAFT_MARGIN), int(size[1] * _DRAFT_MARGIN)))
+        image.load()
+        # Shrinking comes first, so that the other steps have few pixels to work on.
+        picture = colour.to_8_bit(image).resize(size, box=draft[1] if draft else None, reducing_gap=3)
+        picture = colour.to_srgb(picture, image.info.get("icc_profile"), keep_alpha=keep_alpha)
+        if (turn := _UPRIGHT.get(_orientation(image))) is not None:
+            picture = picture.transpose(turn)
+        picture.info = {}
+        return picture
+
+
+def thumbnail(item: Item, size: int = 256, *, format: Format = "jpeg", quality: int = 80) -> bytes:
+    """The image with neither side over `size`, never enlarged. PNG and WebP keep transparency."""
+    require_positive(size=size)
+    return pictures.encode(load(item, size, keep_alpha=format != "jpeg"), format, quality)
+
+
+@contextmanager
+def _opened(item: Item) -> Iterator[Image.Image]:
+    with decoding(item, "an image") as source:
+        mime = sniff(source.stream.read(HEAD_BYTES), "")
+        if mime not in _PILLOW_FORMATS:
+            what = f"its contents are {mime}" if item.size else "it is empty"
+            raise Refusal(f"{what}. Convert it, or leave it out with accepts=ma.images.MIME_TYPES.")
+        if _PILLOW_FORMATS[mime] == "HEIF":
+            _register_heif()
+        if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit must not undercut ours
+            Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, pictures.max_pixels())
+        try:
+            with Image.open(source.stream, formats=[_PILLOW_FORMATS[mime]]) as image:
+                pictures.check_pixels(*image.size)
+                yield image
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+            raise pictures.too_large("its size") from error
+        except UnidentifiedImageError as error:
+            raise ValueError(f"the {mime} header cannot be read") from error
+
+
+@cache
+def _register_heif() -> None:
+    import pi_heif
+
+    pi_heif.register_heif_opener()
+
+
+def _orientation(image: Image.Image) -> int:
+    if image.format != "TIFF":  # Pillow turns a TIFF upright by itself
+        with suppress(Exception):  # damaged EXIF does not spoil the pixels
+            return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def _taken_at(image: Image.Image) -> datetime | None:
+    for tag in (ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized):
+        with suppress(Exception):  # absent, damaged, or the zeros of a clock that was never set
+            text = image.getexif().get_ifd(ExifTags.IFD.Exif)[tag]
+            return datetime.strptime(text[:19].replace("-", ":").replace("T", " "), "%Y:%m:%d %H:%M:%S")
+    return None
