@@ -12,7 +12,7 @@ import platform
 import re
 import sys
 from collections import ChainMap, UserDict, UserList, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import ItemsView, Iterable, KeysView, Mapping, MutableMapping, Sequence, ValuesView
 from contextlib import suppress
 from pathlib import Path, PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
@@ -57,7 +57,7 @@ class _Walk:
         self.by_name = by_name
         self.definitions: list[FunctionType | type] = []
         self.opaque: list[type] = []
-        self.seen: dict[int, tuple[object, str]] = {}  # holds the object, so that its id is not reused
+        self.seen: MutableMapping[int, tuple[object, str]] = {}  # holds the object, so that its id is not reused
         self.namespace: Mapping[str, Any] = {}
 
     def describe(self, value: Any) -> str:
@@ -81,6 +81,12 @@ class _Walk:
         code = self._code(definition.__code__, closure)
         return self._all(code, definition.__defaults__, definition.__kwdefaults__, _state(definition))
 
+    def trial(self) -> "_Walk":
+        """A walk that leaves no trace on this one, and whose answers do not depend on what it met first."""
+        trial = _Walk(self.project, by_name=True)
+        trial.seen = ChainMap({}, self.seen)
+        return trial
+
     def _all(self, *values: object) -> str:
         return _digest([self.describe(value) for value in values])
 
@@ -92,6 +98,8 @@ class _Walk:
             return self._all(kind.__name__, *value)
         if issubclass(kind, ModuleType):
             return self._module(value)
+        if kind is CodeType:
+            return self._code(value, {})
         is_class = issubclass(kind, type)
         if (
             self.project.owns_class(value)
@@ -99,7 +107,7 @@ class _Walk:
             else kind is FunctionType and self.project.owns(value.__globals__)
         ):
             self.definitions.append(value)
-            return value.__qualname__ if self.by_name else f"definition {len(self.definitions)}"
+            return _rank(value) if self.by_name else f"definition {len(self.definitions)}"
         if is_class:
             return _library_name(value.__module__, value.__qualname__)
         if self.project.owns_class(kind):
@@ -113,7 +121,9 @@ class _Walk:
         content = self._content(value)
         if content is None and not self._is_record(value):
             self.opaque.append(kind)
-            return self._all(kind)
+            # A library's callable may be running the user's function, as `numpy.vectorize` does.
+            held = _state(value).values() if callable(value) else ()
+            return self._all(kind, *(each for each in held if type(each) is FunctionType))
         return self._all(kind, _state(value) if content is None else content)
 
     def _content(self, value: Any) -> object:
@@ -124,8 +134,8 @@ class _Walk:
             case dict() | MappingProxyType() | ChainMap() | UserDict():
                 return [*value.items()], getattr(value, "default_factory", None) if isinstance(value, dict) else None
             case set() | frozenset():
-                return sorted(value, key=lambda each: _Walk(self.project, by_name=True).describe(each))
-            case tuple() | list() | deque() | UserList():
+                return sorted(value, key=lambda each: self.trial().describe(each))
+            case tuple() | list() | deque() | UserList() | KeysView() | ValuesView() | ItemsView():
                 return [*value], getattr(type(value), "_fields", None)
             case PurePath():
                 return value.as_posix()
@@ -158,8 +168,7 @@ class _Walk:
             return True
         if not state or any(name.startswith("_") for name in state):
             return False
-        trial = _Walk(self.project)
-        trial.seen = dict(self.seen)
+        trial = self.trial()
         trial.describe(state)
         return not trial.opaque
 
@@ -174,7 +183,9 @@ class _Walk:
         self.namespace = vars(module) if module else {}
         members = sorted((name, value) for name, value in vars(cls).items() if not _INCIDENTAL.fullmatch(name))
         # Field types are behaviour: validators and serializers read them.
-        fields = inspect.get_annotations(cls)
+        fields: dict[str, Any] = {}
+        with suppress(NameError):  # from Python 3.14 they are evaluated only now
+            fields = inspect.get_annotations(cls)
         quoted = " ".join(str(getattr(each, "__forward_arg__", each)) for each in fields.values() if _is_quoted(each))
         named = [self.namespace.get(name) for name in re.findall(r"\w+", quoted)]
         return self._all(cls.__name__, type(cls), cls.__bases__, members, fields, named, _pydantic_rules(cls))
@@ -273,6 +284,15 @@ def _pydantic_rules(cls: type) -> object:
     return vars(cls).get("__pydantic_fields__"), rules
 
 
+def _rank(definition: FunctionType | type) -> str:
+    """Orders the members of a set. Lambdas share a name, so their code and captured scalars tell them apart."""
+    if isinstance(definition, type):
+        return definition.__qualname__
+    code = definition.__code__
+    scalars = [v for v in (*code.co_consts, *_closure(definition).values()) if type(v) in (str, int, float)]
+    return repr((code.co_qualname, code.co_firstlineno, code.co_names, code.co_code, scalars))
+
+
 def _is_quoted(annotation: object) -> bool:
     return isinstance(annotation, str) or hasattr(type(annotation), "__forward_arg__")
 
@@ -314,7 +334,7 @@ def _library_name(module: str | None, name: str) -> str:
 
 def _home_package(value: Any) -> str | None:
     """The top-level package of a callable that the user passed, which is theirs even in site-packages."""
-    passed = []
+    passed: list[object] = []
     while not any(value is each for each in passed):
         passed.append(value)
         if isinstance(value, functools.partial):

@@ -25,7 +25,8 @@ _EXITS = {"RETURN_VALUE", "RAISE_VARARGS", "RERAISE"}
 _CLASS_LABELS = {"__doc__", "__qualname__", "__firstlineno__"}
 _NAMED = {*dis.hasname, *dis.haslocal, *dis.hasfree}
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
-_ANNOTATED, _HAS_CLOSURE = 4, 8
+_LITERALS = {"LOAD_CONST", "LOAD_SMALL_INT"}
+_ANNOTATED, _HAS_CLOSURE = 4 | 16, 8  # flags of a function that is being made
 
 
 @dataclass(eq=False)
@@ -79,11 +80,14 @@ def _graph(code: CodeType) -> list[_Node]:
             node.effect = dis.stack_effect(each.opcode, each.arg)
         if each.opcode in _JUMPS:
             node.arg, node.jump = None, at[each.argval][0]
+    nodes = [node for group in at.values() for node in group]
+    for node in nodes:
+        if node.op == "LOAD_FAST" and node.arg in (*code.co_cellvars, *code.co_freevars):
+            node.op = "LOAD_CLOSURE"  # it hands the cell on, and does not use the value
     for entry in bytecode.exception_entries:  # type: ignore[attr-defined]
         for offset in range(entry.start, entry.end, 2):
             for node in at.get(offset, ()):
                 node.handler = at[entry.target][0]
-    nodes = [node for group in at.values() for node in group]
     for node, following in zip(nodes, [*nodes[1:], None], strict=True):
         node.next = node.jump if node.op == "JUMP" else None if node.op in _EXITS else following
     return nodes
@@ -102,7 +106,7 @@ def _spell(instruction: dis.Instruction) -> list[Step]:
 def _blank_labels(nodes: list[_Node]) -> None:
     """Remove the annotations of nested functions, and the docstring and location of a nested class."""
     for index, node in enumerate(nodes):
-        if node.op == "STORE_NAME" and node.arg in _CLASS_LABELS and nodes[index - 1].op == "LOAD_CONST":
+        if node.op == "STORE_NAME" and node.arg in _CLASS_LABELS and nodes[index - 1].op in _LITERALS:
             node.op = nodes[index - 1].op = "NOP"
         if node.op != "MAKE_FUNCTION":
             continue
@@ -182,7 +186,6 @@ def imports(code: list[Step], package: str | None) -> Iterator[tuple[str, str, l
     path: list[str] = []
     for index, (op, arg) in enumerate(code):
         if op == "IMPORT_NAME":
-            # From Python 3.14 the level is not a constant, but it is still the argument.
             level, names = (step[1] for step in code[index - 2 : index])
             module, path = arg, []
             with suppress(ImportError, TypeError):
