@@ -1,6 +1,6 @@
 """Still images: upright, in sRGB and without their metadata."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cache
@@ -87,6 +87,26 @@ def thumbnail(item: Item, size: int = 256, *, format: Format = "jpeg", quality: 
     """The image with neither side over `size`, never enlarged. PNG and WebP keep transparency."""
     require_positive(size=size)
     return pictures.encode(load(item, size, keep_alpha=format != "jpeg"), format, quality)
+
+
+def perceptual_hash(item: Item) -> int:
+    """A 64-bit hash that changes little when a picture is resized, recompressed or lightly edited.
+
+    The top bit is always clear, so it fits signed and unsigned columns alike.
+    """
+    from media_assets.media.perceptual import hash_picture
+
+    return hash_picture(load(item, 128))
+
+
+def group_near_duplicates(hashes: Iterable[int], max_distance: int = 4) -> list[int]:
+    """For each hash, the position of the first in its group.
+
+    Two hashes are in one group when a chain of steps, each of at most `max_distance` differing bits, joins them.
+    """
+    from media_assets.media.hamming import group
+
+    return group(hashes, max_distance)
 
 
 @contextmanager

@@ -45,7 +45,9 @@ def fit(size: tuple[int, int], max_size: int | None) -> tuple[int, int]:
 def encode(picture: Image.Image, format: Format, quality: int = 80) -> bytes:
     if format not in get_args(Format):
         raise InvalidInputError(f"format={format!r} is not supported. Use one of {', '.join(get_args(Format))}.")
+    if not 1 <= quality <= 100:
+        raise InvalidInputError(f"quality={quality!r} cannot be used. Give a number from 1 to 100.")
     buffer = io.BytesIO()
-    # For PNG, the default level of 6 takes twice as long to save a few percent.
+    # For PNG, the default level of 6 takes much longer to save little.
     picture.save(buffer, format, quality=quality, compress_level=3)
     return buffer.getvalue()

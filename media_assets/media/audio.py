@@ -1,0 +1,133 @@
+"""Sound, from audio and video files alike. Needs the `av` extra."""
+
+from __future__ import annotations
+
+import io
+import wave
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from media_assets.media import containers
+from media_assets.media.containers import available as available
+from media_assets.media.decoding import Refusal, require_positive
+from media_assets.store.item import Item
+
+if TYPE_CHECKING:
+    from av import AudioFrame, AudioStream
+    from av.container import InputContainer
+
+Samples = NDArray[np.float32]
+
+# Part of a transform's fingerprint. Raise it whenever results change.
+OPERATION_VERSION = 1
+
+MIME_TYPES = ("audio/aac", "audio/aiff", "audio/amr", "audio/flac", "audio/mp4", "audio/mpeg", "audio/ogg", "audio/wav")
+
+
+class AudioInfo(NamedTuple):
+    """`duration_s` is None where the file states none."""
+
+    duration_s: float | None
+    sample_rate: int
+    channels: int
+    codec: str
+
+
+class Clip(NamedTuple):
+    """A stretch of sound. `samples` is shaped as `load` shapes it."""
+
+    start_s: float
+    samples: Samples
+    sample_rate: int
+
+    @property
+    def duration_s(self) -> float:
+        return int(self.samples.shape[-1]) / self.sample_rate
+
+    def wav(self) -> bytes:
+        """The clip as a 16-bit WAV file."""
+        channels = np.atleast_2d(self.samples)
+        buffer = io.BytesIO()
+        with wave.open(buffer, "wb") as file:
+            file.setparams((len(channels), 2, self.sample_rate, 0, "NONE", ""))
+            file.writeframes((channels.T * 32768).round().clip(-32768, 32767).astype(np.int16).tobytes())
+        return buffer.getvalue()
+
+
+def probe(item: Item) -> AudioInfo:
+    """What the header says of the first audio track."""
+    with containers.opened(item, "audio") as (container, _):
+        track = _track(container)
+        codec = track.codec_context.codec.canonical_name
+        return AudioInfo(containers.duration_s(container), track.sample_rate, track.channels, codec)
+
+
+def load(item: Item, sample_rate: int = 16_000, *, mono: bool = True) -> Samples:
+    """The whole sound, with full scale at 1.0: shaped (samples,), or (channels, samples) when not `mono`."""
+    require_positive(sample_rate=sample_rate)
+    return np.concatenate(list(_resampled(item, sample_rate, mono)), axis=-1)
+
+
+def clips(item: Item, seconds: float = 30, *, sample_rate: int = 16_000, mono: bool = True) -> Iterator[Clip]:
+    """The sound in consecutive clips of `seconds`, of which the last may be shorter. One is in memory at a time."""
+    require_positive(seconds=seconds, sample_rate=sample_rate)
+    containers.require_av("audio")
+    length = max(1, round(seconds * sample_rate))
+    pieces = _regrouped(_resampled(item, sample_rate, mono), length)
+    return (Clip(number * length / sample_rate, samples, sample_rate) for number, samples in enumerate(pieces))
+
+
+def _track(container: InputContainer) -> AudioStream:
+    if not container.streams.audio:
+        raise Refusal("it has no audio track. Leave it out, or ask ma.video.probe(item).has_audio first.")
+    track = container.streams.audio[0]
+    containers.require_decoder(track)
+    if not track.sample_rate:
+        raise ValueError("its audio track has no sample rate")
+    return track
+
+
+def _resampled(item: Item, sample_rate: int, mono: bool) -> Iterator[Samples]:
+    with containers.opened(item, "audio") as (container, source):
+        from av import AudioResampler
+
+        track, empty = _track(container), True
+        layout = "mono" if mono else track.layout
+        # Joined recordings change format midway, and a resampler takes one format only.
+        for _, frames in groupby(_frames(container, track), lambda f: (f.format.name, f.layout.name, f.sample_rate)):
+            # Without the option, a mix of channels is louder than any of them.
+            resampler = AudioResampler("fltp", layout, sample_rate, options={"rematrix_maxval": "1"})
+            for frame in chain.from_iterable(map(resampler.resample, chain(frames, [None]))):
+                samples, empty = cast("Samples", frame.to_ndarray()), False
+                yield source.checked(samples[0] if mono else samples)
+        if empty:
+            raise Refusal("its audio track is empty. Replace the file, or exclude it.")
+
+
+def _frames(container: InputContainer, track: AudioStream) -> Iterator[AudioFrame]:
+    from av import InvalidDataError
+
+    for packet in containers.packets(container, track):
+        try:
+            yield from track.decode(packet)
+        except InvalidDataError:
+            if container.format.name != "mp3":  # sound MP3s often have tags or padding between their frames
+                raise
+
+
+def _regrouped(pieces: Iterable[Samples], length: int) -> Iterator[Samples]:
+    held: list[Samples] = []
+    count = 0
+    for piece in pieces:
+        held.append(piece)
+        count += piece.shape[-1]
+        if count >= length:
+            *whole, rest = np.split(np.concatenate(held, axis=-1), range(length, count + 1, length), axis=-1)
+            yield from whole
+            held, count = [rest], rest.shape[-1]
+    if count:
+        yield np.concatenate(held, axis=-1)

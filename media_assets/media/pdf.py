@@ -1,0 +1,111 @@
+"""PDF documents, a page at a time."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import NamedTuple, TypeVar
+
+import pypdfium2 as pdfium
+from PIL import Image
+
+from media_assets.media import pictures
+from media_assets.media.decoding import Refusal, Source, decoding, require_positive
+from media_assets.media.pictures import Format
+from media_assets.store.item import Item
+
+T = TypeVar("T")
+
+# Part of a transform's fingerprint. Raise it whenever results change.
+OPERATION_VERSION = 1
+
+MIME_TYPES = ("application/pdf",)
+
+_POINTS_PER_INCH = 72
+_PAGES_PER_OPENING = 16  # PDFium holds on to all that it has parsed until the document is closed
+_PDFIUM = threading.RLock()  # it is not thread-safe, even across documents
+
+
+class PdfInfo(NamedTuple):
+    """`width` and `height` are the first page's, as displayed, in points."""
+
+    width: float
+    height: float
+    pages: int
+
+
+def probe(item: Item) -> PdfInfo:
+    """The number of pages and the size of the first."""
+    with decoding(item, "a PDF") as source, _document(source) as document, _PDFIUM:
+        width, height = document.get_page_size(0)
+        return PdfInfo(round(width, 2), round(height, 2), len(document))
+
+
+def page_count(item: Item) -> int:
+    return probe(item).pages
+
+
+def text(item: Item) -> Iterator[str]:
+    """The text of each page. A scan with no text layer gives empty strings."""
+    return _each_page(item, _text)
+
+
+def render(
+    item: Item, dpi: float = 150, *, max_size: int | None = None, format: Format = "png", quality: int = 80
+) -> Iterator[bytes]:
+    """A picture of each page, at `dpi` or at whatever less keeps both sides within `max_size`."""
+    require_positive(dpi=dpi, max_size=max_size)
+    pages = _each_page(item, lambda page: _draw(page, dpi, max_size or math.inf))
+    return (pictures.encode(picture, format, quality) for picture in pages)
+
+
+def thumbnail(item: Item, size: int = 256, *, format: Format = "jpeg", quality: int = 80) -> bytes:
+    """The first page, with `size` as its longer side."""
+    require_positive(size=size)
+    return next(render(item, math.inf, max_size=size, format=format, quality=quality))
+
+
+def _each_page(item: Item, read: Callable[[pdfium.PdfPage], T]) -> Iterator[T]:
+    with decoding(item, "a PDF") as source:
+        with _document(source) as document, _PDFIUM:
+            count = len(document)
+        for first in range(0, count, _PAGES_PER_OPENING):
+            with _document(source) as document:
+                for index in range(first, min(first + _PAGES_PER_OPENING, count)):
+                    with _PDFIUM, closing(document[index]) as page:
+                        result = read(page)
+                    yield source.checked(result)
+
+
+@contextmanager
+def _document(source: Source) -> Iterator[pdfium.PdfDocument]:
+    with _PDFIUM:
+        try:
+            document = pdfium.PdfDocument(source.stream)
+        except pdfium.PdfiumError as error:
+            if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
+                raise Refusal("it is password-protected. Replace it with a decrypted copy, or exclude it.") from error
+            raise
+        document.init_forms()  # or filled-in fields come out blank
+    try:
+        yield document
+    finally:
+        with _PDFIUM:
+            document.close()
+
+
+def _text(page: pdfium.PdfPage) -> str:
+    with closing(page.get_textpage()) as layer:
+        found: str = layer.get_text_bounded()
+    # PDFium leaves a marker where it joined a word that was hyphenated across lines.
+    return found.replace("\r\n", "\n").replace("\x02", "").replace("\ufffe", "")
+
+
+def _draw(page: pdfium.PdfPage, dpi: float, max_size: float) -> Image.Image:
+    width, height = page.get_size()
+    # Sizes are rounded up, so a hair is taken off: 792 points at 150 dpi must not become 1,651 pixels.
+    scale = min(dpi / _POINTS_PER_INCH, max_size / max(width, height)) * (1 - 1e-9)
+    pictures.check_pixels(math.ceil(width * scale), math.ceil(height * scale))
+    with closing(page.render(scale=scale)) as bitmap:
+        picture: Image.Image = bitmap.to_pil().convert("RGB")
+    return picture
