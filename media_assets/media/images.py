@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from functools import cache
 from typing import NamedTuple
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from media_assets.media import colour, pictures
+from media_assets.media import colour, heif, pictures
 from media_assets.media.decoding import Refusal, decoding, require_positive
 from media_assets.media.pictures import Format
 from media_assets.store.item import Item
@@ -117,7 +116,8 @@ def _opened(item: Item) -> Iterator[Image.Image]:
             what = f"its contents are {mime}" if item.size else "it is empty"
             raise Refusal(f"{what}. Convert it, or leave it out with accepts=ma.images.MIME_TYPES.")
         if _PILLOW_FORMATS[mime] == "HEIF":
-            _register_heif()
+            heif.register()
+            heif.require_whole(source.stream, item.size)
         if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit must not undercut ours
             Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, pictures.max_pixels())
         try:
@@ -128,13 +128,6 @@ def _opened(item: Item) -> Iterator[Image.Image]:
             raise pictures.too_large("its size") from error
         except UnidentifiedImageError as error:
             raise ValueError(f"the {mime} header cannot be read") from error
-
-
-@cache
-def _register_heif() -> None:
-    import pi_heif
-
-    pi_heif.register_heif_opener()
 
 
 def _orientation(image: Image.Image) -> int:

@@ -35,6 +35,8 @@ MIME_TYPES = (
     "video/x-msvideo",
 )
 
+_ASSUMED_DURATION_S = 10  # for the poster of a recording that states none
+
 
 class VideoInfo(NamedTuple):
     """`width` and `height` are as displayed. They, `fps` and `codec` are None in a file that holds only sound."""
@@ -74,12 +76,12 @@ def poster(item: Item, at_s: float | None = None, *, max_size: int | None = None
     require_positive(at_s=at_s or None, max_size=max_size)
     with containers.opened(item, "video") as (container, _):
         track = VideoTrack(container)
-        time_s = (containers.duration_s(container) or 0) / 10 if at_s is None else at_s
+        time_s = (containers.duration_s(container) or _ASSUMED_DURATION_S) / 10 if at_s is None else at_s
         if found := next(track.frames_at([time_s]), None):
             return track.picture(found[1], max_size)
         if at_s is not None:
             raise InvalidInputError(f"{item.label!r} ends before at_s={at_s}. Ask for an earlier time.")
-        return track.picture(track.first, max_size)  # the sound outlasts the pictures by far
+        return track.picture(track.first, max_size)  # the pictures end sooner than the file said
 
 
 def thumbnail(item: Item, size: int = 256, *, format: Format = "jpeg", quality: int = 80) -> bytes:
