@@ -2,7 +2,7 @@
 
 import hashlib
 import io
-import json
+
 import os
 import shutil
 import tempfile
@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
+from media_assets.store.metadata import EMPTY, decode
 from media_assets.store.mime import HEAD_BYTES, extension, sniff
 
 
@@ -56,7 +57,7 @@ class Item:
     def from_bytes(cls, data: bytes, path: str = "item") -> "Item":
         """An item outside any store, for trying a function."""
         blob = Blob(hashlib.sha256(data).hexdigest(), len(data))
-        return cls(path, sniff(data[:HEAD_BYTES], path), "{}", blob, _InMemory(data))
+        return cls(path, sniff(data[:HEAD_BYTES], path), EMPTY, blob, _InMemory(data))
 
     @classmethod
     def from_file(cls, file: str | os.PathLike[str]) -> "Item":
@@ -76,7 +77,7 @@ class Item:
     @property
     def metadata(self) -> dict[str, Any]:
         self._seen.add("metadata")
-        return dict(json.loads(self._metadata))
+        return decode(self._metadata)
 
     @property
     def size(self) -> int:

@@ -1,0 +1,99 @@
+"""A worker process: takes chunks of tasks and returns their outcomes."""
+
+import mmap
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
+from typing import Any
+
+from media_assets.compute.job import Job, Lost
+from media_assets.errors import MediaAssetsError
+
+MAX_CHUNK = 8192
+# A chunk is cut short after this long, which balances the workers and bounds the work that a crash undoes.
+_CHUNK_S, _ASYNC_CHUNK_S = 0.5, 3.0
+
+RunChunk = Callable[[Sequence[Any]], list[Any]]
+
+
+def clocks(descriptor: int) -> "memoryview[float]":
+    """Shared with the pool: when each task of the chunk began, or 0 if it is not running."""
+    return memoryview(mmap.mmap(descriptor, MAX_CHUNK * 8)).cast("d")
+
+
+def main(channel: int, shared: int, lifeline: int) -> None:
+    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
+    for descriptor in (channel, shared, lifeline):
+        os.set_inheritable(descriptor, False)
+    connection, began = Connection(channel), clocks(shared)
+    try:
+        sys.path[:], shipped, timeout = connection.recv()
+        job: Job = pickle.loads(shipped)
+        run_chunk = _concurrently(job, began, timeout) if job.concurrency else _in_turn(job, began)
+        while (tasks := connection.recv()) is not None:
+            outcomes = run_chunk(tasks)
+            job.flush()
+            sys.stdout.flush()
+            connection.send(outcomes)
+    except Exception as error:
+        connection.send(error if type(error).__module__ == MediaAssetsError.__module__ else traceback.format_exc())
+
+
+def _in_turn(job: Job, began: "memoryview[float]") -> RunChunk:
+    job.start()
+
+    def run_chunk(tasks: Sequence[Any]) -> list[Any]:
+        outcomes, deadline = [], 0.0
+        for index, task in enumerate(tasks):
+            now = time.monotonic()
+            deadline = deadline or now + _CHUNK_S
+            if now > deadline:
+                break
+            began[index] = now
+            outcomes.append(job.run(task))
+            began[index] = 0
+        return outcomes
+
+    return run_chunk
+
+
+def _concurrently(job: Job, began: "memoryview[float]", timeout: float | None) -> RunChunk:
+    import asyncio
+
+    runner = asyncio.Runner()
+    runner.run(job.start())
+
+    async def run_chunk(tasks: Sequence[Any]) -> list[Any]:
+        outcomes: dict[int, Any] = {}
+        waiting, deadline = enumerate(tasks), time.monotonic() + _ASYNC_CHUNK_S
+
+        async def lane() -> None:
+            for index, task in waiting:
+                began[index] = time.monotonic()
+                try:
+                    outcomes[index] = await asyncio.wait_for(job.run(task), timeout)
+                except TimeoutError:
+                    outcomes[index] = Lost.timed_out(timeout or 0)
+                began[index] = 0
+                if time.monotonic() > deadline:
+                    return
+
+        await asyncio.gather(*(lane() for _ in range(job.concurrency)))
+        return [outcomes[index] for index in range(len(outcomes))]
+
+    return lambda tasks: runner.run(run_chunk(tasks))
+
+
+def _end_with_parent(lifeline: int) -> None:
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)  # this worker leads its own group, with whatever it started
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

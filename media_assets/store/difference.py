@@ -1,0 +1,85 @@
+"""What differs between two listings of a set."""
+
+import polars as pl
+
+from media_assets.store import items
+from media_assets.store.documents import Changes, Kind
+from media_assets.store.listing import Listing, digests, row_hash
+from media_assets.store.segments import KEY, SEQ, collect
+
+CHANGE = "change"
+
+
+def visible(kind: Kind, listing: Listing, keys: pl.Series | None = None) -> pl.LazyFrame:
+    """The rows that a reader sees by default, in order."""
+    return listing.live(keys, newest=kind == "media_set").sort(KEY, SEQ)
+
+
+def changed_keys(kind: Kind, old: Listing, new: Listing, keys: pl.Series | None = None) -> pl.DataFrame:
+    """Each key, among `keys`, whose content was added, changed or removed."""
+    columns = items.CONTENT if kind == "media_set" else list(new.columns)
+    before, after = (
+        digests(visible(kind, listing, keys).drop_nulls(KEY), columns).select(KEY, pl.nth(1).alias(side))
+        for side, listing in (("before", old.with_columns(new.columns)), ("after", new))
+    )
+    change = (
+        pl.when(pl.col("before").is_null())
+        .then(pl.lit("added"))
+        .when(pl.col("after").is_null())
+        .then(pl.lit("removed"))
+        .when(pl.col("before") != pl.col("after"))
+        .then(pl.lit("changed"))
+    )
+    both = before.join(after, on=KEY, how="full", coalesce=True)
+    return collect(both.select(KEY, change.alias(CHANGE)).drop_nulls(CHANGE).sort(KEY))
+
+
+def changed_rows(old: Listing, new: Listing) -> pl.DataFrame:
+    """The rows of a table that only one side has. Of equal rows, the surplus counts."""
+    digest = row_hash(list(new.columns))
+    before, after = (
+        visible("table", listing).with_columns(digest).with_columns(pl.int_range(pl.len()).over(pl.last()).alias(SEQ))
+        for listing in (old.with_columns(new.columns), new)
+    )
+    on = [digest.meta.output_name(), SEQ]
+    sides = (("removed", before, after), ("added", after, before))
+    return collect(
+        pl.concat(
+            one.join(other, on=on, how="anti", maintain_order="left").select(
+                pl.lit(label).alias("__change"), pl.selectors.by_name(list(new.columns)), KEY
+            )
+            for label, one, other in sides
+        )
+    )
+
+
+def count_replaced(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int]:
+    """What a replace changes, and how many items or rows it leaves. Rows without a key are all new."""
+    keyless_before, _ = _heights(kind, old)
+    keyless, height = _heights(kind, new)
+    return _tally(changed_keys(kind, old, new), keyless, keyless_before), height
+
+
+def count_modified(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int]:
+    """What a modify changes, and by how many items or rows the set grows. It costs what was written."""
+    keys = new.keys_written(old.stop).drop_nulls()
+    before = old.get(keys, newest=kind == "media_set")
+    written = collect(new.live(start=old.stop, newest=kind == "media_set").select(KEY))[KEY]
+    if before.is_empty():
+        return Changes(added=written.drop_nulls().n_unique() + written.null_count()), written.len()
+    after = new.get(keys, newest=kind == "media_set")
+    changes = _tally(changed_keys(kind, old, new, keys), written.null_count(), 0)
+    return changes, after.height - before.height + written.null_count()
+
+
+def _heights(kind: Kind, listing: Listing) -> tuple[int, int]:
+    rows = listing.live(newest=kind == "media_set")
+    keyless, height = collect(rows.select(pl.col(KEY).null_count(), pl.len())).row(0)
+    return keyless, height
+
+
+def _tally(keys: pl.DataFrame, rows_added: int, rows_removed: int) -> Changes:
+    counts = dict(keys[CHANGE].value_counts().rows())
+    return Changes(
+        counts.get("added", 0) + rows_added, counts.get("changed", 0), counts.get("removed", 0) + rows_removed
+    )

@@ -1,0 +1,128 @@
+"""The JSON documents that a store is made of. All are immutable; docs/store.md describes the layout."""
+
+from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from media_assets.errors import StoreError
+
+FORMAT = 1
+Kind = Literal["media_set", "table"]
+WriteMode = Literal["modify", "replace"]
+
+
+class Segment(Struct, frozen=True):
+    """A Parquet file sorted by key, with what is needed to pass it over unread."""
+
+    location: str
+    rows: int
+    size: int
+    first_key: str | None
+    last_key: str | None
+    start: int = 0
+    stop: int = 0
+    clears: bool = False
+
+
+class Ledger(Struct, frozen=True):
+    """A sequence of rows, oldest segment first."""
+
+    schema: str
+    segments: tuple[Segment, ...] = ()
+    stop: int = 0
+
+
+class Changes(Struct, frozen=True):
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+
+    def __add__(self, other: "Changes") -> "Changes":
+        return Changes(self.added + other.added, self.changed + other.changed, self.removed + other.removed)
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self.changed or self.removed)
+
+
+class Manifest(Struct, frozen=True):
+    """One version of a set. `generation` changes on a replace; `writers` are the producers since then."""
+
+    id: str
+    version: int
+    generation: str
+    parent: str | None
+    kind: Kind
+    transactionless: bool
+    committed_at: datetime
+    mode: WriteMode
+    producer: str | None
+    writers: tuple[str | None, ...]
+    changes: Changes
+    count: int
+    ledger: Ledger
+
+
+class Position(Struct, frozen=True, omit_defaults=True):
+    """How far an input was read: up to row `stop` of the manifest at `manifest`.
+
+    `seen` passes `stop` while a snapshot reads again what an earlier build had read.
+    """
+
+    generation: str
+    manifest: str
+    stop: int
+    seen: int
+    files: dict[str, str] = {}
+    """For a table outside the store: a stamp of each file read."""
+
+
+class Progress(Struct, frozen=True, omit_defaults=True):
+    """What a source or transform remembers between builds. `staged` is a rebuild going on out of sight."""
+
+    producer: str
+    version: str
+    code: str = ""
+    snapshots: int = 0
+    series: str = ""
+    increments: int = 0
+    positions: dict[str, Position] = {}
+    outputs: dict[str, str | None] = {}
+    ledgers: dict[str, Ledger] = {}
+    notes: dict[str, Any] = {}
+    staged: "Progress | None" = None
+
+
+class Branch(Struct, frozen=True, omit_defaults=True):
+    """Where each manifest and progress document is. `incarnation` counts deletions of a branch of this name."""
+
+    sets: dict[str, str] = {}
+    progress: dict[str, str] = {}
+    forked: bool = False
+    incarnation: int = 0
+
+
+class State(Struct, frozen=True):
+    """One log entry: the whole store at one moment."""
+
+    format: int = FORMAT
+    number: int = 0
+    transaction: str = ""
+    committed_at: datetime | None = None
+    branches: dict[str, Branch] = {}
+    indexes: dict[str, tuple[Segment, ...]] = {}
+
+
+class Versioned(Struct):
+    format: int
+
+
+_Document = TypeVar("_Document", bound=Struct)
+
+
+def parse(data: bytes, kind: type[_Document], url: str) -> _Document:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise StoreError(f"{url} is damaged: {error}. Restore that file from a backup.") from error

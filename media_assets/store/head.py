@@ -1,0 +1,119 @@
+"""The store at one moment, seen from one branch."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeVar
+
+import msgspec
+import polars as pl
+
+from media_assets.errors import InvalidInputError, NotFoundError, StoreError
+from media_assets.store.blob_reader import BlobReader
+from media_assets.store.documents import Branch, Kind, Ledger, Manifest, Progress, State, parse
+from media_assets.store.item import Blob
+from media_assets.store.listing import Listing
+from media_assets.store.log import Log
+from media_assets.store.names import MAIN, did_you_mean
+from media_assets.store.schema import Schema
+from media_assets.store.segments import KEY, Keys, Segments, collect
+from media_assets.store.storage import Storage, new_location
+
+BLOBS = "blobs"
+BLOB_PLACES: Schema = {KEY: pl.String(), "location": pl.String(), "offset": pl.Int64()}
+FAILURES = "failures"
+FAILURE_COLUMNS: Schema = {"error": pl.String(), "traceback": pl.String(), "cause": pl.String()}
+
+_Document = TypeVar("_Document", Manifest, Progress)
+
+
+class Repository:
+    """One store's objects, with caches of the immutable ones."""
+
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self.log = Log(storage)
+        self.segments = Segments(storage)
+        self.blobs = BlobReader(storage)
+        self._read = lru_cache(maxsize=1024)(storage.read)
+
+    def head(self, branch: str) -> "Head":
+        return Head(self, self.log.latest(), branch)
+
+    def load(self, location: str, kind: type[_Document]) -> _Document:
+        try:
+            return parse(self._read(location), kind, self.storage.url(location))
+        except FileNotFoundError as error:
+            raise StoreError(f"{self.storage.url(location)} is missing. Restore that file from a backup.") from error
+
+    def save(self, document: Manifest | Progress) -> str:
+        location = new_location("manifests" if isinstance(document, Manifest) else "progress", ".json")
+        self.storage.write(location, msgspec.json.encode(document))
+        return location
+
+    def listing(self, ledger: Ledger | None, columns: Schema | None = None) -> Listing:
+        """The rows of a ledger, or none with these columns."""
+        return Listing(self.segments, columns or {}) if ledger is None else Listing.open(self.segments, ledger)
+
+    def relocate(self, blob: Blob) -> Blob:
+        """Listings hold a blob's place as a hint; the index knows where it is now."""
+        found = self.head(MAIN).look_up(BLOBS, pl.Series([blob.sha256]), BLOB_PLACES)
+        return blob if found.is_empty() else blob._replace(location=found["location"][-1], offset=found["offset"][-1])
+
+
+@dataclass(frozen=True)
+class Head:
+    repository: Repository
+    state: State
+    branch: str
+
+    @property
+    def pointers(self) -> Branch:
+        return self.state.branches.get(self.branch) or Branch()
+
+    def refreshed(self) -> "Head":
+        return self.repository.head(self.branch)
+
+    def readable(self) -> dict[str, str]:
+        """The manifest of each set that can be read here: the branch's own, else main's."""
+        main = self.state.branches.get(MAIN)
+        return self.pointers.sets if self.pointers.forked or main is None else main.sets | self.pointers.sets
+
+    def manifest(self, name: str, *, own: bool = False) -> Manifest | None:
+        location = (self.pointers.sets if own else self.readable()).get(name)
+        return None if location is None else self.repository.load(location, Manifest)
+
+    def require(self, name: str, kind: Kind) -> Manifest:
+        manifest = self.manifest(name)
+        if manifest is None:
+            raise NotFoundError(
+                f"There is no set {name!r} on branch {self.branch!r} of the store at {self.repository.storage.root}. "
+                f"Build it or write to it first.{did_you_mean(name, self.readable())}"
+            )
+        return check_kind(name, manifest, kind)
+
+    def progress(self, key: str) -> Progress | None:
+        location = self.pointers.progress.get(key)
+        return None if location is None else self.repository.load(location, Progress)
+
+    def failures(self, name: str) -> pl.DataFrame:
+        """The items that the producer of a set could not process."""
+        own = name in self.pointers.sets or self.pointers.forked
+        progress = (self if own else Head(self.repository, self.state, MAIN)).progress(name)
+        listing = self.repository.listing(progress.ledgers.get(FAILURES) if progress else None, FAILURE_COLUMNS)
+        return listing.get().select(pl.col(KEY).alias("path"), *FAILURE_COLUMNS)
+
+    def look_up(self, index: str, keys: pl.Series, columns: Schema) -> pl.DataFrame:
+        """Rows of an index that all branches share."""
+        wanted = Keys(keys)
+        segments = [segment for segment in self.state.indexes.get(index, ()) if wanted.may_be_in(segment)]
+        if not segments:
+            return pl.DataFrame(schema=columns)
+        scans = [self.repository.segments.scan(segment.location, segment.size, columns) for segment in segments]
+        return collect(pl.concat(scans).filter(wanted.filter))
+
+
+def check_kind(name: str, manifest: Manifest, kind: Kind) -> Manifest:
+    if manifest.kind != kind:
+        actual, asked = (text.replace("_", " ") for text in (manifest.kind, kind))
+        raise InvalidInputError(f"{name!r} is a {actual}, not a {asked}. Use it as a {actual}, or pick another name.")
+    return manifest

@@ -1,0 +1,103 @@
+"""The reading vocabulary, shared by a transform's inputs and outputs and by sets opened from a store."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import polars as pl
+
+from media_assets.errors import NotFoundError
+from media_assets.store import items
+from media_assets.store.head import Repository
+from media_assets.store.item import Blob, Item
+from media_assets.store.segments import KEY, SEQ, collect
+from media_assets.store.view import ReadMode, View
+
+
+class SetReader(ABC):
+    name: str
+    _repository: Repository
+
+    @abstractmethod
+    def _view(self, mode: ReadMode | None = None) -> View: ...
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+
+class MediaSetReader(SetReader):
+    _listed: "_Listed | None" = None
+
+    def dataframe(self, mode: ReadMode | None = None, *, deduplicate_by_path: bool = True) -> pl.DataFrame:
+        """One row an item, in path order. In an incremental build the default mode is `added`, otherwise `current`."""
+        view = self._view(mode)
+        rows = collect(view.rows(mode, deduplicate_by_path, self.name, items.RID).sort(KEY, SEQ))
+        newest = deduplicate_by_path and mode in (None, "added", "current")
+        self._listed = _Listed(rows, view if newest else None, self._listed)
+        return items.public(rows)
+
+    def get_media_item(self, media_item_rid: str) -> Item:
+        return self._item(self._row(media_item_rid))
+
+    def get_media_item_by_path(self, path: str) -> Item:
+        """The newest item at `path`."""
+        view = self._view()
+        row = self._listed.by_path(path, view) if self._listed else None
+        if row is None:
+            rows = view.listing.live(pl.Series([path], dtype=pl.String), stop=view.stop, newest=True)
+            row = self._only(rows, f"at {path!r}")
+        return self._item(row)
+
+    def _row(self, rid: str) -> tuple[Any, ...]:
+        row = self._listed.by_rid(rid) if self._listed else None
+        if row is None:
+            view = self._view()
+            row = self._only(view.listing.live(stop=view.stop).filter(pl.col(items.RID) == rid), f"with id {rid!r}")
+        return row
+
+    def _only(self, rows: pl.LazyFrame, described: str) -> tuple[Any, ...]:
+        found = collect(rows.select(items.HANDLE))
+        if found.is_empty():
+            raise NotFoundError(f"{self.name!r} has no item {described}. dataframe() lists what it has.")
+        return found.row(0)
+
+    def _item(self, row: tuple[Any, ...]) -> Item:
+        path, mime, metadata, *blob = row
+        return Item(path, mime, metadata, Blob(*blob), self._repository.blobs)
+
+
+class _Listed:
+    """The last few listings, indexed on demand: a loop over one should not cost a query an item."""
+
+    _KEPT = 4
+
+    def __init__(self, rows: pl.DataFrame, newest_in: View | None, earlier: "_Listed | None") -> None:
+        self._rows, self._newest_in = rows, newest_in
+        self._handles = rows.select(items.HANDLE)
+        self._indexes: dict[str, dict[str, int]] = {}
+        self._recent: list[_Listed] = [self, *(earlier._recent if earlier else ())][: self._KEPT]
+        if earlier:
+            earlier._recent = []
+
+    def by_rid(self, rid: str) -> tuple[Any, ...] | None:
+        return next(filter(None, (listed._find(items.RID, rid) for listed in self._recent)), None)
+
+    def by_path(self, path: str, view: View) -> tuple[Any, ...] | None:
+        return next(filter(None, (x._find(KEY, path) for x in self._recent if x._newest_in is view)), None)
+
+    def _find(self, column: str, value: str) -> tuple[Any, ...] | None:
+        if column not in self._indexes:
+            self._indexes[column] = dict(zip(self._rows[column].to_list(), range(self._rows.height), strict=True))
+        index = self._indexes[column].get(value)
+        return None if index is None else self._handles.row(index)
+
+
+class TableReader(SetReader):
+    def scan(self, mode: ReadMode | None = None) -> pl.LazyFrame:
+        """The rows in the order written; those of a per-item table in path order."""
+        view = self._view(mode)
+        rows = view.rows(mode, False, self.name)
+        columns = view.seen.listing.columns if mode == "removed" and view.seen else view.listing.columns
+        return rows.sort(KEY, SEQ, nulls_last=True).select(pl.selectors.by_name(list(columns)))
+
+    def dataframe(self, mode: ReadMode | None = None) -> pl.DataFrame:
+        return self.scan(mode).collect()

@@ -1,0 +1,157 @@
+"""Media sets and tables as opened from a store: one version to read, its history, and uploads."""
+
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import ClassVar, Generic, Self, TypeVar
+
+import polars as pl
+
+from media_assets.errors import InvalidInputError, NotFoundError
+from media_assets.store import difference
+from media_assets.store.documents import Kind, Manifest, WriteMode
+from media_assets.store.head import Head, check_kind
+from media_assets.store.listing import Listing
+from media_assets.store.readers import MediaSetReader, SetReader, TableReader
+from media_assets.store.segments import KEY
+from media_assets.store.transaction import Transaction
+from media_assets.store.view import ReadMode, View
+from media_assets.store.writers import MediaSetWriter, SetWriter, TableWriter, Terms
+
+_Writer = TypeVar("_Writer", bound=SetWriter)
+
+
+class StoredSet(SetReader, Generic[_Writer]):
+    """Keeps showing the version that it was opened at, until it is written through or refreshed."""
+
+    kind: ClassVar[Kind]
+    _writer: type[_Writer]
+
+    def __init__(self, head: Head, name: str, commit: Callable[[Transaction], None] = Transaction.commit) -> None:
+        self.name, self._repository, self._commit = name, head.repository, commit
+        self._pin(head)
+
+    def exists(self) -> bool:
+        return self._manifest is not None or self.refresh()._manifest is not None
+
+    @property
+    def version(self) -> int:
+        """1 for the first commit, 2 for the next."""
+        return self._required().version
+
+    def __len__(self) -> int:
+        return self._required().count
+
+    def __bool__(self) -> bool:
+        return True
+
+    def refresh(self) -> Self:
+        """Move to the newest version."""
+        self._pin(self._head.refreshed())
+        return self
+
+    def history(self) -> pl.DataFrame:
+        """One row a commit, oldest first."""
+        rows = [
+            (
+                m.version,
+                m.committed_at,
+                m.mode,
+                m.producer,
+                m.changes.added,
+                m.changes.changed,
+                m.changes.removed,
+                m.count,
+            )
+            for m in self._ancestry()
+        ]
+        about = {
+            "version": pl.Int64,
+            "committed_at": pl.Datetime("us", "UTC"),
+            "mode": pl.String,
+            "producer": pl.String,
+        }
+        counts = dict.fromkeys(("added", "changed", "removed", "total"), pl.Int64)
+        return pl.DataFrame(rows[::-1], schema=pl.Schema({**about, **counts}), orient="row")  # type: ignore[dict-item]
+
+    def failures(self) -> pl.DataFrame:
+        """The items that could not be processed: `path`, `error`, `traceback` and `cause`."""
+        self._required()
+        return self._head.failures(self.name)
+
+    def at(self, version: int) -> Self:
+        """The set as it was after one commit."""
+        for manifest in self._ancestry():
+            if manifest.version == version:
+                earlier = copy.copy(self)
+                earlier._manifest, earlier._cached_view = check_kind(self.name, manifest, self.kind), None
+                return earlier
+        raise NotFoundError(f"{self.name!r} has no version {version!r}. history() lists its versions.")
+
+    def restore(self, version: int) -> None:
+        """Make an earlier version the newest, in a commit that replaces."""
+        transaction = Transaction(self.refresh()._head)
+        if self._required().transactionless:
+            raise InvalidInputError(f"{self.name!r} is transactionless, so it cannot be restored. Copy the items back.")
+        transaction.write(self.name, self.kind, self.at(version)._listing(), "replace", producer=None)
+        self._commit(transaction)
+        self._pin(transaction.head)
+
+    @contextmanager
+    def write(self, mode: WriteMode = "modify", *, transactionless: bool = False) -> Iterator[_Writer]:
+        """Commits on a clean exit, creating the set if need be. A set stays transactionless once it was written so."""
+        manifest = self.refresh()._manifest
+        terms = Terms(transactionless=transactionless or bool(manifest and manifest.transactionless))
+        writer = self._writer(self._head, self.name, self._listing() if manifest else None, mode, terms)
+        try:
+            with writer.opened(self._commit):
+                yield writer
+            writer.commit(self._commit)
+        finally:
+            self._pin(writer._head)
+
+    def _pin(self, head: Head) -> None:
+        manifest = head.manifest(self.name)
+        self._head, self._manifest = head, manifest and check_kind(self.name, manifest, self.kind)
+        self._cached_view: View | None = None
+
+    def _required(self) -> Manifest:
+        self.exists()
+        return self._manifest or self._head.require(self.name, self.kind)
+
+    def _listing(self) -> Listing:
+        return self._repository.listing(self._required().ledger)
+
+    def _view(self, mode: ReadMode | None = None) -> View:
+        self._cached_view = self._cached_view or View.whole(self._listing())
+        return self._cached_view
+
+    def _ancestry(self) -> Iterator[Manifest]:
+        manifest = self._required()
+        yield manifest
+        while manifest.parent:
+            manifest = self._repository.load(manifest.parent, Manifest)
+            yield manifest
+
+    def _since(self, earlier: int | Self) -> Listing:
+        if isinstance(earlier, int):
+            return self.at(earlier)._listing() if earlier else self._listing().emptied()
+        return earlier._listing()
+
+
+class MediaSet(StoredSet[MediaSetWriter], MediaSetReader):
+    kind = "media_set"
+    _writer = MediaSetWriter
+
+    def diff(self, earlier: "int | MediaSet") -> pl.DataFrame:
+        """The `path` and `change` (added, changed or removed) of what differs from a version, or from another set."""
+        return difference.changed_keys(self.kind, self._since(earlier), self._listing()).rename({KEY: "path"})
+
+
+class Table(StoredSet[TableWriter], TableReader):
+    kind = "table"
+    _writer = TableWriter
+
+    def diff(self, earlier: "int | Table") -> pl.DataFrame:
+        """The rows that differ from a version, or from another table, with `__change` (added or removed) first."""
+        return difference.changed_rows(self._since(earlier), self._listing()).drop(KEY)

@@ -1,0 +1,200 @@
+"""Durable reads and writes of named objects, in a local folder or under an S3 prefix."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any, BinaryIO
+
+from media_assets.errors import InvalidInputError, MediaAssetsError, StoreError
+
+STREAM_BLOCK = 8 << 20
+
+
+def new_id() -> str:
+    return os.urandom(16).hex()
+
+
+def new_location(folder: str, suffix: str = "") -> str:
+    """A name that nobody else will write, so that the object needs no lock and is invisible until a commit names it."""
+    name = new_id()
+    return f"{folder}/{name[:2]}/{name[2:]}{suffix}"
+
+
+def s3_filesystem(options: Mapping[str, Any]) -> Any:
+    import fsspec
+
+    return fsspec.filesystem("s3", use_listings_cache=False, **options)
+
+
+def open_storage(url: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> "Storage":
+    text = os.fspath(url).removeprefix("file://")
+    if text.startswith("s3://"):
+        return Storage(text.rstrip("/"), options or {})
+    if "://" in text or not text:
+        raise InvalidInputError(f"A store cannot be at {text!r}. Use a local folder or an s3://bucket/prefix.")
+    return LocalStorage(os.path.realpath(os.path.expanduser(text)), {})
+
+
+class Storage:
+    """Objects under one root, through fsspec. Reading one that is absent raises `FileNotFoundError`."""
+
+    def __init__(self, root: str, options: Mapping[str, Any]) -> None:
+        self.root, self._options = root, dict(options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.root, self._options)
+
+    @cached_property
+    def fs(self) -> Any:
+        return s3_filesystem(self._options)
+
+    def url(self, location: str) -> str:
+        return f"{self.root}/{location}"
+
+    def exists(self, location: str) -> bool:
+        try:
+            self.read(location, 0, 1)
+        except FileNotFoundError:
+            return False
+        return True
+
+    def read(self, location: str, start: int | None = None, stop: int | None = None) -> bytes:
+        with self._failing("read", location, FileNotFoundError):
+            return self._read(self.url(location), start, stop)
+
+    def write(self, location: str, data: bytes) -> None:
+        with self._failing("write", location):
+            self._write(self.url(location), data)
+
+    def write_stream(self, location: str, blocks: Iterable[bytes]) -> None:
+        """An error raised by `blocks` is the caller's own, and passes through unchanged."""
+        with self._failing("write", location):
+            stream = self._open_new(self.url(location))
+        try:
+            for block in blocks:
+                with self._failing("write", location):
+                    stream.write(block)
+            with self._failing("write", location):
+                self._finish(stream)
+        except BaseException:
+            with suppress(Exception):
+                stream.close()
+                self.delete(location)
+            raise
+
+    def create(self, location: str, data: bytes) -> None:
+        """Put if absent, whole or not at all. Servers report a lost race in different ways, so read back on error."""
+        with self._failing("create", location):
+            self._create(self.url(location), data)
+
+    def delete(self, location: str) -> None:
+        with self._failing("delete", location), suppress(FileNotFoundError):
+            self._delete(self.url(location))
+
+    def scan_options(self) -> dict[str, Any]:
+        """What Polars needs to read ranges of an object itself, from the same endpoint with the same credentials."""
+        from fsspec.asyn import sync
+
+        client = self.fs.connect()
+
+        async def frozen() -> Any:
+            return await (await self.fs.session.get_credentials()).get_frozen_credentials()
+
+        def credentials() -> tuple[dict[str, str], None]:
+            own = (self.fs.key, self.fs.secret, self.fs.token) if self.fs.key else sync(self.fs.loop, frozen)[:3]
+            names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
+            return {name: value for name, value in zip(names, own, strict=True) if value}, None
+
+        options = {"aws_region": client.meta.region_name, "aws_endpoint_url": client.meta.endpoint_url}
+        if client.meta.endpoint_url.endswith(".amazonaws.com"):
+            options = {}  # Polars finds the bucket's own region
+        return {"storage_options": options, "credential_provider": credentials}
+
+    def _read(self, url: str, start: int | None, stop: int | None) -> bytes:
+        return bytes(self.fs.cat_file(url, start=start, end=stop, max_concurrency=1))  # more would cost a HEAD
+
+    def _write(self, url: str, data: bytes) -> None:
+        self.fs.pipe_file(url, data)
+
+    def _create(self, url: str, data: bytes) -> None:
+        self.fs.pipe_file(url, data, mode="create")
+
+    def _delete(self, url: str) -> None:
+        self.fs.rm_file(url)
+
+    def _open_new(self, url: str) -> BinaryIO:
+        stream: BinaryIO = self.fs.open(url, "wb", block_size=4 * STREAM_BLOCK)
+        return stream
+
+    def _finish(self, stream: BinaryIO) -> None:
+        stream.close()
+
+    @contextmanager
+    def _failing(self, verb: str, location: str, *expected: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except (MediaAssetsError, *expected):
+            raise
+        except Exception as error:
+            raise StoreError(
+                f"Could not {verb} {location} in the store at {self.root}: {error}. "
+                "Check that the store can be reached, is writable and has room, then try again."
+            ) from error
+
+
+class LocalStorage(Storage):
+    """Goes to the operating system directly: fsspec's local files are neither flushed to disk nor created atomically."""
+
+    def scan_options(self) -> dict[str, Any]:
+        return {}
+
+    def _read(self, url: str, start: int | None, stop: int | None) -> bytes:
+        with open(url, "rb") as file:
+            file.seek(start or 0)
+            return file.read(-1 if stop is None else stop - (start or 0))
+
+    def _write(self, url: str, data: bytes) -> None:
+        with self._open_new(url) as stream:
+            stream.write(data)
+            self._finish(stream)
+
+    def _create(self, url: str, data: bytes) -> None:
+        whole = f"{url}.{new_id()}.tmp"
+        try:
+            self._write(whole, data)
+            os.link(whole, url)
+            _sync_folder(os.path.dirname(url))
+        finally:
+            with suppress(FileNotFoundError):
+                os.unlink(whole)
+
+    def _delete(self, url: str) -> None:
+        os.unlink(url)
+
+    def _open_new(self, url: str) -> BinaryIO:
+        _make_folder(os.path.dirname(url))
+        return open(url, "wb")
+
+    def _finish(self, stream: BinaryIO) -> None:
+        stream.flush()
+        os.fsync(stream.fileno())
+        stream.close()
+        _sync_folder(os.path.dirname(stream.name))
+
+
+def _make_folder(folder: str) -> None:
+    if not os.path.isdir(folder):
+        parent = os.path.dirname(folder)
+        _make_folder(parent)
+        with suppress(FileExistsError):
+            os.mkdir(folder)
+        _sync_folder(parent)
+
+
+def _sync_folder(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,168 @@
+"""Everything that one commit changes: sets, a producer's progress, and the shared indexes."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import polars as pl
+from msgspec.structs import replace
+
+from media_assets.errors import ConflictError
+from media_assets.store import difference
+from media_assets.store.blobs import BlobWriter
+from media_assets.store.documents import Branch, Changes, Kind, Manifest, Progress, Segment, State, WriteMode
+from media_assets.store.head import BLOB_PLACES, BLOBS, Head
+from media_assets.store.item import Blob
+from media_assets.store.listing import Listing
+from media_assets.store.segments import KEY, Keys
+from media_assets.store.storage import new_id
+
+
+class Transaction:
+    """Commits only if the sets and progress that it writes are still as they were at `head`."""
+
+    def __init__(self, head: Head) -> None:
+        self.head = head
+        self.manifests: dict[str, Manifest] = {}
+        self._progress: dict[str, Progress] = {}
+        self._index_rows: dict[str, pl.DataFrame] = {}
+        self._guarded: set[str] = set()
+
+    def write(
+        self,
+        name: str,
+        kind: Kind,
+        listing: Listing,
+        mode: WriteMode,
+        *,
+        producer: str | None,
+        transactionless: bool = False,
+        unless_equal: bool = False,
+    ) -> Changes:
+        """Make `listing` the next version of a set. A producer's output never starts from main's contents."""
+        self._guarded.add(name)
+        own = producer is not None
+        base = self.head.manifest(name, own=own)
+        alike = base is not None and base.kind == kind
+        old = self.head.repository.listing(base.ledger if base and alike else None, listing.columns)
+        same_columns = list(old.columns.items()) == list(listing.columns.items())
+        if base is None or mode == "replace":
+            changes, count = difference.count_replaced(kind, old, listing)
+            if unless_equal and alike and same_columns and not changes:
+                return changes
+            generation, writers = new_id(), set[str | None]()
+        elif listing.stop == old.stop and same_columns and base.transactionless == transactionless:
+            return Changes()
+        else:
+            changes, growth = difference.count_modified(kind, old, listing)
+            generation, writers, count = base.generation, set(base.writers), base.count + growth
+        self.manifests[name] = Manifest(
+            id=new_id(),
+            version=base.version + 1 if base else 1,
+            generation=generation,
+            parent=(self.head.pointers.sets if own else self.head.readable()).get(name),
+            kind=kind,
+            transactionless=transactionless,
+            committed_at=datetime.now(UTC),
+            mode=mode,
+            producer=producer,
+            writers=tuple(sorted(writers | {producer}, key=str)),
+            changes=changes,
+            count=count,
+            ledger=listing.save(),
+        )
+        return changes
+
+    def id_after(self, name: str) -> str | None:
+        """The id that the branch's own version of a set will have."""
+        manifest = self.manifests.get(name) or self.head.manifest(name, own=True)
+        return manifest.id if manifest else None
+
+    def remember(self, key: str, progress: Progress) -> None:
+        if progress != self.head.progress(key):
+            self._progress[key] = progress
+
+    def index(self, name: str, rows: pl.DataFrame) -> None:
+        if not rows.is_empty():
+            self._index_rows[name] = pl.concat([self._index_rows[name], rows]) if name in self._index_rows else rows
+
+    def adopt(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Take in the blobs that a `BlobWriter` wrote, keep one copy of each, and return `rows` with their places.
+
+        Rows that give no location but name stored bytes get theirs too.
+        """
+        stored = pl.col("sha256").is_not_null() & pl.col("url").is_null()
+        blobs = rows.filter(stored).select(pl.col("sha256").alias(KEY), "size", "location", "offset")
+        if blobs.is_empty():
+            return rows
+        known = self.head.look_up(BLOBS, blobs[KEY], BLOB_PLACES)
+        if BLOBS in self._index_rows:
+            known = pl.concat([known, self._index_rows[BLOBS]])
+        written = blobs.drop_nulls("location").unique([KEY, "location"], maintain_order=True)
+        needed = pl.col(KEY).is_first_distinct() & ~Keys(known[KEY]).filter
+        fresh, wasteful = written.filter(needed), written.filter(~needed)["location"].unique()
+        if wasteful.len():
+            fresh = self._repack(fresh, wasteful)
+        self.index(BLOBS, fresh.select(*BLOB_PLACES))
+        if not wasteful.len() and not blobs["location"].has_nulls():
+            return rows
+        places = pl.concat([known, fresh.select(*BLOB_PLACES)]).unique(KEY)
+        return (
+            rows.drop("location", "offset")
+            .join(places, left_on=pl.when(stored).then("sha256"), right_on=KEY, how="left", maintain_order="left")
+            .select(rows.columns)
+        )
+
+    def _repack(self, fresh: pl.DataFrame, wasteful: pl.Series) -> pl.DataFrame:
+        repository = self.head.repository
+        moving, writer = pl.col("location").is_in(wasteful.implode()), BlobWriter(repository.storage)
+        moved = [
+            writer.add(repository.blobs.read(Blob(*row), row[0]), row[0])[:4]
+            for row in fresh.filter(moving).sort("location", "offset").rows()
+        ]
+        writer.flush()
+        for location in wasteful:
+            repository.storage.delete(location)
+        return pl.concat([fresh.filter(~moving), pl.DataFrame(moved, schema=fresh.schema, orient="row")])
+
+    def rebase(self) -> None:
+        """Forget the sets, keep the adopted blobs, and go on from the store as it is now."""
+        self.head = self.head.refreshed()
+        self.manifests.clear()
+
+    def commit(self) -> None:
+        """Afterwards `head` shows the result. With nothing to say, nothing is written."""
+        if not (self.manifests or self._progress or self._index_rows):
+            return
+        repository = self.head.repository
+        sets = {name: repository.save(manifest) for name, manifest in self.manifests.items()}
+        progress = {key: repository.save(document) for key, document in self._progress.items()}
+        extensions = {name: self._extension(name, rows) for name, rows in self._index_rows.items()}
+
+        def change(state: State) -> State:
+            now = state.branches.get(self.head.branch) or Branch()
+            self._check_unmoved(now)
+            branch = replace(now, sets=now.sets | sets, progress=now.progress | progress)
+            indexes = {name: extend(state.indexes.get(name, ())) for name, extend in extensions.items()}
+            return replace(state, branches=state.branches | {self.head.branch: branch}, indexes=state.indexes | indexes)
+
+        self.head = Head(repository, repository.log.commit(change), self.head.branch)
+        self._index_rows = {}
+
+    def _extension(self, name: str, rows: pl.DataFrame) -> Callable[[tuple[Segment, ...]], tuple[Segment, ...]]:
+        """Writers never conflict over an index: if two merge the same segments, some rows are there twice for a while."""
+        before = self.head.state.indexes.get(name, ())
+        *kept, new = self.head.repository.segments.extend(before, rows, lambda merged: merged.unique().sort(KEY))
+        absorbed = set(before[len(kept) :])
+        return lambda segments: (*(segment for segment in segments if segment not in absorbed), new)
+
+    def _check_unmoved(self, now: Branch) -> None:
+        then = self.head.pointers
+        moved = [name for name in self._guarded if now.sets.get(name) != then.sets.get(name)]
+        moved += [key for key in self._progress if now.progress.get(key) != then.progress.get(key)]
+        if (now.incarnation, now.forked) != (then.incarnation, then.forked):
+            moved += [*self._guarded, *self._progress]
+        if moved:
+            raise ConflictError(
+                f"{moved[0]!r} was changed by another writer on branch {self.head.branch!r}, so nothing was "
+                "committed. Try again."
+            )

@@ -1,0 +1,285 @@
+"""The writing vocabulary. Writes gather here until a transaction takes them."""
+
+import os
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO, ClassVar, get_args
+
+import polars as pl
+import tenacity
+
+from media_assets.errors import ConflictError, InvalidInputError
+from media_assets.store import items, metadata, schema
+from media_assets.store.blobs import BlobWriter
+from media_assets.store.content import Content, store_content
+from media_assets.store.documents import Changes, Kind, WriteMode
+from media_assets.store.head import Head, check_kind
+from media_assets.store.listing import SYSTEM, Listing
+from media_assets.store.names import check_choice, item_path
+from media_assets.store.readers import MediaSetReader, SetReader, TableReader
+from media_assets.store.schema import Schema
+from media_assets.store.segments import CLEARS, DELETED, KEY
+from media_assets.store.storage import new_id
+from media_assets.store.transaction import Transaction
+from media_assets.store.view import ReadMode, Seen, View
+
+_PUBLISH_EVERY_S = 0.5
+
+
+@dataclass(frozen=True)
+class Terms:
+    """On what terms a set is written. `producer` is None for an upload."""
+
+    producer: str | None = None
+    transactionless: bool = False
+    append_only: bool = False
+    hide_previous: bool = False
+
+
+class SetWriter(SetReader):
+    kind: ClassVar[Kind]
+    _columns: ClassVar[Schema]
+
+    def __init__(self, head: Head, name: str, base: Listing | None, mode: WriteMode, terms: Terms) -> None:
+        self.name, self.terms, self._head, self._repository = name, terms, head, head.repository
+        self._base = self._before = base or head.repository.listing(None, self._columns)
+        self._lock = threading.RLock()
+        self._cached_view: View | None = None
+        self._was_read = self._closed = False
+        self._committed = Changes()
+        self.set_write_mode(mode)
+
+    def set_write_mode(self, mode: WriteMode) -> None:
+        """`modify` adds to what is there; `replace` leaves only what was written here, before or after this call."""
+        check_choice(mode, get_args(WriteMode), f"{self.name}: the write mode")
+        if mode == "replace":
+            self._check_may("be replaced")
+            if self.terms.transactionless:
+                raise InvalidInputError(f"{self.name!r} is transactionless, so it cannot be replaced. Use 'modify'.")
+        with self._writing():
+            self.mode = mode
+
+    def stage(self, transaction: Transaction) -> Listing:
+        """The set's next contents, with their bytes durable and adopted by `transaction`."""
+        return self._listing()
+
+    def commit(self, commit: Callable[[Transaction], None] = Transaction.commit) -> Changes:
+        """Commit this set alone, and say what all its commits changed.
+
+        Writes that did not depend on reading the set are applied to whatever is there by then.
+        """
+        blind = self.terms.transactionless or not self._was_read
+        with self._lock:
+            transaction = Transaction(self._head)
+            self.stage(transaction)
+            for attempt in tenacity.Retrying(
+                retry=tenacity.retry_if_exception_type(ConflictError),
+                stop=tenacity.stop_after_attempt(100 if blind else 1),
+                wait=tenacity.wait_random_exponential(0.01, max=1),
+                reraise=True,
+            ):
+                with attempt:
+                    if blind:
+                        transaction.rebase()
+                        self._follow(transaction.head)
+                    changes = transaction.write(
+                        self.name,
+                        self.kind,
+                        self._listing(),
+                        self.mode,
+                        producer=self.terms.producer,
+                        transactionless=self.terms.transactionless,
+                    )
+                    commit(transaction)
+            self._forget()
+            self._follow(transaction.head)
+            self._committed += changes
+            return self._committed
+
+    @contextmanager
+    def opened(self, commit: Callable[[Transaction], None] = Transaction.commit) -> Iterator[None]:
+        """The time in which writes are taken. A transactionless set publishes them as they come, whatever follows."""
+        done = threading.Event()
+
+        def keep_publishing() -> None:
+            while not done.wait(_PUBLISH_EVERY_S):
+                if self._has_writes():
+                    try:
+                        self.commit(commit)
+                    except Exception:
+                        return  # the writes are still held, and the last commit reports the error
+
+        publisher = threading.Thread(target=keep_publishing, daemon=True)
+        if self.terms.transactionless:
+            publisher.start()
+        try:
+            yield
+        finally:
+            done.set()
+            self._closed = True
+            if self.terms.transactionless:
+                publisher.join()
+                if self._has_writes():
+                    self.commit(commit)
+
+    def _follow(self, head: Head) -> None:
+        manifest = head.manifest(self.name, own=self.terms.producer is not None)
+        self._head, self._cached_view = head, None
+        if manifest:
+            self._base = head.repository.listing(check_kind(self.name, manifest, self.kind).ledger)
+
+    def _listing(self) -> Listing:
+        return self._apply(self._base if self.mode == "modify" else self._repository.listing(None, self._columns))
+
+    def _view(self, mode: ReadMode | None = None) -> View:
+        with self._lock:
+            self._was_read = True
+            if mode == "previous":
+                before = self._before.emptied() if self.terms.hide_previous else self._before
+                return View(before, before.stop, before.stop)
+            if self._cached_view is None:
+                listing, modify = self._readable(), self.mode == "modify"
+                seen = Seen(self._before, self._before.stop, modify)
+                self._cached_view = View(listing, self._before.stop if modify else 0, listing.stop, seen=seen)
+            return self._cached_view
+
+    def _readable(self) -> Listing:
+        return self._listing()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        if self._closed:
+            raise InvalidInputError(f"The write to {self.name!r} has ended. Write inside its block or function.")
+        with self._lock:
+            self._cached_view = None
+            yield
+
+    def _check_may(self, action: str) -> None:
+        if self.terms.append_only:
+            raise InvalidInputError(
+                f"{self.name!r} cannot {action} in an incremental build with strict_append=True. "
+                "Write new paths only, or drop strict_append."
+            )
+
+    @abstractmethod
+    def _apply(self, listing: Listing) -> Listing: ...
+
+    @abstractmethod
+    def _has_writes(self) -> bool: ...
+
+    @abstractmethod
+    def _forget(self) -> None: ...
+
+
+class MediaSetWriter(SetWriter, MediaSetReader):
+    kind = "media_set"
+    _columns = items.COLUMNS
+    _WRITE: ClassVar[Schema] = {
+        KEY: pl.String(),
+        DELETED: pl.Boolean(),
+        **{name: items.COLUMNS[name] for name in (items.RID, "mime", "metadata", "derived_from", "derived_from_path")},
+        **items.BLOB,
+    }
+
+    def __init__(self, head: Head, name: str, base: Listing | None, mode: WriteMode, terms: Terms) -> None:
+        super().__init__(head, name, base, mode, terms)
+        self._blobs = BlobWriter(head.repository.storage)
+        self._forget()
+
+    def put_media_item(self, data: Content, path: str, *, metadata: Mapping[str, Any] | None = None) -> str:
+        """Add bytes, a binary stream, a local `Path` or an `Item`, shadowing what is at `path`. Returns the new id."""
+        return self._put(data, path, metadata, None, None)
+
+    def fast_copy_media_item(self, source: MediaSetReader, media_item_rid: str, path: str | None = None) -> str:
+        """Add an item of another set, with its metadata, moving no bytes that the store already holds."""
+        item = source.get_media_item(media_item_rid)
+        return self._put(item, item.path if path is None else path, None, media_item_rid, item.path)
+
+    def delete_media_item(self, path: str) -> None:
+        """Remove every item at `path`, if there are any."""
+        self._check_may(f"have {path!r} deleted")
+        with self._writing():
+            self._writes.append((item_path(path, self.name), True, *[None] * (len(self._WRITE) - 2)))
+
+    def stage(self, transaction: Transaction) -> Listing:
+        self._blobs.flush()
+        self._adopted = pl.concat([self._adopted, transaction.adopt(self._unadopted())])
+        self._writes.clear()
+        return self._listing()
+
+    def _put(self, data: Content, path: str, properties: Mapping[str, Any] | None, *origin: str | None) -> str:
+        item_path(path, self.name)
+        given = None if properties is None else metadata.encode(properties, f"{self.name}/{path}")
+        with self._writing():
+            mime, inherited, blob = store_content(data, path, self._blobs)
+            rid = f"{self._rid_prefix}{self._written}"
+            self._written += 1
+            self._writes.append((path, False, rid, mime, given or inherited, *origin, *blob))
+        return rid
+
+    def _unadopted(self) -> pl.DataFrame:
+        return pl.DataFrame(self._writes, schema=self._WRITE, orient="row")
+
+    def _readable(self) -> Listing:
+        self._blobs.flush()
+        return self._listing()
+
+    def _apply(self, listing: Listing) -> Listing:
+        writes = pl.concat([self._adopted, self._unadopted()])
+        deleted = pl.col(DELETED)
+        if self.terms.append_only or writes[DELETED].any():
+            present = pl.col(KEY).is_in(listing.get(writes[KEY])[KEY].implode()) | ~pl.col(KEY).is_first_distinct()
+            for path in writes.filter(present)[KEY].head(1):
+                self._check_may(f"have {path!r} overwritten")
+            writes = writes.filter(~deleted | present)
+        return listing.append(writes.with_columns(deleted.alias(CLEARS), items.added_now()))
+
+    def _has_writes(self) -> bool:
+        return bool(self._writes) or not self._adopted.is_empty()
+
+    def _forget(self) -> None:
+        self._writes: list[tuple[Any, ...]] = []
+        self._adopted = pl.DataFrame(schema=self._WRITE)
+        self._rid_prefix, self._written = items.new_rid_prefix(), 0
+
+
+class TableWriter(SetWriter, TableReader):
+    kind = "table"
+    _columns: ClassVar[Schema] = {}
+
+    def __init__(self, head: Head, name: str, base: Listing | None, mode: WriteMode, terms: Terms) -> None:
+        super().__init__(head, name, base, mode, terms)
+        self._forget()
+
+    def write_dataframe(self, df: pl.DataFrame | pl.LazyFrame) -> None:
+        """Add rows. It may be called several times."""
+        if not isinstance(df, pl.DataFrame | pl.LazyFrame):
+            raise InvalidInputError(f"{self.name}: a {type(df).__name__} cannot be written. Pass a Polars frame.")
+        rows = df.lazy().collect()
+        for column, dtype in rows.schema.items():
+            if column in SYSTEM or dtype == pl.Object:
+                raise InvalidInputError(
+                    f"{self.name}: column {column!r} has a reserved name or holds Python objects. Rename or convert it."
+                )
+        with self._writing():
+            self._frames.append(rows)
+
+    def _apply(self, listing: Listing) -> Listing:
+        if not self._frames and not listing.columns:
+            return listing.with_columns(self._base.columns)
+        for rows in self._frames:
+            listing = listing.with_columns(schema.merge(listing.columns, rows.schema, self.name))
+            listing = listing.append(rows.with_columns(pl.repeat(None, rows.height, dtype=pl.String).alias(KEY)))
+        return listing
+
+    def _has_writes(self) -> bool:
+        return bool(self._frames)
+
+    def _forget(self) -> None:
+        self._frames: list[pl.DataFrame] = []
+
+
+WRITERS: Mapping[Kind, type[SetWriter]] = {"media_set": MediaSetWriter, "table": TableWriter}

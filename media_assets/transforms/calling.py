@@ -1,0 +1,219 @@
+"""The worker's side of a per-item transform: one call of the user's function, and what came of it."""
+
+import inspect
+import socket
+import traceback
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from media_assets.compute.job import Job
+from media_assets.errors import DecodeError, InvalidInputError, StoreError, TransientError
+from media_assets.store import metadata
+from media_assets.store.blob_reader import BlobReader
+from media_assets.store.blobs import BlobWriter
+from media_assets.store.content import store_content
+from media_assets.store.item import Blob, Item
+from media_assets.store.mime import extension
+from media_assets.store.storage import Storage
+from media_assets.transforms import shapes
+from media_assets.transforms.file import File
+
+TRANSIENT, DECODER, FUNCTION = "transient", "decoder", "function"
+RESERVED_PREFIX = "__"
+
+_ALWAYS_TRANSIENT = (TransientError, ConnectionError, TimeoutError, socket.gaierror)
+_FIRST_WAIT_S = 0.2
+# After this many items in a row have used up their retries it is an outage, and waiting on each would take hours.
+_OUTAGE = 5
+_MAX_ERROR, _MAX_TRACEBACK = 2_000, 8_000
+
+Success = tuple[str, str, list[Any]]
+"""What the function looked at, the shape of its result, and the result's rows."""
+
+
+class Failure(NamedTuple):
+    error: str
+    traceback: str
+    cause: str
+
+
+class ItemJob(Job):
+    def __init__(
+        self,
+        storage: Storage,
+        function: Callable[..., Any],
+        setup: Callable[[], Any] | None,
+        retry_on: tuple[type[Exception], ...],
+        retries: int,
+        concurrency: int,
+    ) -> None:
+        self._storage, self._function, self._setup = storage, function, setup
+        self._transient, self._retries = (*_ALWAYS_TRANSIENT, *retry_on), retries
+        self.concurrency = concurrency if is_async(function) else 0
+        self._exhausted = 0
+
+    @abstractmethod
+    def _rows(self, result: Any, item: Item) -> tuple[str, list[Any]]: ...
+
+    def start(self) -> Any:
+        self._reader, self._writer = BlobReader(self._storage), BlobWriter(self._storage)
+        self._state = (self._setup(),) if self._setup else ()
+        if self.concurrency:
+            return self._await_state()
+        if self._state and inspect.iscoroutine(self._state[0]):
+            import asyncio
+
+            asyncio.run(self._await_state())
+        return None
+
+    async def _await_state(self) -> None:
+        self._state = tuple([await state if inspect.isawaitable(state) else state for state in self._state])
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def run(self, task: tuple[Any, ...]) -> Any:
+        if self.concurrency:
+            return self._run_async(task)
+        outcome = self._attempt(task)
+        if _is_transient(outcome):
+            outcome = self._retrying(outcome, asynchronous=False)(self._attempt, task)
+        return self._tallied(outcome)
+
+    async def _run_async(self, task: tuple[Any, ...]) -> Success | Failure:
+        outcome = await self._attempt_async(task)
+        if _is_transient(outcome):
+            outcome = await self._retrying(outcome, asynchronous=True)(self._attempt_async, task)
+        return self._tallied(outcome)
+
+    def _attempt(self, task: tuple[Any, ...]) -> Success | Failure:
+        item = self._item(task)
+        try:
+            return self._success(self._function(item, *self._state), item)
+        except (Exception, SystemExit) as error:
+            return self._failure(error, item)
+
+    async def _attempt_async(self, task: tuple[Any, ...]) -> Success | Failure:
+        item = self._item(task)
+        try:
+            result = self._function(item, *self._state)
+            return self._success([each async for each in result] if inspect.isasyncgen(result) else await result, item)
+        except (Exception, SystemExit) as error:
+            return self._failure(error, item)
+
+    def _item(self, task: tuple[Any, ...]) -> Item:
+        return Item(task[0], task[1], task[2], Blob._make(task[3:]), self._reader)
+
+    def _success(self, result: Any, item: Item) -> Success:
+        shape, rows = self._rows(result, item)
+        if fault := self._reader.faults.get(item.label):
+            raise fault  # the function swallowed it, so its result is not one for these bytes
+        return ",".join(sorted(item._seen)), shape, rows
+
+    def _failure(self, error: BaseException, item: Item) -> Failure:
+        error = self._reader.faults.pop(item.label, error)
+        if isinstance(error, StoreError):
+            raise error
+        chain = [error]
+        while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
+            chain.append(cause)
+        transient = any(isinstance(link, self._transient) for link in chain)
+        return Failure(
+            _storable(f"{type(error).__name__}: {error}"[:_MAX_ERROR]),
+            _storable("".join(traceback.format_exception(error))[-_MAX_TRACEBACK:]),
+            TRANSIENT if transient else DECODER if isinstance(error, DecodeError) else FUNCTION,
+        )
+
+    def _retrying(self, first: Success | Failure, *, asynchronous: bool) -> Any:
+        """Entered only after a first attempt has failed, since it costs more than a trivial function does."""
+        import tenacity
+
+        retrying = (tenacity.AsyncRetrying if asynchronous else tenacity.Retrying)(
+            retry=tenacity.retry_if_result(_is_transient),
+            stop=tenacity.stop_after_attempt(1 + (self._retries if self._exhausted < _OUTAGE else 0)),
+            wait=tenacity.wait_exponential_jitter(_FIRST_WAIT_S, max=30, jitter=_FIRST_WAIT_S / 2),
+            retry_error_callback=lambda state: state.outcome.result(),
+        )
+        earlier = [first]
+
+        async def resume_async(attempt: Callable[[Any], Any], task: Any) -> Any:
+            return earlier.pop() if earlier else await attempt(task)
+
+        def resume(attempt: Callable[[Any], Any], task: Any) -> Any:
+            return earlier.pop() if earlier else attempt(task)
+
+        return lambda attempt, task: retrying(resume_async if asynchronous else resume, attempt, task)
+
+    def _tallied(self, outcome: Success | Failure) -> Success | Failure:
+        self._exhausted = self._exhausted + 1 if _is_transient(outcome) else 0
+        return outcome
+
+
+class MediaJob(ItemJob):
+    """A row is a name, a path, a mime type, metadata and a blob."""
+
+    def _rows(self, result: Any, item: Item) -> tuple[str, list[Any]]:
+        if result is None:
+            return "", []
+        if (
+            isinstance(result, bytes | bytearray | memoryview | str)
+            or hasattr(result, "read")
+            or not _is_several(result)
+        ):
+            return "", [self._row(result, None)]
+        return "", [self._row(each, number) for number, each in enumerate(result, 1) if each is not None]
+
+    def _row(self, result: Any, number: int | None) -> tuple[Any, ...]:
+        file = result if isinstance(result, File) else File(result)
+        data = file.data.encode() if isinstance(file.data, str) else file.data
+        mime, inherited, blob = store_content(data, file.name or file.path or "the result", self._writer)
+        name = file.name
+        if number and not (name or file.path):
+            name = f"{number:04}{extension(mime) or '.bin'}"
+        properties = inherited if file.metadata is None else metadata.encode(file.metadata, "File")
+        return name, file.path, mime, properties, *blob
+
+
+class RowsJob(ItemJob):
+    def _rows(self, result: Any, item: Item) -> tuple[str, list[Any]]:
+        if result is None:
+            return "", []
+        if (fields := shapes.as_mapping(result)) is not None:
+            result = (fields,)
+        elif hasattr(result, "to_dicts"):  # a Polars frame
+            result = result.to_dicts()
+        rows, seen = [], {}
+        for each in result if _is_several(result) and not isinstance(result, str | bytes) else (result,):
+            if each is not None:
+                row, shape = shapes.shaped_row(self._fields(each, item))
+                rows.append(row)
+                seen[shape] = None
+        return shapes.as_text(tuple(seen)) if rows else "", rows
+
+    def _fields(self, result: object, item: Item) -> Any:
+        if (fields := shapes.as_mapping(result)) is None:
+            raise InvalidInputError(f"The function gave a {type(result).__name__}. Return a dict, several, or None.")
+        if "path" in fields and fields["path"] == item.path:
+            fields = {name: value for name, value in fields.items() if name != "path"}
+        for name in fields:
+            if name == "path" or str(name).startswith(RESERVED_PREFIX):
+                raise InvalidInputError(f"The column name {name!r} is taken: 'path' is the item's. Pick another.")
+        return fields
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    candidates = (function, type(function).__call__)
+    return any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in candidates)
+
+
+def _is_several(result: object) -> bool:
+    return isinstance(result, Iterable) and not isinstance(result, dict)
+
+
+def _is_transient(outcome: object) -> bool:
+    return type(outcome) is Failure and outcome.cause == TRANSIENT
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,288 @@
+"""The one engine under every transform: snapshot or incremental, the next batch, and its commit."""
+
+import hashlib
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from dataclasses import replace as changed
+from typing import Any
+
+from msgspec.structs import replace
+
+from media_assets.errors import ConflictError
+from media_assets.store.documents import Changes, Kind, Ledger, Progress, WriteMode
+from media_assets.store.head import Head
+from media_assets.store.listing import Listing
+from media_assets.store.schema import Schema
+from media_assets.store.transaction import Transaction
+from media_assets.transforms.inputs import Input, Window
+from media_assets.transforms.node import Node, Outcome, Pending, Rebuild, Request
+from media_assets.transforms.partition_keys import PartitionKey
+
+FIRST_BUILD = "it is the first build on this branch"
+FORCED = "a rebuild was forced"
+MAX_ANNOUNCED = 1000
+_MAX_CONFLICTS = 5
+_SETTINGS = "settings"
+
+
+@dataclass(frozen=True)
+class Increment:
+    """One call and one commit. It advances `track`: the published progress, a rebuild out of sight, or a fresh start."""
+
+    head: Head
+    published: Progress | None
+    track: Progress
+    hidden: bool
+    snapshot_reason: str | None
+    windows: Mapping[str, Window]
+
+    @property
+    def has_more(self) -> bool:
+        return any(window.has_more for window in self.windows.values())
+
+    @property
+    def key(self) -> PartitionKey:
+        return PartitionKey(
+            self.head.branch, self.head.pointers.incarnation, self.track.series, self.track.increments + 1
+        )
+
+    def output(self, name: str) -> Listing | None:
+        """What an output holds on this track."""
+        ledger = self.track.ledgers.get(_staged(name))
+        if ledger is None and (manifest := self.head.manifest(name, own=True)):
+            ledger = manifest.ledger
+        return None if ledger is None else self.head.repository.listing(ledger)
+
+    def ledger(self, name: str, columns: Schema) -> Listing:
+        return self.head.repository.listing(self.track.ledgers.get(name), columns)
+
+
+@dataclass(frozen=True)
+class Result:
+    """What an increment wants committed."""
+
+    outcome: Outcome
+    outputs: Mapping[str, tuple[Listing, WriteMode]] = field(default_factory=dict)
+    ledgers: Mapping[str, Listing] = field(default_factory=dict)
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    withhold: bool = False
+    """Keep a rebuild out of sight although its input is drained."""
+
+
+Step = Callable[[Increment, Transaction], Result | None]
+"""Does an increment's work. None means that there was none."""
+
+
+class Engine(Node):
+    version_changed: str
+    default_limit: int | None = None
+    keeps_equal_outputs = False
+
+    def __init__(
+        self,
+        name: str,
+        inputs: Mapping[str, Input],
+        outputs: Mapping[str, Kind],
+        rebuild: Rebuild,
+        description: str | None,
+    ) -> None:
+        upstream = {source.name: source.node for source in inputs.values() if source.in_store}
+        super().__init__(name, upstream, outputs, rebuild, description)
+        self.inputs = inputs
+        self.batched = any(source.batch_limit for source in inputs.values())
+
+    @abstractmethod
+    def _session(self, request: Request) -> AbstractContextManager[Step]:
+        """What lasts for all the increments of one build."""
+
+    @abstractmethod
+    def _waiting(self, increment: Increment) -> str | None:
+        """Why an increment that is no snapshot has work, if it has."""
+
+    def _settings(self, head: Head) -> dict[str, str]:
+        """Named things besides the version whose change needs a snapshot."""
+        return {}
+
+    def _code(self) -> str:
+        return self.version
+
+    def _forced(self, request: Request) -> str | None:
+        return FORCED if request.force else None
+
+    def _is_read_whole(self, name: str) -> bool:
+        return False
+
+    def _is_transactionless(self, head: Head, name: str) -> bool:
+        return False
+
+    def _input_reason(self, head: Head, track: Progress) -> str | None:
+        followed = {name: source for name, source in self.inputs.items() if not self._is_read_whole(name)}
+        reasons = (source.snapshot_reason(head, track.positions[source.name]) for source in followed.values())
+        return next(filter(None, reasons), None)
+
+    def published(self, head: Head) -> Progress | None:
+        return next(filter(None, map(head.progress, sorted(self.assets))), None)
+
+    def pending(self, head: Head) -> Pending:
+        if missing := [name for name in self.upstream if head.manifest(name) is None]:
+            first = FIRST_BUILD if self.published(head) is None else None
+            return Pending(f"input {missing[0]!r} does not exist yet", snapshot_reason=first, held=True)
+        return self._describe(self._next(head, None, limited=False))
+
+    def _describe(self, whole: Increment) -> Pending:
+        reason = whole.snapshot_reason or self._waiting(whole)
+        if reason is None:
+            return Pending()
+        positions = [window.position for window in whole.windows.values()]
+        return Pending(
+            reason,
+            sum(window.added + window.removed * (not whole.snapshot_reason) for window in whole.windows.values()),
+            whole.snapshot_reason,
+            self._increments(whole) if self.batched else {},
+            token=hashlib.sha256(repr((self._code(), whole.key, positions)).encode()).hexdigest()[:16],
+        )
+
+    def _increments(self, whole: Increment) -> dict[str, int]:
+        sizes = [(whole.windows[name].added, source.batch_limit) for name, source in self.inputs.items()]
+        batches = [(count, limit or count) for count, limit in sizes if count]
+        number = max((math.ceil(count / limit) for count, limit in batches), default=1)
+        return {
+            str(whole.key.later(index)): sum(min(max(count - index * limit, 0), limit) for count, limit in batches)
+            for index in range(min(number, MAX_ANNOUNCED))
+        }
+
+    def build(self, request: Request) -> Iterator[Outcome]:
+        head, forced, conflicts = request.head, self._forced(request), 0
+        last = PartitionKey.parse(request.partition) if request.partition else None
+        with self._session(request) as step:
+            while True:
+                increment = self._next(head, forced, limited=True)
+                if last and not increment.key.leads_to(last):
+                    return
+                transaction = Transaction(head)
+                try:
+                    if (result := step(increment, transaction)) is None:
+                        return
+                    if result.outcome.aborted:
+                        yield result.outcome
+                        return
+                    outcome = self._write(increment, result, transaction)
+                    request.commit(transaction)
+                except ConflictError:
+                    # Usually another build of this transform won, and there is less left to do.
+                    head = head.refreshed()
+                    overtaken = self.published(head) != increment.published
+                    forced = forced if request.force else None
+                    if (conflicts := 0 if overtaken else conflicts + 1) > _MAX_CONFLICTS:
+                        raise
+                    continue
+                head, forced = transaction.head, None
+                yield outcome
+                if not increment.has_more:
+                    return
+
+    def _next(self, head: Head, forced: str | None, *, limited: bool) -> Increment:
+        published = self.published(head)
+        reason = self._snapshot_reason(head, published)
+        track, hidden = published, False
+        if published and published.staged and not forced and not self._snapshot_reason(head, published.staged):
+            track, hidden, reason = published.staged, True, None
+        reason = reason or forced
+        positions = track.positions if track else {}
+        windows = {
+            name: source.window(
+                head,
+                positions.get(source.name),
+                restart=bool(reason) or self._is_read_whole(name),
+                limit=(source.batch_limit or self.default_limit) if limited else None,
+            )
+            for name, source in self.inputs.items()
+        }
+        if reason or track is None:
+            track = self._fresh(head, published, windows)
+            hidden = any(
+                head.manifest(name, own=True) and not self._is_transactionless(head, name) for name in self.outputs
+            )
+        return Increment(head, published, track, hidden, reason, windows)
+
+    def _snapshot_reason(self, head: Head, track: Progress | None) -> str | None:
+        if track is None:
+            return FIRST_BUILD
+        if track.producer != self.name:
+            return f"its outputs were last built by {track.producer!r}"
+        if track.version != self.version:
+            return self.version_changed
+        if set(track.positions) != {source.name for source in self.inputs.values()}:
+            return "its set of inputs changed"
+        if set(track.outputs) != set(self.outputs):
+            return "its set of outputs changed"
+        for setting, value in self._settings(head).items():
+            if track.notes.get(_SETTINGS, {}).get(setting) != value:
+                return f"its {setting} changed"
+        for name, written in track.outputs.items():
+            manifest = head.manifest(name, own=True)
+            if (manifest.id if manifest else None) != written and not self._is_transactionless(head, name):
+                by = f"transform {manifest.producer!r}" if manifest and manifest.producer else "an upload or a deletion"
+                return f"output {name!r} was changed by {by}"
+        return self._input_reason(head, track)
+
+    def _fresh(self, head: Head, published: Progress | None, windows: Mapping[str, Window]) -> Progress:
+        snapshots = published.snapshots + 1 if published else 1
+        origin = "".join(sorted(window.position.generation for window in windows.values()))
+        series = f"{snapshots}-{hashlib.sha256(origin.encode()).hexdigest()[:4]}"
+        return Progress(
+            self.name, self.version, snapshots=snapshots, series=series, notes={_SETTINGS: self._settings(head)}
+        )
+
+    def _write(self, increment: Increment, result: Result, transaction: Transaction) -> Outcome:
+        stays_hidden = increment.hidden and (increment.has_more or result.withhold)
+        ledgers: dict[str, Ledger] = {name: listing.save() for name, listing in result.ledgers.items()}
+        changes: dict[str, Changes] = dict(result.outcome.changes)
+        for name, (listing, mode) in result.outputs.items():
+            # Out of sight, an output that was only ever modified still counts as modified.
+            replaced = mode == "replace" or increment.track.notes.get(_staged(name))
+            if stays_hidden:
+                ledgers[_staged(name)] = listing.save()
+                result = changed(result, notes={**result.notes, _staged(name): bool(replaced)})
+                continue
+            changes[name] = transaction.write(
+                name,
+                self.outputs[name],
+                listing,
+                "replace" if replaced else "modify",
+                producer=self.name,
+                unless_equal=self.keeps_equal_outputs,
+            )
+        notes = {key: value for key, value in increment.track.notes.items() if not key.startswith(_staged(""))}
+        progress = replace(
+            increment.track,
+            code=self._code(),
+            increments=increment.track.increments + 1,
+            snapshots=max(increment.track.snapshots, increment.published.snapshots if increment.published else 0),
+            positions={source.name: increment.windows[name].position for name, source in self.inputs.items()},
+            outputs={name: transaction.id_after(name) for name in self.outputs},
+            ledgers=ledgers,
+            notes=notes | dict(result.notes),
+            staged=None,
+        )
+        if stays_hidden:
+            shown = increment.published or Progress("an upload", "")
+            progress = replace(shown, snapshots=progress.snapshots, staged=progress)
+        self.remember(transaction, progress)
+        return changed(
+            result.outcome,
+            changes=changes,
+            partition=str(increment.key) if self.batched else None,
+            snapshot_reason=increment.snapshot_reason,
+        )
+
+    def remember(self, transaction: Transaction, progress: Progress) -> None:
+        for name in self.assets:
+            transaction.remember(name, progress)
+
+
+def _staged(output: str) -> str:
+    return f"output:{output}"

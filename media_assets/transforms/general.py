@@ -1,0 +1,315 @@
+"""`@transform` and `@incremental`: a function of whole sets."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar, NoReturn
+
+from media_assets.errors import BuildError, DefinitionError
+from media_assets.store.documents import Kind, Progress, WriteMode
+from media_assets.store.head import Head
+from media_assets.store.names import MAIN, did_you_mean
+from media_assets.store.transaction import Transaction
+from media_assets.store.writers import WRITERS, SetWriter, Terms
+from media_assets.transforms.engine import FIRST_BUILD, FORCED, Engine, Increment, Result, Step
+from media_assets.transforms.fingerprint import fingerprint
+from media_assets.transforms.inputs import Input, MediaSetInput
+from media_assets.transforms.node import Outcome, Pending, Rebuild, Request, check_at_least, defined_name
+
+
+class Output:
+    kind: ClassVar[Kind]
+
+    def __init__(self, name: str, *, transactionless: bool = False) -> None:
+        self.name, self.transactionless = defined_name(name), transactionless
+
+
+class MediaSetOutput(Output):
+    """A media set to write. A transactionless one shows each write soon, and keeps it if the build fails."""
+
+    kind = "media_set"
+
+
+class TableOutput(Output):
+    """A table to write."""
+
+    kind = "table"
+
+
+class _Aborted(BaseException):
+    """Not an `Exception`, so that the function's own handlers let it through."""
+
+
+@dataclass(frozen=True)
+class TransformContext:
+    snapshot_reason: str | None
+    has_more: bool
+    branch: str
+    writes_to: str | None
+
+    @property
+    def is_incremental(self) -> bool:
+        return self.snapshot_reason is None
+
+    def abort_job(self) -> NoReturn:
+        """End the build as a success that commits nothing. The next build sees the same items."""
+        raise _Aborted
+
+
+@dataclass(frozen=True)
+class _Incremental:
+    semantic_version: int
+    snapshot_inputs: frozenset[str]
+    require_incremental: bool
+    strict_append: bool
+
+
+class Transform(Engine):
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        sets: Mapping[str, Input | Output],
+        *,
+        version: str | int | None,
+        depends_on: Sequence[object],
+        writes_to: str | None,
+        rebuild: Rebuild,
+    ) -> None:
+        name = getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", "transform")
+        self._takes_context = _check_parameters(name, function, sets)
+        self._targets = {parameter: target for parameter, target in sets.items() if isinstance(target, Output)}
+        inputs = {parameter: source for parameter, source in sets.items() if isinstance(source, Input)}
+        outputs = {target.name: target.kind for target in self._targets.values()}
+        super().__init__(name if outputs else defined_name(name), inputs, outputs, rebuild, inspect.getdoc(function))
+        self.__wrapped__, self._pinned, self._depends_on, self._writes_to = function, version, depends_on, writes_to
+        self.incremental: _Incremental | None = None
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+    @property
+    def technique(self) -> str:  # type: ignore[override]
+        return "incremental" if self.incremental else "transform"
+
+    @property
+    def version_changed(self) -> str:  # type: ignore[override]
+        return "its semantic_version changed" if self.incremental else "its code or parameters changed"
+
+    @property
+    def version(self) -> str:
+        return f"semantic version {self.incremental.semantic_version}" if self.incremental else self._code()
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self.__wrapped__, depends_on=self._depends_on) if self._pinned is None else str(self._pinned)
+
+    def _code(self) -> str:
+        return self._fingerprint
+
+    def validate(self) -> None:
+        for parameter, source in self.inputs.items():
+            if source.batch_limit and self._is_read_whole(parameter):
+                raise DefinitionError(
+                    f"{self.name}: input {parameter!r} is read whole, so it cannot have a batch_limit. "
+                    "Use @incremental and leave it out of snapshot_inputs, or drop the limit."
+                )
+
+    def pending(self, head: Head) -> Pending:
+        if not self._runs_on(head.branch):
+            return Pending(note="it writes outside the store, so it runs on main only")
+        pending, published = super().pending(head), self.published(head)
+        if self.incremental and published and published.code != self._code() and not pending.snapshot_reason:
+            return replace(pending, note="its code changed; raise semantic_version to rebuild what it wrote")
+        return pending
+
+    def build(self, request: Request) -> Iterator[Outcome]:
+        if self._runs_on(request.head.branch):
+            yield from super().build(request)
+
+    def _runs_on(self, branch: str) -> bool:
+        outside = self._writes_to is not None or not self.outputs
+        return not outside or branch == MAIN or "{branch}" in (self._writes_to or "")
+
+    def _destination(self, head: Head) -> str | None:
+        return self._writes_to and self._writes_to.replace("{branch}", head.branch)
+
+    def _settings(self, head: Head) -> dict[str, str]:
+        return {"destination": self._destination(head) or ""}
+
+    def _forced(self, request: Request) -> str | None:
+        if self.incremental:  # its outputs may hold what its inputs no longer have
+            return FORCED if request.force and request.named else None
+        return FORCED if request.force or request.rerun else None
+
+    def _is_read_whole(self, name: str) -> bool:
+        return self.incremental is None or name in self.incremental.snapshot_inputs
+
+    def _is_transactionless(self, head: Head, name: str) -> bool:
+        manifest = head.manifest(name, own=True)
+        declared = any(target.transactionless for target in self._targets.values() if target.name == name)
+        return declared or bool(manifest and manifest.transactionless)
+
+    def _input_reason(self, head: Head, track: Progress) -> str | None:
+        return super()._input_reason(head, track) if self.incremental else self._changed_whole_input(head, track)
+
+    def _changed_whole_input(self, head: Head, track: Progress) -> str | None:
+        for parameter, source in self.inputs.items():
+            if self._is_read_whole(parameter):
+                position = track.positions[source.name]
+                if source.window(head, position, restart=False, limit=None).position != position:
+                    return f"input {source.name!r} changed"
+        return None
+
+    def _waiting(self, increment: Increment) -> str | None:
+        for parameter, window in increment.windows.items():
+            if not self._is_read_whole(parameter) and (window.added or window.removed):
+                return f"input {self.inputs[parameter].name!r} has changes"
+        if increment.hidden:
+            return "a snapshot is unfinished"
+        return self._changed_whole_input(increment.head, increment.track)
+
+    @contextmanager
+    def _session(self, request: Request) -> Iterator[Step]:
+        yield partial(self._step, request)
+
+    def _step(self, request: Request, increment: Increment, transaction: Transaction) -> Result | None:
+        reason, head = increment.snapshot_reason, increment.head
+        if reason:
+            self._check_snapshot_allowed(increment, reason)
+        elif not self._waiting(increment):
+            return None
+        arguments: dict[str, object] = {
+            parameter: window.reader("current" if reason or self._is_read_whole(parameter) else "added")
+            for parameter, window in increment.windows.items()
+        }
+        writers = {parameter: self._writer(increment, target) for parameter, target in self._targets.items()}
+        if self._takes_context:
+            arguments["ctx"] = TransformContext(reason, increment.has_more, head.branch, self._destination(head))
+        with ExitStack() as stack:
+            for writer in writers.values():
+                stack.enter_context(writer.opened(request.commit))
+            try:
+                self.__wrapped__(**arguments, **writers)
+            except _Aborted:
+                return Result(Outcome(aborted=True))
+        count = sum(
+            window.added for name, window in increment.windows.items() if reason or not self._is_read_whole(name)
+        )
+        staged = {w.name: (w.stage(transaction), w.mode) for w in writers.values() if not w.terms.transactionless}
+        published = {w.name: w.commit(request.commit) for w in writers.values() if w.terms.transactionless}
+        return Result(Outcome(items=count, processed=count, changes=published), staged)
+
+    def _writer(self, increment: Increment, target: Output) -> SetWriter:
+        snapshot, head = increment.snapshot_reason is not None, increment.head
+        terms = Terms(
+            producer=self.name,
+            transactionless=self._is_transactionless(head, target.name),
+            append_only=bool(self.incremental and self.incremental.strict_append) and not snapshot,
+            hide_previous=snapshot,
+        )
+        mode: WriteMode = "replace" if snapshot and not terms.transactionless else "modify"
+        manifest = head.manifest(target.name, own=True)
+        other_kind = snapshot and manifest is not None and manifest.kind != target.kind
+        return WRITERS[target.kind](
+            head, target.name, None if other_kind else increment.output(target.name), mode, terms
+        )
+
+    def _check_snapshot_allowed(self, increment: Increment, reason: str) -> None:
+        for name in self.outputs:
+            manifest = increment.head.manifest(name, own=True)
+            if manifest and manifest.count and self._is_transactionless(increment.head, name):
+                if reason == FIRST_BUILD and manifest.writers == (self.name,):
+                    continue
+                raise BuildError(
+                    f"{self.name} needs a snapshot, because {reason}, but its output {name!r} is transactionless and "
+                    "not empty. Undo that change, empty the output, or write to a new set."
+                )
+        if (
+            self.incremental
+            and self.incremental.require_incremental
+            and reason not in (FIRST_BUILD, self.version_changed)
+        ):
+            raise BuildError(
+                f"{self.name} needs a snapshot, because {reason}, but has require_incremental=True. "
+                "Raise its semantic_version to allow one."
+            )
+
+
+def _check_parameters(name: str, function: Callable[..., Any], sets: Mapping[str, object]) -> bool:
+    """Whether the function takes `ctx`."""
+    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+        raise DefinitionError(
+            f"{name} is async or a generator. A transform is a plain function that writes its outputs."
+        )
+    parameters = inspect.signature(function).parameters
+    open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    seen: set[str] = set()
+    for parameter in parameters.values():
+        required = parameter.default is parameter.empty and parameter.kind not in (
+            parameter.VAR_KEYWORD,
+            parameter.VAR_POSITIONAL,
+        )
+        if required and parameter.name not in (*sets, "ctx"):
+            raise DefinitionError(
+                f"{name}: parameter {parameter.name!r} matches no input or output. "
+                f"Declare it in @transform.{did_you_mean(parameter.name, sets)}"
+            )
+    for key, declared in sets.items():
+        if not isinstance(declared, Input | Output):
+            raise DefinitionError(
+                f"{name}: {key}={declared!r} is no input or output. Wrap it, as in ma.MediaSetInput(...)."
+            )
+        if key not in parameters and not open_ended:
+            raise DefinitionError(f"{name} has no parameter {key!r}. Add it, or drop it from @transform.")
+        if declared.name in seen:
+            raise DefinitionError(f"{name} names {declared.name!r} twice. Declare it once; an output can be read too.")
+        seen.add(declared.name)
+    return "ctx" in parameters
+
+
+def transform(
+    *,
+    version: str | int | None = None,
+    depends_on: Sequence[object] = (),
+    writes_to: str | None = None,
+    rebuild: Rebuild = "normal",
+    **sets: Input | Output,
+) -> Callable[[Callable[..., Any]], Transform]:
+    """Declare a function of whole sets. Each keyword names one of its parameters; `ctx` is optional.
+
+    Alone, it reads everything and replaces its outputs whenever an input or its code changed. `writes_to` names a
+    place outside the store that it writes: it then runs on `main` only, unless the name holds `{branch}`.
+    """
+    return partial(Transform, sets=sets, version=version, depends_on=depends_on, writes_to=writes_to, rebuild=rebuild)
+
+
+def incremental(
+    *,
+    semantic_version: int = 1,
+    snapshot_inputs: Sequence[str] = (),
+    require_incremental: bool = False,
+    strict_append: bool = False,
+    v2_semantics: bool = True,
+) -> Callable[[Transform], Transform]:
+    """Make a `@transform` read what was added and modify its outputs, whenever that is sound."""
+    whole = frozenset([snapshot_inputs] if isinstance(snapshot_inputs, str) else snapshot_inputs)
+
+    def decorate(node: Transform) -> Transform:
+        if not isinstance(node, Transform):
+            raise DefinitionError(f"@incremental got {node!r}. Put it directly above @transform(...).")
+        check_at_least(0, node.name, semantic_version=semantic_version)
+        for unknown in sorted(whole - set(node.inputs)):
+            raise DefinitionError(
+                f"{node.name}: snapshot_inputs names {unknown!r}, which is no input. "
+                f"Use one of: {', '.join(node.inputs)}.{did_you_mean(unknown, node.inputs)}"
+            )
+        media = "media_set" in node.outputs.values() or any(isinstance(x, MediaSetInput) for x in node.inputs.values())
+        if media and not v2_semantics:
+            raise DefinitionError(f"{node.name}: media sets need v2_semantics=True. Remove v2_semantics=False.")
+        node.incremental = _Incremental(semantic_version, whole, require_incremental, strict_append)
+        node.validate()
+        return node
+
+    return decorate

@@ -1,0 +1,136 @@
+"""One build of a per-item transform: its increments, and the guards against bugs and outages."""
+
+import time
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import polars as pl
+from msgspec.structs import replace
+
+from media_assets.compute.pool import WorkerPool
+from media_assets.errors import BuildError
+from media_assets.store.head import FAILURES
+from media_assets.store.segments import KEY, collect
+from media_assets.store.transaction import Transaction
+from media_assets.transforms.calling import TRANSIENT
+from media_assets.transforms.engine import Increment, Result
+from media_assets.transforms.inputs import StoredWindow
+from media_assets.transforms.node import Outcome, Request
+from media_assets.transforms.reconcile import FAILURE, RECORD, Books, Reconciliation
+from media_assets.transforms.resolver import Resolver
+from media_assets.transforms.results import ResultCache
+
+if TYPE_CHECKING:
+    from media_assets.transforms.per_item import PerItem
+
+RECORDS, ACCEPTED = "records", "accepted"
+_SHAPES, _SINCE = "shapes", "since"
+_TOLERATED_SHARE = 0.1
+
+
+def open_books(node: "PerItem", increment: Increment) -> Books:
+    output = None if increment.snapshot_reason else increment.output(node.name)
+    return Books(
+        output or increment.head.repository.listing(None, node.destination.columns(())),
+        increment.ledger(RECORDS, RECORD),
+        increment.ledger(FAILURES, FAILURE),
+        increment.track.notes.get(_SHAPES, {}),
+    )
+
+
+def window_of(increment: Increment) -> StoredWindow:
+    (window,) = increment.windows.values()
+    assert isinstance(window, StoredWindow)
+    return window
+
+
+class ItemBuild:
+    def __init__(self, node: "PerItem", request: Request, pool: WorkerPool) -> None:
+        self._node, self._request = node, request
+        self._resolver = Resolver(
+            request.head, pool, node.destination, request.commit, self._report, node.options.max_failures
+        )
+        self._first, self._done, self._total, self._withheld = True, 0, 0, 0
+
+    def step(self, increment: Increment, transaction: Transaction) -> Result | None:
+        books, window, request = open_books(self._node, increment), window_of(increment), self._request
+        view = window.view
+        again = (
+            books.failed_by(*(() if request.retry_failed else (TRANSIENT,)))
+            if self._first
+            else pl.Series(KEY, dtype=pl.String)
+        )
+        if not (increment.snapshot_reason or increment.hidden or again.len() or self._node.has_unread(increment)):
+            return None
+        paths = view.listing.keys_written(view.start, view.stop)
+        if view.seen and not view.seen.same_generation:  # a replaced input has no tombstones for what it dropped
+            known = pl.concat([ledger.live().select(KEY) for ledger in (books.records, books.failures)])
+            paths = pl.concat([paths, collect(known.join(view.listing.live(), on=KEY, how="anti"))[KEY]])
+        notes: dict[str, Any] = {_SINCE: increment.track.notes.get(_SINCE, 0), ACCEPTED: self._accepted(increment)}
+        if increment.snapshot_reason and request.force:
+            notes[_SINCE] = time.time_ns()
+        self._total = self._done + view.listing.stop - view.start + again.len()
+        self._resolver.head = increment.head
+        cache = ResultCache(self._node.version, notes[ACCEPTED], notes[_SINCE])
+        work = Reconciliation(books, view.listing, self._node.accepted_items, self._resolver, cache)
+        books = work.run(paths, view.stop, again)
+        if self._resolver.over_limit:
+            self._fail(f"more than max_failures={self._resolver.max_failures} items failed, so the build stopped")
+        if increment.hidden:
+            self._check_recompute(increment, books)
+        self._first, self._done = False, self._done + view.stop - view.start + again.len()
+        return Result(
+            Outcome(
+                window.added, processed=work.resolved.calls, reused=work.resolved.reused, failed=work.failed.height
+            ),
+            {self._node.name: (books.output, "replace" if increment.snapshot_reason else "modify")},
+            {RECORDS: books.records, FAILURES: books.failures},
+            notes | {_SHAPES: books.shapes},
+            withhold=self._withheld > 0,
+        )
+
+    def finish(self) -> None:
+        resolver = self._resolver
+        if self._withheld:
+            self._fail(
+                f"{self._withheld:,} items that used to succeed cannot be reached, so the recompute is not published "
+                "yet. The next build tries them again"
+            )
+        if resolver.failures == resolver.calls > resolver.verdicts == 0:
+            self._fail(
+                f"all {resolver.calls:,} calls failed, which looks like a bug or an outage. They are recorded as "
+                "failures: fix the function, or build again with retry_failed"
+            )
+
+    def _accepted(self, increment: Increment) -> list[str]:
+        published = increment.published
+        return list(published.notes.get(ACCEPTED, [])) if published and published.version == self._node.version else []
+
+    def _check_recompute(self, increment: Increment, books: Books) -> None:
+        """Drop a recompute in which too many items that used to succeed fail, and hold one in which any are waiting."""
+        published = increment.published
+        if published is None or RECORDS not in published.ledgers:
+            return
+        before = increment.head.repository.listing(published.ledgers[RECORDS])
+        failures = books.failures.get()
+        regressed = failures.join(before.get(failures[KEY]), on=[KEY, "sha256"], how="semi")
+        waiting = regressed.filter(cause=TRANSIENT).height
+        self._withheld = 0 if increment.has_more else waiting
+        succeeded = sum(published.notes[_SHAPES].values())
+        if regressed.height - waiting > _TOLERATED_SHARE * succeeded:
+            transaction = Transaction(increment.head)
+            self._node.remember(transaction, replace(published, staged=None))
+            self._request.commit(transaction)
+            path, error, traceback = regressed.select(KEY, "error", "traceback").row(0)
+            raise BuildError(
+                f"{self._node.name}: {regressed.height:,} of the {succeeded:,} items that used to succeed now fail, so "
+                "nothing was published. Fix the function, or return None for items that it should drop. "
+                f"{path!r}: {error}\n{traceback}"
+            )
+
+    def _fail(self, what: str) -> NoReturn:
+        first = self._resolver.first_failure
+        detail = f" {first[0]!r}: {first[1].error}\n{first[1].traceback}" if first else ""
+        raise BuildError(f"{self._node.name}: {what}.{detail}")
+
+    def _report(self, done: int) -> None:
+        self._request.report(self._done + done, self._total)

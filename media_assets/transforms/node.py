@@ -1,0 +1,132 @@
+"""What sources and transforms have in common: they say what is waiting, and run it in increments."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from media_assets.errors import DefinitionError, InvalidInputError
+from media_assets.store.documents import Changes, Kind
+from media_assets.store.head import Head
+from media_assets.store.names import check_choice, set_name
+from media_assets.store.transaction import Transaction
+
+Rebuild = Literal["normal", "explicit", "protected"]
+
+
+@dataclass(frozen=True)
+class Pending:
+    """What a build would find. Without a `reason`, the node is up to date."""
+
+    reason: str | None = None
+    items: int = 0
+    snapshot_reason: str | None = None
+    increments: Mapping[str, int] = field(default_factory=dict)
+    """The first waiting increments under a batch limit: partition key to item count."""
+    held: bool = False
+    """Sensors and schedules leave this build to a person."""
+    note: str | None = None
+    token: str = ""
+    """Changes whenever the waiting work does."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to build."""
+
+    head: Head
+    force: bool = False
+    """Reuse no earlier result."""
+    named: bool = False
+    rerun: bool = False
+    """Run a plain transform even if it is up to date."""
+    retry_failed: bool = False
+    confirm_delete: bool = False
+    partition: str | None = None
+    """Stop after this increment."""
+    commit: Callable[[Transaction], None] = Transaction.commit
+    report: Callable[[int, int], None] = lambda done, total: None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one increment did."""
+
+    items: int = 0
+    changes: Mapping[str, Changes] = field(default_factory=dict)
+    processed: int = 0
+    reused: int = 0
+    failed: int = 0
+    partition: str | None = None
+    snapshot_reason: str | None = None
+    aborted: bool = False
+
+
+class Node(ABC):
+    technique: str
+    """A word for the kind of node."""
+    batched = False
+    """Whether its increments are partitions."""
+    lists_failures = False
+    scan_every: float | None = None
+    """For a node that looks outside the store, the seconds between a sensor's looks."""
+
+    def __init__(
+        self,
+        name: str,
+        upstream: Mapping[str, "Node | None"],
+        outputs: Mapping[str, Kind],
+        rebuild: Rebuild,
+        description: str | None,
+    ) -> None:
+        check_option(rebuild, get_args(Rebuild), f"{name}: rebuild")
+        self.name, self.upstream, self.outputs = name, upstream, outputs
+        self.rebuild, self.description = rebuild, description
+
+    @property
+    def assets(self) -> tuple[str, ...]:
+        """The names that stand for it in the graph: its outputs, or its own if it has none."""
+        return tuple(self.outputs) or (self.name,)
+
+    @property
+    @abstractmethod
+    def version(self) -> str:
+        """The node is out of date when this changes."""
+
+    @abstractmethod
+    def pending(self, head: Head) -> Pending:
+        """What is waiting. It writes nothing."""
+
+    @abstractmethod
+    def build(self, request: Request) -> Iterator[Outcome]:
+        """Run and commit the waiting increments, one for each step of the iterator."""
+
+    def validate(self) -> None:
+        """Raise for mistakes that show only once all decorators have been applied."""
+        return
+
+    def __repr__(self) -> str:
+        return f"<{self.technique} {self.name}>"
+
+
+def defined_name(name: str) -> str:
+    try:
+        return set_name(name)
+    except InvalidInputError as error:
+        raise DefinitionError(str(error)) from None
+
+
+def check_option(value: object, choices: tuple[str, ...], what: str) -> None:
+    try:
+        check_choice(value, choices, what)
+    except InvalidInputError as error:
+        raise DefinitionError(str(error)) from None
+
+
+def check_at_least(least: float, owner: str, *, whole: bool = True, **options: object) -> None:
+    """Each option must be None, or a number no smaller than `least`."""
+    for option, value in options.items():
+        usable = isinstance(value, int | float) and not isinstance(value, bool) and value >= least
+        if value is not None and not (usable and (isinstance(value, int) or not whole)):
+            number = "a whole number" if whole else "a number"
+            raise DefinitionError(f"{owner}: {option} cannot be {value!r}. Use {number} of {least:g} or more.")

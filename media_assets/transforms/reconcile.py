@@ -1,0 +1,112 @@
+"""Bringing a per-item output in line with its input, for some input paths. Doing it twice changes nothing."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from media_assets.store.head import FAILURE_COLUMNS
+from media_assets.store.listing import Listing
+from media_assets.store.schema import Schema
+from media_assets.store.segments import KEY, SEQ, Keys
+from media_assets.transforms.calling import TRANSIENT
+from media_assets.transforms.destinations import COLLISION, SOURCE, MediaDestination, TableDestination
+from media_assets.transforms.resolver import Resolved, Resolver
+from media_assets.transforms.results import ResultCache
+
+_ITEM: Schema = dict.fromkeys(("sha256", "mime", "metadata"), pl.String())
+RECORD: Schema = {**_ITEM, "seen": pl.String(), "shape": pl.String(), "outputs": pl.List(pl.String)}
+FAILURE: Schema = {**FAILURE_COLUMNS, **_ITEM}
+
+
+@dataclass(frozen=True)
+class Books:
+    """An output, a record of each input that it was made from, the inputs that failed, and a count of each shape."""
+
+    output: Listing
+    records: Listing
+    failures: Listing
+    shapes: Mapping[str, int]
+
+    def failed_by(self, *causes: str) -> pl.Series:
+        failures = self.failures.get()
+        return (failures.filter(pl.col("cause").is_in(causes)) if causes else failures)[KEY]
+
+
+class Reconciliation:
+    def __init__(self, books: Books, source: Listing, accepts: pl.Expr, resolver: Resolver, cache: ResultCache) -> None:
+        self._books, self._source, self._accepts, self._resolver, self._cache = books, source, accepts, resolver, cache
+        self.resolved = Resolved()
+        self._inputs = pl.DataFrame(schema=source.schema)
+        self._paths = pl.Series(KEY, dtype=pl.String)
+        self.failed = pl.DataFrame(schema={KEY: pl.String(), **FAILURE})
+
+    def run(self, paths: pl.Series, stop: int, again: pl.Series) -> Books:
+        """Settle `paths`, but for those whose item lies beyond row `stop`, and try the failed paths in `again`."""
+        paths = pl.concat([paths, again]).unique(maintain_order=True)
+        current = self._source.get(paths, newest=True)
+        later = current.filter(pl.col(SEQ) >= stop)[KEY]
+        skipped = pl.concat([later, self._unchanged(current.filter(self._accepts), again)])
+        self._take_on(paths.filter(~paths.is_in(skipped.implode())), current)
+        destination = self._resolver.destination
+        claims = self._settle_claims(destination) if isinstance(destination, MediaDestination) else None
+        return self._books if self._paths.is_empty() else self._written(claims)
+
+    def _unchanged(self, current: pl.DataFrame, again: pl.Series) -> pl.Series:
+        failures, records = self._books.failures.get(current[KEY]), self._books.records.get(current[KEY])
+        if failures.is_empty() and records.is_empty():
+            return current[KEY].clear()
+        same_metadata = (pl.col("metadata") == pl.col("metadata_right")) | ~pl.col("seen").str.contains("metadata")
+        succeeded = current.join(records, on=[KEY, "sha256", "mime"]).filter(same_metadata, ~Keys(failures[KEY]).filter)
+        failed = current.join(failures, on=[KEY, *_ITEM]).filter(~Keys(again).filter)
+        return pl.concat([succeeded[KEY], failed[KEY]])
+
+    def _take_on(self, paths: pl.Series, current: pl.DataFrame | None = None) -> None:
+        if not self._paths.is_empty():
+            paths = paths.filter(~paths.is_in(self._paths.implode()))
+        if paths.is_empty():
+            return
+        current = self._source.get(paths, newest=True) if current is None else current.filter(Keys(paths).filter)
+        wanted = current.filter(self._accepts)
+        self._paths, self._inputs = pl.concat([self._paths, paths]), pl.concat([self._inputs, wanted])
+        self._resolver.resolve(wanted, self._cache, self.resolved)
+
+    def _settle_claims(self, destination: MediaDestination) -> pl.DataFrame | None:
+        """The output paths that are granted. Whoever holds or has disputed a path gets a say, from kept results."""
+        if self._paths.is_empty():
+            return None
+        self._take_on(self._books.failed_by(COLLISION))
+        claims, involved = destination.place(self.resolved.rows, self._inputs), self._paths.len()
+        self._take_on(self._books.output.get(claims[KEY])[SOURCE].unique())
+        if self._paths.len() > involved:
+            claims = destination.place(self.resolved.rows, self._inputs)
+        refused = destination.refusals(claims)
+        self.resolved.failures += [(path, error, "", COLLISION) for path, error in refused.rows()]
+        return claims.filter(~pl.col(SOURCE).is_in(refused[KEY].implode()))
+
+    def _written(self, claims: pl.DataFrame | None) -> Books:
+        books, destination = self._books, self._resolver.destination
+        identities = self._inputs.select(KEY, *_ITEM)
+        answers, settled = self.resolved.answers(), self._paths
+        if self.resolved.failures:
+            self.failed = self.resolved.failed().join(identities, on=KEY)
+            answers = answers.filter(~Keys(self.failed[KEY]).filter)
+            settled = settled.filter(~settled.is_in(self.failed.filter(cause=TRANSIENT)[KEY].implode()))
+        old, new = books.records.get(settled), identities.join(answers, on=KEY, maintain_order="left")
+        shapes = Counter(books.shapes) + _count_shapes(new) - _count_shapes(old)
+        output = books.output.with_columns(destination.columns(shapes))
+        if isinstance(destination, TableDestination):
+            reshaped = old.join(new, on=KEY).filter(pl.col("shape") != pl.col("shape_right"))[KEY]
+            output = destination.write(output, self.resolved.rows, settled, reshaped)
+        elif isinstance(destination, MediaDestination) and claims is not None:
+            output = destination.write(output, claims, old)
+            produced = claims.group_by(pl.col(SOURCE).alias("input")).agg(pl.col(KEY).alias("outputs"))
+            new = new.join(produced, left_on=KEY, right_on="input", how="left", maintain_order="left")
+        return Books(
+            output, books.records.sync(settled, new), books.failures.sync(self._paths, self.failed), dict(shapes)
+        )
+
+
+def _count_shapes(records: pl.DataFrame) -> Counter[str]:
+    return Counter(dict(records["shape"].value_counts().rows()))

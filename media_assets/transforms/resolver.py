@@ -1,0 +1,120 @@
+"""Getting a result for each item: from the cache where one holds, else by calling the function."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from media_assets.compute.job import Lost
+from media_assets.compute.pool import WorkerPool
+from media_assets.store import items
+from media_assets.store.head import FAILURE_COLUMNS, Head
+from media_assets.store.segments import KEY, Keys
+from media_assets.store.transaction import Transaction
+from media_assets.transforms.calling import DECODER, Failure
+from media_assets.transforms.destinations import Destination
+from media_assets.transforms.results import Answers, ResultCache
+
+CRASH = "crash"
+# Results are committed this often, so a killed build loses seconds of calls however large its increment is.
+_CHECKPOINT_S = 5.0
+# Equal bytes are tried once. What the function then turns out to look at decides how many of the rest need a call.
+_ROUNDS = (["sha256"], ["sha256", "mime", "metadata"], [KEY])
+
+
+@dataclass
+class Resolved:
+    """All keyed by input path."""
+
+    answered: list[pl.DataFrame] = field(default_factory=list)
+    rows: list[pl.DataFrame] = field(default_factory=list)
+    failures: list[tuple[str, ...]] = field(default_factory=list)
+    calls: int = 0
+    reused: int = 0
+
+    def answers(self) -> pl.DataFrame:
+        return pl.concat([pl.DataFrame(schema=dict.fromkeys((KEY, "seen", "shape"), pl.String)), *self.answered])
+
+    def failed(self) -> pl.DataFrame:
+        return pl.DataFrame(self.failures, schema={KEY: pl.String(), **FAILURE_COLUMNS}, orient="row")
+
+
+@dataclass
+class Resolver:
+    """Lasts for one build."""
+
+    head: Head
+    pool: WorkerPool
+    destination: Destination
+    commit: Callable[[Transaction], None]
+    on_progress: Callable[[int], None]
+    max_failures: int | None
+    calls: int = 0
+    failures: int = 0
+    verdicts: int = 0
+    first_failure: tuple[str, Failure] | None = None
+
+    @property
+    def over_limit(self) -> bool:
+        return self.max_failures is not None and self.failures > self.max_failures
+
+    def resolve(self, wanted: pl.DataFrame, cache: ResultCache, into: Resolved) -> None:
+        for alike in _ROUNDS:
+            if wanted.is_empty() or self.over_limit:
+                return
+            found = cache.find(self.head, wanted)
+            if not found.is_empty():
+                into.answered.append(found.select(KEY, "seen", "shape"))
+                into.rows += cache.rows(self.head, found)
+                into.reused += found.height
+                wanted = wanted.filter(~Keys(found[KEY]).filter)
+            first = wanted.select(pl.struct(alike).is_first_distinct()).to_series()
+            for answers, transaction in self._call(wanted.filter(first), into):
+                cache.keep(transaction, answers)
+                self.commit(transaction)
+                self.head = transaction.head
+                into.answered.append(answers.items.select(KEY, "seen", "shape"))
+                into.rows.append(answers.rows)
+            wanted = wanted.filter(~first)
+
+    def _call(self, wanted: pl.DataFrame, into: Resolved) -> Iterator[tuple[Answers, Transaction]]:
+        tasks = wanted.select(items.HANDLE).rows()
+        successes: dict[int, Any] = {}
+        due = time.monotonic() + _CHECKPOINT_S
+        for indexes, outcomes in self.pool.run(tasks):
+            for index, outcome in zip(indexes, outcomes, strict=True):
+                if type(outcome) is tuple:
+                    successes[index] = outcome
+                else:
+                    into.failures.append(self._count_failure(tasks[index][0], outcome))
+            self.calls += len(outcomes)
+            into.calls += len(outcomes)
+            self.on_progress(into.calls + into.reused)
+            if self.over_limit:
+                break
+            if successes and time.monotonic() > due:
+                yield self._answers(wanted, successes)
+                successes, due = {}, time.monotonic() + _CHECKPOINT_S
+        if successes:
+            yield self._answers(wanted, successes)
+
+    def _count_failure(self, path: str, outcome: Failure | Lost) -> tuple[str, ...]:
+        failure = Failure(f"The call was lost: {outcome.reason}.", "", CRASH) if isinstance(outcome, Lost) else outcome
+        self.failures += 1
+        self.verdicts += failure.cause == DECODER
+        if self.first_failure is None or (self.first_failure[1].cause == DECODER and failure.cause != DECODER):
+            self.first_failure = path, failure
+        return path, *failure
+
+    def _answers(self, wanted: pl.DataFrame, successes: dict[int, Any]) -> tuple[Answers, Transaction]:
+        order = sorted(successes)
+        seen, shapes, results = zip(*(successes[index] for index in order), strict=True)
+        answered = wanted.select(KEY, "sha256", "mime", "metadata")[order].with_columns(
+            seen=pl.Series(seen), shape=pl.Series(shapes), count=pl.Series(list(map(len, results)))
+        )
+        transaction = Transaction(self.head.refreshed())
+        rows = self.destination.frame([row for result in results for row in result], shapes, transaction)
+        keys = answered.select(pl.col(KEY).repeat_by("count").explode(empty_as_null=False))
+        return Answers(answered, rows.with_columns(keys)), transaction

@@ -1,0 +1,90 @@
+"""The types of the values in a row, worked out in a worker without Polars.
+
+A table's columns follow from the shapes of its live rows alone, so they are the same after any history as from scratch.
+"""
+
+import dataclasses
+import json
+import sys
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
+from enum import Enum
+from functools import lru_cache
+from typing import Any
+
+from media_assets.errors import InvalidInputError
+
+Shape = str | tuple[Any, ...]
+
+_PLAIN: dict[type, str] = {
+    type(None): "null",
+    bool: "bool",
+    int: "int64",
+    float: "float64",
+    str: "str",
+    bytes: "bytes",
+    date: "date",
+    time: "time",
+    timedelta: "duration",
+}
+
+
+def as_mapping(value: object) -> Mapping[Any, Any] | None:
+    """A dict, dataclass, named tuple or Pydantic model, as its fields."""
+    if type(value) is dict or isinstance(value, Mapping):
+        return value
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    export = getattr(value, "_asdict", None) or getattr(value, "model_dump", None)
+    return export() if export else None
+
+
+def shaped_row(row: Mapping[Any, Any], column: str | None = None) -> tuple[dict[str, Any], Shape]:
+    values, fields = {}, []
+    for name, value in row.items():
+        if not isinstance(name, str):
+            raise InvalidInputError(f"The result has the key {name!r}. Name columns and fields with text.")
+        values[name], shape = _shaped(value, column or name, top=column is None)
+        fields.append((name, shape))
+    return values, ("struct", *fields)
+
+
+@lru_cache(maxsize=1024)
+def as_text(shapes: tuple[Shape, ...]) -> str:
+    return json.dumps(shapes, separators=(",", ":"))
+
+
+def _shaped(value: Any, column: str, *, top: bool = False) -> tuple[Any, Shape]:
+    kind = type(value)
+    if kind is int and not -(2**63) <= value < 2**63:
+        if not -(2**127) <= value < 2**127:
+            raise InvalidInputError(f"Column {column!r} holds a number too large to store. Return it as text.")
+        return value, "int128"
+    if kind is str and not value.isascii():
+        value.encode()  # a lone surrogate is this item's failure, not the whole table's
+    if shape := _PLAIN.get(kind):
+        return value, shape
+    if isinstance(value, datetime):
+        return value, "datetime" if value.tzinfo is None else "instant"
+    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.ndarray | numpy.generic):
+        if value.dtype.kind in "biuf" and top and value.size and value.dtype.name not in ("float16", "float128"):
+            return (
+                (value, ("array", value.dtype.name, *value.shape)) if value.ndim else (value.item(), value.dtype.name)
+            )
+        if value.dtype.name == "float16":
+            return _shaped(value.astype("float32"), column, top=top)
+        return _shaped(value.tolist(), column)
+    if (fields := as_mapping(value)) is not None:
+        return shaped_row(fields, column) if fields else (None, "null")  # Parquet has no empty struct
+    if isinstance(value, list | tuple):
+        pairs = [_shaped(element, column) for element in value]
+        return [element for element, _ in pairs], ("list", *dict.fromkeys(shape for _, shape in pairs))
+    if isinstance(value, Enum):
+        return _shaped(value.value, column)
+    for plain in (str, int, float, bytes):
+        if isinstance(value, plain):
+            return _shaped(plain(value), column)
+    raise InvalidInputError(
+        f"Column {column!r} holds a {kind.__name__}, which a table cannot store. "
+        "Use text, bytes, numbers, booleans, dates, lists, dicts or NumPy arrays."
+    )
