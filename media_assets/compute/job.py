@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 
 class Job(ABC):
-    """Sent to each worker once. An exception from any method ends the whole run: report a task's failure as its outcome."""
+    """Sent to each worker once. An exception ends the whole run, so report a task's failure as its outcome."""
 
     concurrency = 0
     """Above zero, `start` and `run` return awaitables and this many tasks run at once in each worker."""

@@ -45,7 +45,7 @@ def ship(job: object, functions: Iterable[object], owner: str) -> bytes:
 
 def import_path() -> list[str]:
     """`sys.path`, and the folders of modules loaded from elsewhere: Dagster extends it only while it imports."""
-    roots = {}
+    roots: dict[str, None] = {}
     for name, module in list(sys.modules.items()):
         if "." not in name and (file := vars(module).get("__file__") if isinstance(module, ModuleType) else None):
             folder = file.rpartition("/")[0]
@@ -73,8 +73,9 @@ class _ByName(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, FunctionType) and value.__module__ != "__main__":
             found = getattr(sys.modules.get(value.__module__), value.__qualname__, None)
+            name = value.__module__, value.__qualname__
             if getattr(found, "__wrapped__", None) is value:
-                return _wrapped, (value.__module__, value.__qualname__)
+                return _wrapped, name
         return super().reducer_override(value)
 
 

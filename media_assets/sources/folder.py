@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -23,8 +23,16 @@ from media_assets.store.listing import Listing
 from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY, Keys, collect
 from media_assets.store.transaction import Transaction
-from media_assets.transforms.engine import FIRST_BUILD
-from media_assets.transforms.node import Node, Outcome, Pending, Rebuild, Request, check_at_least, defined_name
+from media_assets.transforms.node import (
+    FIRST_BUILD,
+    Node,
+    Outcome,
+    Pending,
+    Rebuild,
+    Request,
+    check_at_least,
+    defined_name,
+)
 
 _FILES = "files"
 _FILE: Schema = {"stamp": pl.String(), "sha256": pl.String()}
@@ -88,7 +96,7 @@ class FolderSource(Node):
             reason if survey.exists else FIRST_BUILD, count, None if survey.exists else FIRST_BUILD, token=token
         )
 
-    def build(self, request: Request) -> Iterator[Outcome]:
+    def build(self, request: Request) -> Generator[Outcome, None, None]:
         head = request.head
         while True:
             try:
@@ -103,7 +111,9 @@ class FolderSource(Node):
             raise SourceError(f"{self.name}: the store is the source folder {self._root}. Keep the store elsewhere.")
         scan = scan_folder(self.name, self._root, self._selection, repository.storage.root, self._settle)
         manifest, progress = head.manifest(self.name, own=True), head.progress(self.name)
-        output = repository.listing(manifest and check_kind(self.name, manifest, "media_set").ledger, items.COLUMNS)
+        output = repository.listing(
+            check_kind(self.name, manifest, "media_set").ledger if manifest else None, items.COLUMNS
+        )
         ledgers = progress.ledgers if progress and _FILES in progress.ledgers else {}
         files, problems = (
             repository.listing(ledgers.get(_FILES), _FILE),
@@ -165,6 +175,8 @@ class FolderSource(Node):
                 transaction.remember(
                     self.name, Progress(self.name, self.version, outputs=outputs, ledgers=ledgers, notes=notes)
                 )
+                if transaction.is_empty and batch.is_empty():
+                    return
                 request.commit(transaction)
                 head, done = transaction.head, done + batch.height
                 output = head.repository.listing(head.require(self.name, "media_set").ledger)
@@ -234,7 +246,7 @@ def folder_source(
     """A media set that mirrors a folder: added, changed and deleted files. Unchanged files are not read.
 
     `copy=False` keeps each file's hash and place, not its bytes. `prune=False` never deletes. `expendable` lets a
-    later scan delete all of today's files unconfirmed. A file counts as finished once it was still for `settle` seconds.
+    later scan delete all of today's files unconfirmed. A file is finished once it was still for `settle` seconds.
     """
     name, place = defined_name(name), os.fspath(folder).removeprefix("file://")
     check_at_least(0, name, whole=False, settle=settle, scan_every=scan_every)

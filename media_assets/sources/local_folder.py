@@ -95,7 +95,7 @@ def scan_folder(owner: str, root: str, selection: "Selection", store: str, settl
 
 
 def _pause(newest_ns: int, settle: float) -> float:
-    """Once the file system's clock has ticked, any further write changes the stamp. A longer wait catches slow writers."""
+    """After a tick of the file system's clock, any write changes the stamp. A longer wait catches slow writers."""
     tick = _COARSE_TICK_S if newest_ns % 10**9 == 0 else _FINE_TICK_S
     age = max(0.0, time.time() - newest_ns / 1e9)
     return max(_FINE_TICK_S, max(tick, settle) - age)
@@ -117,7 +117,7 @@ _STILL_CHANGING = Problem("It is still changing, and is left for the next scan."
 
 
 class ReadFiles(Job):
-    """A task is a path, its stamp, its size, and its hash if the store may hold it. An outcome is a mime type and a blob."""
+    """Takes a path, its stamp, its size, and its hash if the store may hold it. Gives a mime type and a blob."""
 
     def __init__(self, root: str, storage: Storage, copy: bool) -> None:
         self._root, self._storage, self._copy = root, storage, copy

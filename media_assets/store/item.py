@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-
 import os
 import shutil
 import tempfile
@@ -52,6 +51,11 @@ class Item:
     def __init__(self, path: str, mime: str, metadata: str, blob: Blob, opener: Opener) -> None:
         self._path, self._mime, self._metadata, self._blob, self._opener = path, mime, metadata, blob, opener
         self._seen: set[str] = set()
+
+    @classmethod
+    def from_row(cls, row: tuple[Any, ...], opener: Opener) -> "Item":
+        """From a listing's path, mime type, metadata and blob."""
+        return cls(row[0], row[1], row[2], Blob._make(row[3:]), opener)
 
     @classmethod
     def from_bytes(cls, data: bytes, path: str = "item") -> "Item":

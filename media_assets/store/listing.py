@@ -80,7 +80,7 @@ class Listing:
         return self.append(keys.to_frame(KEY).with_columns(pl.lit(True).alias(CLEARS), pl.lit(True).alias(DELETED)))
 
     def sync(self, keys: pl.Series, rows: pl.DataFrame, compare: Sequence[str] | None = None) -> "Listing":
-        """Make `keys` hold exactly `rows`. A key whose rows are already equal, in the `compare` columns, is left alone."""
+        """Make `keys` hold exactly `rows`. A key whose rows are equal in the `compare` columns is left alone."""
         old = self.get(keys)
         if old.is_empty():
             return self.append(rows)

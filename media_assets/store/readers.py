@@ -8,7 +8,7 @@ import polars as pl
 from media_assets.errors import NotFoundError
 from media_assets.store import items
 from media_assets.store.head import Repository
-from media_assets.store.item import Blob, Item
+from media_assets.store.item import Item
 from media_assets.store.segments import KEY, SEQ, collect
 from media_assets.store.view import ReadMode, View
 
@@ -36,7 +36,7 @@ class MediaSetReader(SetReader):
         return items.public(rows)
 
     def get_media_item(self, media_item_rid: str) -> Item:
-        return self._item(self._row(media_item_rid))
+        return Item.from_row(self._row(media_item_rid), self._repository.blobs)
 
     def get_media_item_by_path(self, path: str) -> Item:
         """The newest item at `path`."""
@@ -45,7 +45,7 @@ class MediaSetReader(SetReader):
         if row is None:
             rows = view.listing.live(pl.Series([path], dtype=pl.String), stop=view.stop, newest=True)
             row = self._only(rows, f"at {path!r}")
-        return self._item(row)
+        return Item.from_row(row, self._repository.blobs)
 
     def _row(self, rid: str) -> tuple[Any, ...]:
         row = self._listed.by_rid(rid) if self._listed else None
@@ -59,10 +59,6 @@ class MediaSetReader(SetReader):
         if found.is_empty():
             raise NotFoundError(f"{self.name!r} has no item {described}. dataframe() lists what it has.")
         return found.row(0)
-
-    def _item(self, row: tuple[Any, ...]) -> Item:
-        path, mime, metadata, *blob = row
-        return Item(path, mime, metadata, Blob(*blob), self._repository.blobs)
 
 
 class _Listed:

@@ -42,7 +42,7 @@ class Keys:
 
 def describe(rows: pl.DataFrame, location: str = "", size: int = 0) -> Segment:
     first, last = rows[KEY].min(), rows[KEY].max()
-    keys = (None, None) if first is None else (str(first), str(last))
+    keys = (None if first is None else str(first), None if last is None else str(last))
     if SEQ not in rows.columns:
         return Segment(location, rows.height, size, *keys)
     start, stop = (int(str(bound)) for bound in (rows[SEQ].min(), rows[SEQ].max()))

@@ -13,11 +13,19 @@ from media_assets.store.documents import Kind, Manifest, WriteMode
 from media_assets.store.head import Head, check_kind
 from media_assets.store.listing import Listing
 from media_assets.store.readers import MediaSetReader, SetReader, TableReader
+from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY
 from media_assets.store.transaction import Transaction
 from media_assets.store.view import ReadMode, View
 from media_assets.store.writers import MediaSetWriter, SetWriter, TableWriter, Terms
 
+_HISTORY: Schema = {
+    "version": pl.Int64(),
+    "committed_at": pl.Datetime("us", "UTC"),
+    "mode": pl.String(),
+    "producer": pl.String(),
+    **dict.fromkeys(("added", "changed", "removed", "total"), pl.Int64()),
+}
 _Writer = TypeVar("_Writer", bound=SetWriter)
 
 
@@ -65,14 +73,7 @@ class StoredSet(SetReader, Generic[_Writer]):
             )
             for m in self._ancestry()
         ]
-        about = {
-            "version": pl.Int64,
-            "committed_at": pl.Datetime("us", "UTC"),
-            "mode": pl.String,
-            "producer": pl.String,
-        }
-        counts = dict.fromkeys(("added", "changed", "removed", "total"), pl.Int64)
-        return pl.DataFrame(rows[::-1], schema=pl.Schema({**about, **counts}), orient="row")  # type: ignore[dict-item]
+        return pl.DataFrame(rows[::-1], schema=_HISTORY, orient="row")
 
     def failures(self) -> pl.DataFrame:
         """The items that could not be processed: `path`, `error`, `traceback` and `cause`."""

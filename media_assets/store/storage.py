@@ -134,9 +134,9 @@ class Storage:
     def _failing(self, verb: str, location: str, *expected: type[Exception]) -> Iterator[None]:
         try:
             yield
-        except (MediaAssetsError, *expected):
-            raise
         except Exception as error:
+            if isinstance(error, (MediaAssetsError, *expected)):
+                raise
             raise StoreError(
                 f"Could not {verb} {location} in the store at {self.root}: {error}. "
                 "Check that the store can be reached, is writable and has room, then try again."
@@ -144,7 +144,7 @@ class Storage:
 
 
 class LocalStorage(Storage):
-    """Goes to the operating system directly: fsspec's local files are neither flushed to disk nor created atomically."""
+    """Calls the operating system itself: fsspec's local files are neither synced nor created atomically."""
 
     def scan_options(self) -> dict[str, Any]:
         return {}

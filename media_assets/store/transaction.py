@@ -124,6 +124,10 @@ class Transaction:
             repository.storage.delete(location)
         return pl.concat([fresh.filter(~moving), pl.DataFrame(moved, schema=fresh.schema, orient="row")])
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.manifests or self._progress or self._index_rows)
+
     def rebase(self) -> None:
         """Forget the sets, keep the adopted blobs, and go on from the store as it is now."""
         self.head = self.head.refreshed()
@@ -131,7 +135,7 @@ class Transaction:
 
     def commit(self) -> None:
         """Afterwards `head` shows the result. With nothing to say, nothing is written."""
-        if not (self.manifests or self._progress or self._index_rows):
+        if self.is_empty:
             return
         repository = self.head.repository
         sets = {name: repository.save(manifest) for name, manifest in self.manifests.items()}
@@ -149,7 +153,7 @@ class Transaction:
         self._index_rows = {}
 
     def _extension(self, name: str, rows: pl.DataFrame) -> Callable[[tuple[Segment, ...]], tuple[Segment, ...]]:
-        """Writers never conflict over an index: if two merge the same segments, some rows are there twice for a while."""
+        """An index never conflicts: if two writers merge the same segments, some rows are there twice for a while."""
         before = self.head.state.indexes.get(name, ())
         *kept, new = self.head.repository.segments.extend(before, rows, lambda merged: merged.unique().sort(KEY))
         absorbed = set(before[len(kept) :])

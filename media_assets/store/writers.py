@@ -1,12 +1,11 @@
 """The writing vocabulary. Writes gather here until a transaction takes them."""
 
-import os
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, BinaryIO, ClassVar, get_args
+from typing import Any, ClassVar, get_args
 
 import polars as pl
 import tenacity
@@ -22,7 +21,6 @@ from media_assets.store.names import check_choice, item_path
 from media_assets.store.readers import MediaSetReader, SetReader, TableReader
 from media_assets.store.schema import Schema
 from media_assets.store.segments import CLEARS, DELETED, KEY
-from media_assets.store.storage import new_id
 from media_assets.store.transaction import Transaction
 from media_assets.store.view import ReadMode, Seen, View
 
@@ -177,6 +175,7 @@ class SetWriter(SetReader):
 class MediaSetWriter(SetWriter, MediaSetReader):
     kind = "media_set"
     _columns = items.COLUMNS
+    _adopted: pl.DataFrame
     _WRITE: ClassVar[Schema] = {
         KEY: pl.String(),
         DELETED: pl.Boolean(),

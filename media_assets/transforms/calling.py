@@ -13,7 +13,7 @@ from media_assets.store import metadata
 from media_assets.store.blob_reader import BlobReader
 from media_assets.store.blobs import BlobWriter
 from media_assets.store.content import store_content
-from media_assets.store.item import Blob, Item
+from media_assets.store.item import Item
 from media_assets.store.mime import extension
 from media_assets.store.storage import Storage
 from media_assets.transforms import shapes
@@ -49,7 +49,8 @@ class ItemJob(Job):
         concurrency: int,
     ) -> None:
         self._storage, self._function, self._setup = storage, function, setup
-        self._transient, self._retries = (*_ALWAYS_TRANSIENT, *retry_on), retries
+        self._transient: tuple[type[Exception], ...] = (*_ALWAYS_TRANSIENT, *retry_on)
+        self._retries = retries
         self.concurrency = concurrency if is_async(function) else 0
         self._exhausted = 0
 
@@ -88,22 +89,19 @@ class ItemJob(Job):
         return self._tallied(outcome)
 
     def _attempt(self, task: tuple[Any, ...]) -> Success | Failure:
-        item = self._item(task)
+        item = Item.from_row(task, self._reader)
         try:
             return self._success(self._function(item, *self._state), item)
         except (Exception, SystemExit) as error:
             return self._failure(error, item)
 
     async def _attempt_async(self, task: tuple[Any, ...]) -> Success | Failure:
-        item = self._item(task)
+        item = Item.from_row(task, self._reader)
         try:
             result = self._function(item, *self._state)
             return self._success([each async for each in result] if inspect.isasyncgen(result) else await result, item)
         except (Exception, SystemExit) as error:
             return self._failure(error, item)
-
-    def _item(self, task: tuple[Any, ...]) -> Item:
-        return Item(task[0], task[1], task[2], Blob._make(task[3:]), self._reader)
 
     def _success(self, result: Any, item: Item) -> Success:
         shape, rows = self._rows(result, item)
@@ -133,7 +131,7 @@ class ItemJob(Job):
             retry=tenacity.retry_if_result(_is_transient),
             stop=tenacity.stop_after_attempt(1 + (self._retries if self._exhausted < _OUTAGE else 0)),
             wait=tenacity.wait_exponential_jitter(_FIRST_WAIT_S, max=30, jitter=_FIRST_WAIT_S / 2),
-            retry_error_callback=lambda state: state.outcome.result(),
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
         earlier = [first]
 
@@ -183,7 +181,8 @@ class RowsJob(ItemJob):
             result = (fields,)
         elif hasattr(result, "to_dicts"):  # a Polars frame
             result = result.to_dicts()
-        rows, seen = [], {}
+        rows = []
+        seen: dict[shapes.Shape, None] = {}
         for each in result if _is_several(result) and not isinstance(result, str | bytes) else (result,):
             if each is not None:
                 row, shape = shapes.shaped_row(self._fields(each, item))

@@ -70,10 +70,10 @@ class MediaDestination(Destination):
     def refusals(self, claims: pl.DataFrame) -> pl.DataFrame:
         """The inputs whose claims cannot be granted, each with an `error`."""
         disputed = claims.filter(pl.col(KEY).is_duplicated()).group_by(KEY).agg(pl.col(SOURCE).unique().sort())
-        errors = {
-            source: f"Its output path would be longer than {MAX_PATH_BYTES:,} bytes. Return an ma.File with a path."
-            for source in claims.filter(pl.col(KEY).str.len_bytes() > MAX_PATH_BYTES)[SOURCE]
-        }
+        errors = dict.fromkeys(
+            claims.filter(pl.col(KEY).str.len_bytes() > MAX_PATH_BYTES)[SOURCE],
+            f"Its output path would be longer than {MAX_PATH_BYTES:,} bytes. Return an ma.File with a path.",
+        )
         for path, sources in disputed.sort(KEY, descending=True).rows():
             for source in sources:
                 rivals = ", ".join([repr(other) for other in sources[:6] if other != source][:5])

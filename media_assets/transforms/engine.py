@@ -3,7 +3,7 @@
 import hashlib
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
@@ -17,12 +17,11 @@ from media_assets.store.head import Head
 from media_assets.store.listing import Listing
 from media_assets.store.schema import Schema
 from media_assets.store.transaction import Transaction
+from media_assets.transforms.code_version import CodeVersion
 from media_assets.transforms.inputs import Input, Window
-from media_assets.transforms.node import Node, Outcome, Pending, Rebuild, Request
+from media_assets.transforms.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request
 from media_assets.transforms.partition_keys import PartitionKey
 
-FIRST_BUILD = "it is the first build on this branch"
-FORCED = "a rebuild was forced"
 MAX_ANNOUNCED = 1000
 _MAX_CONFLICTS = 5
 _SETTINGS = "settings"
@@ -30,7 +29,7 @@ _SETTINGS = "settings"
 
 @dataclass(frozen=True)
 class Increment:
-    """One call and one commit. It advances `track`: the published progress, a rebuild out of sight, or a fresh start."""
+    """One call and one commit. It advances `track`: the published progress, a hidden rebuild, or a fresh start."""
 
     head: Head
     published: Progress | None
@@ -77,6 +76,7 @@ Step = Callable[[Increment, Transaction], Result | None]
 
 
 class Engine(Node):
+    code: CodeVersion
     version_changed: str
     default_limit: int | None = None
     keeps_equal_outputs = False
@@ -106,12 +106,6 @@ class Engine(Node):
         """Named things besides the version whose change needs a snapshot."""
         return {}
 
-    def _code(self) -> str:
-        return self.version
-
-    def _forced(self, request: Request) -> str | None:
-        return FORCED if request.force else None
-
     def _is_read_whole(self, name: str) -> bool:
         return False
 
@@ -127,22 +121,31 @@ class Engine(Node):
         return next(filter(None, map(head.progress, sorted(self.assets))), None)
 
     def pending(self, head: Head) -> Pending:
+        self.code.refresh()
         if missing := [name for name in self.upstream if head.manifest(name) is None]:
             first = FIRST_BUILD if self.published(head) is None else None
-            return Pending(f"input {missing[0]!r} does not exist yet", snapshot_reason=first, held=True)
+            return Pending(f"input {missing[0]!r} does not exist yet", snapshot_reason=first)
         return self._describe(self._next(head, None, limited=False))
 
     def _describe(self, whole: Increment) -> Pending:
         reason = whole.snapshot_reason or self._waiting(whole)
         if reason is None:
             return Pending()
-        positions = [window.position for window in whole.windows.values()]
+        # Its own progress is left out, so that a build that keeps failing halfway is seen to be the same work.
+        outputs = filter(None, (whole.head.manifest(name, own=True) for name in self.outputs))
+        work = (
+            str(self.code),
+            self.version,
+            self._settings(whole.head),
+            [window.position for window in whole.windows.values()],
+            [manifest.id for manifest in outputs if manifest.producer != self.name],
+        )
         return Pending(
             reason,
             sum(window.added + window.removed * (not whole.snapshot_reason) for window in whole.windows.values()),
             whole.snapshot_reason,
             self._increments(whole) if self.batched else {},
-            token=hashlib.sha256(repr((self._code(), whole.key, positions)).encode()).hexdigest()[:16],
+            token=hashlib.sha256(repr(work).encode()).hexdigest()[:16],
         )
 
     def _increments(self, whole: Increment) -> dict[str, int]:
@@ -154,8 +157,9 @@ class Engine(Node):
             for index in range(min(number, MAX_ANNOUNCED))
         }
 
-    def build(self, request: Request) -> Iterator[Outcome]:
-        head, forced, conflicts = request.head, self._forced(request), 0
+    def build(self, request: Request) -> Generator[Outcome, None, None]:
+        self.code.refresh()
+        head, forced, conflicts = request.head, self.forced_reason(request), 0
         last = PartitionKey.parse(request.partition) if request.partition else None
         with self._session(request) as step:
             while True:
@@ -259,7 +263,7 @@ class Engine(Node):
         notes = {key: value for key, value in increment.track.notes.items() if not key.startswith(_staged(""))}
         progress = replace(
             increment.track,
-            code=self._code(),
+            code=str(self.code),
             increments=increment.track.increments + 1,
             snapshots=max(increment.track.snapshots, increment.published.snapshots if increment.published else 0),
             positions={source.name: increment.windows[name].position for name, source in self.inputs.items()},

@@ -1,10 +1,10 @@
 """`@transform` and `@incremental`: a function of whole sets."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar, NoReturn
 
 from media_assets.errors import BuildError, DefinitionError
@@ -13,10 +13,19 @@ from media_assets.store.head import Head
 from media_assets.store.names import MAIN, did_you_mean
 from media_assets.store.transaction import Transaction
 from media_assets.store.writers import WRITERS, SetWriter, Terms
-from media_assets.transforms.engine import FIRST_BUILD, FORCED, Engine, Increment, Result, Step
-from media_assets.transforms.fingerprint import fingerprint
+from media_assets.transforms.code_version import CodeVersion
+from media_assets.transforms.engine import Engine, Increment, Result, Step
 from media_assets.transforms.inputs import Input, MediaSetInput
-from media_assets.transforms.node import Outcome, Pending, Rebuild, Request, check_at_least, defined_name
+from media_assets.transforms.node import (
+    FIRST_BUILD,
+    FORCED,
+    Outcome,
+    Pending,
+    Rebuild,
+    Request,
+    check_at_least,
+    defined_name,
+)
 
 
 class Output:
@@ -83,7 +92,8 @@ class Transform(Engine):
         inputs = {parameter: source for parameter, source in sets.items() if isinstance(source, Input)}
         outputs = {target.name: target.kind for target in self._targets.values()}
         super().__init__(name if outputs else defined_name(name), inputs, outputs, rebuild, inspect.getdoc(function))
-        self.__wrapped__, self._pinned, self._depends_on, self._writes_to = function, version, depends_on, writes_to
+        self.__wrapped__, self._writes_to = function, writes_to
+        self.code = CodeVersion([function], depends_on) if version is None else CodeVersion([str(version)])
         self.incremental: _Incremental | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -99,14 +109,7 @@ class Transform(Engine):
 
     @property
     def version(self) -> str:
-        return f"semantic version {self.incremental.semantic_version}" if self.incremental else self._code()
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        return fingerprint(self.__wrapped__, depends_on=self._depends_on) if self._pinned is None else str(self._pinned)
-
-    def _code(self) -> str:
-        return self._fingerprint
+        return f"semantic version {self.incremental.semantic_version}" if self.incremental else str(self.code)
 
     def validate(self) -> None:
         for parameter, source in self.inputs.items():
@@ -117,18 +120,18 @@ class Transform(Engine):
                 )
 
     def pending(self, head: Head) -> Pending:
-        if not self._runs_on(head.branch):
-            return Pending(note="it writes outside the store, so it runs on main only")
+        if not self.runs_on(head.branch):
+            return Pending()
         pending, published = super().pending(head), self.published(head)
-        if self.incremental and published and published.code != self._code() and not pending.snapshot_reason:
+        if self.incremental and published and published.code != str(self.code) and not pending.snapshot_reason:
             return replace(pending, note="its code changed; raise semantic_version to rebuild what it wrote")
         return pending
 
-    def build(self, request: Request) -> Iterator[Outcome]:
-        if self._runs_on(request.head.branch):
+    def build(self, request: Request) -> Generator[Outcome, None, None]:
+        if self.runs_on(request.head.branch):
             yield from super().build(request)
 
-    def _runs_on(self, branch: str) -> bool:
+    def runs_on(self, branch: str) -> bool:
         outside = self._writes_to is not None or not self.outputs
         return not outside or branch == MAIN or "{branch}" in (self._writes_to or "")
 
@@ -138,10 +141,16 @@ class Transform(Engine):
     def _settings(self, head: Head) -> dict[str, str]:
         return {"destination": self._destination(head) or ""}
 
-    def _forced(self, request: Request) -> str | None:
+    def forced_reason(self, request: Request) -> str | None:
         if self.incremental:  # its outputs may hold what its inputs no longer have
             return FORCED if request.force and request.named else None
         return FORCED if request.force or request.rerun else None
+
+    def snapshot_reason_after(self, upstream: str, replaced: bool) -> str | None:
+        if not self.incremental:
+            return f"input {upstream!r} will change"
+        followed = any(source.name == upstream and not self._is_read_whole(key) for key, source in self.inputs.items())
+        return f"input {upstream!r} will be replaced" if replaced and followed else None
 
     def _is_read_whole(self, name: str) -> bool:
         return self.incremental is None or name in self.incremental.snapshot_inputs

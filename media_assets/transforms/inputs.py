@@ -128,7 +128,8 @@ class StoredWindow(Window):
         seen = self.view.seen
         if seen is None or (seen.same_generation and seen.listing.stop == self.view.listing.stop):
             return 0
-        return _height(self.view.removed(newest=False))
+        rows = self.view.removed(newest=False)
+        return _height(rows if self.source.counted is None else rows.filter(self.source.counted))
 
     def reader(self, default: ReadMode) -> SetReader:
         view = View(self.view.listing, self.view.start, self.view.stop, default, self.view.seen)

@@ -27,7 +27,7 @@ _SHAPES, _SINCE = "shapes", "since"
 _TOLERATED_SHARE = 0.1
 
 
-def open_books(node: "PerItem", increment: Increment) -> Books:
+def open_books(node: "PerItem[..., Any]", increment: Increment) -> Books:
     output = None if increment.snapshot_reason else increment.output(node.name)
     return Books(
         output or increment.head.repository.listing(None, node.destination.columns(())),
@@ -44,7 +44,7 @@ def window_of(increment: Increment) -> StoredWindow:
 
 
 class ItemBuild:
-    def __init__(self, node: "PerItem", request: Request, pool: WorkerPool) -> None:
+    def __init__(self, node: "PerItem[..., Any]", request: Request, pool: WorkerPool) -> None:
         self._node, self._request = node, request
         self._resolver = Resolver(
             request.head, pool, node.destination, request.commit, self._report, node.options.max_failures

@@ -1,7 +1,7 @@
 """What sources and transforms have in common: they say what is waiting, and run it in increments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -12,6 +12,8 @@ from media_assets.store.names import check_choice, set_name
 from media_assets.store.transaction import Transaction
 
 Rebuild = Literal["normal", "explicit", "protected"]
+FIRST_BUILD = "it is the first build on this branch"
+FORCED = "a rebuild was forced"
 
 
 @dataclass(frozen=True)
@@ -98,8 +100,20 @@ class Node(ABC):
         """What is waiting. It writes nothing."""
 
     @abstractmethod
-    def build(self, request: Request) -> Iterator[Outcome]:
+    def build(self, request: Request) -> Generator[Outcome, None, None]:
         """Run and commit the waiting increments, one for each step of the iterator."""
+
+    def forced_reason(self, request: Request) -> str | None:
+        """Why this request runs the node even if it is up to date."""
+        return FORCED if request.force else None
+
+    def runs_on(self, branch: str) -> bool:
+        """False off `main` for a node that writes outside the store, unless each branch has its own destination."""
+        return True
+
+    def snapshot_reason_after(self, upstream: str, replaced: bool) -> str | None:
+        """Why it will be a snapshot once one of its inputs has been built."""
+        return None
 
     def validate(self) -> None:
         """Raise for mistakes that show only once all decorators have been applied."""

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from dataclasses import replace as changed
-from functools import cached_property
 from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack
 
 import polars as pl
@@ -19,9 +18,9 @@ from media_assets.store.head import Head
 from media_assets.store.names import did_you_mean
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.calling import TRANSIENT
+from media_assets.transforms.code_version import CodeVersion
 from media_assets.transforms.destinations import Destination, MediaDestination, TableDestination
 from media_assets.transforms.engine import Engine, Increment, Step
-from media_assets.transforms.fingerprint import fingerprint
 from media_assets.transforms.inputs import MediaSetInput
 from media_assets.transforms.item_build import ACCEPTED, ItemBuild, open_books, window_of
 from media_assets.transforms.node import Node, Pending, Rebuild, Request, check_at_least, defined_name
@@ -81,6 +80,11 @@ class PerItem(Engine, Generic[_P, _R]):
         self.technique, self.__wrapped__, self.destination = technique, function, destination(name)
         self.options = options = _checked(name, function, given)
         self._patterns = sorted({pattern.lower() for pattern in _listed(options.accepts)})
+        declared = repr(getattr(self.destination, "declared", None))
+        if options.version is None:
+            self.code = CodeVersion([function, options.setup, technique, declared], options.depends_on)
+        else:  # results are shared across the store, and two functions may pin the same version
+            self.code = CodeVersion([name, str(options.version), technique, declared])
         reader = MediaSetInput(source, batch_limit=options.batch_limit)
         reader.counted = self.accepted_items
         super().__init__(
@@ -96,21 +100,16 @@ class PerItem(Engine, Generic[_P, _R]):
         pattern = "|".join(pl.escape_regex(each).replace(r"\*", ".*") for each in self._patterns)
         return pl.col("mime").str.contains(f"^(?:{pattern})$") if pattern else pl.lit(True)
 
-    @cached_property
+    @property
     def version(self) -> str:
-        options, declared = self.options, getattr(self.destination, "declared", None)
-        if options.version is not None:  # results are shared store-wide, and two functions may pin the same version
-            return fingerprint(self.technique, self.name, str(options.version), repr(declared))
-        return fingerprint(
-            self.__wrapped__, options.setup, self.technique, repr(declared), depends_on=options.depends_on
-        )
+        return str(self.code)
 
     def accept(self, head: Head) -> bool:
         """Adopt today's code for what is already built, with no calls. False if there was nothing to adopt."""
         published = self.published(head)
         if published is None or published.producer != self.name:
             raise InvalidInputError(f"{self.name!r} has not been built on branch {head.branch!r}. Build it first.")
-        if published.version == self.version:
+        if published.version == self.code.refresh():
             return False
         notes = published.notes | {ACCEPTED: [published.version, *published.notes.get(ACCEPTED, [])]}
         transaction = Transaction(head)

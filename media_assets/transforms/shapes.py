@@ -83,7 +83,7 @@ def _shaped(value: Any, column: str, *, top: bool = False) -> tuple[Any, Shape]:
         return _shaped(value.value, column)
     for plain in (str, int, float, bytes):
         if isinstance(value, plain):
-            return _shaped(plain(value), column)
+            return _shaped(plain(value), column)  # type: ignore[arg-type]
     raise InvalidInputError(
         f"Column {column!r} holds a {kind.__name__}, which a table cannot store. "
         "Use text, bytes, numbers, booleans, dates, lists, dicts or NumPy arrays."

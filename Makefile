@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export DAGSTER_DISABLE_TELEMETRY := 1
+
+.PHONY: run install test lint test-browser benchmark constraints
+
+run: install  ## Build the library from SOURCE, or from generated sample files
+	@$(if $(SOURCE),MEDIA_ASSETS_SOURCE="$$SOURCE") $(BIN)/media-assets build
+	@echo
+	@echo "To see the results and keep them up to date:  $(BIN)/media-assets up$${SOURCE:+ \"$$SOURCE\"}"
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+test: install
+	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-browser: install  ## Needs Chromium, on PATH or in $CHROMIUM
+	$(BIN)/pytest -m browser
+
+constraints: install  ## Pin today's newest versions
+	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate --extra dev pyproject.toml --output-file constraints.txt

@@ -1,0 +1,1 @@
+deployments/local/dagster.yaml

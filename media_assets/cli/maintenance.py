@@ -1,0 +1,5 @@
+"""Commands that look after a store."""
+
+import typer
+
+app = typer.Typer()

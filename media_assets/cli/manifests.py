@@ -1,0 +1,5 @@
+"""Commands that take a CSV manifest."""
+
+import typer
+
+app = typer.Typer()

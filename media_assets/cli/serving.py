@@ -1,0 +1,42 @@
+"""`up`: Dagster's UI and daemon on this machine."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from media_assets.cli import options
+from media_assets.pipeline.loading import LIBRARY
+
+app = typer.Typer()
+
+
+@app.command()
+def up(
+    folder: Annotated[str | None, typer.Argument(help="The media to keep up to date. With none, sample files.")] = None,
+    file: options.File = None,
+    module: options.Module = None,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 3000,
+    store: options.StoreUrl = None,
+) -> None:
+    """Start the UI and the daemon on loopback, with the sensor on. Ctrl-C stops them."""
+    if folder and "://" not in folder and not Path(folder).expanduser().is_dir():
+        raise typer.BadParameter(f"{folder} is not a folder.")
+    home = Path(os.environ.get("DAGSTER_HOME") or ".media_assets_dagster").resolve()
+    home.mkdir(parents=True, exist_ok=True)
+    if not (home / "dagster.yaml").exists():
+        shutil.copyfile(Path(__file__).with_name("dagster.yaml"), home / "dagster.yaml")
+    settings = {
+        "DAGSTER_HOME": str(home),
+        "MEDIA_ASSETS_SOURCE": folder,
+        "MEDIA_ASSETS_STORE": store,
+        "MEDIA_ASSETS_SENSORS": "on",
+    }
+    location = ["-f", str(file)] if file else ["-m", module or LIBRARY]
+    typer.echo(f"Starting at http://127.0.0.1:{port}. Ctrl-C stops it.")
+    # Dagster takes this process over, so that signals reach it directly. Its UI has no login: loopback only.
+    command = [sys.executable, "-m", "dagster", "dev", *location, "--host", "127.0.0.1", "--port", str(port)]
+    os.execve(sys.executable, command, os.environ | {name: value for name, value in settings.items() if value})

@@ -1,0 +1,70 @@
+"""`to_definitions`: nodes as a Dagster code location."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import dagster as dg
+
+from media_assets.errors import DefinitionError
+from media_assets.orchestration import naming
+from media_assets.orchestration.assets import assets_of, increments_job
+from media_assets.orchestration.io_managers import IO_MANAGERS
+from media_assets.orchestration.launches import BUILD_JOB
+from media_assets.orchestration.resources import RUN, SETTINGS, BuildSettings, Watcher, run_config, run_resource
+from media_assets.orchestration.schedules import Schedule, schedule_for
+from media_assets.orchestration.sensors import Sensor, sensor_for
+from media_assets.pipeline.graph import Graph
+from media_assets.pipeline.project import RESOURCE, Project, StoreLike
+from media_assets.transforms.node import Node
+
+_JOBS: dict[str, tuple[str, dict[str, object]]] = {
+    BUILD_JOB: ("Build what is out of date.", {}),
+    "build_missing": ("Build what was never built or is empty, then the last sets.", {"strategy": "missing"}),
+    "build_non_recursive": ("Run each selected set's own transform.", {"strategy": "non-recursive"}),
+    "build_forced": ("Build everything again, reusing no earlier result.", {"strategy": "forced"}),
+    "retry_failed": ("Try failed items again, and build what follows.", {"retry_failed": True}),
+}
+
+
+def resources_for(project: Project, watcher: Watcher | None = None) -> dict[str, Any]:
+    managers = {manager.key: manager.definition() for manager in IO_MANAGERS.values()}
+    return {RESOURCE: project, SETTINGS: BuildSettings(), RUN: run_resource(watcher), **managers}
+
+
+def to_definitions(
+    *parts: Node | Schedule | dg.AssetsDefinition | dg.AssetSpec | Iterable[Any],
+    store: StoreLike = None,
+    sensor: Sensor | None = None,
+    resources: dict[str, Any] | None = None,
+) -> dg.Definitions:
+    """Assets, IO managers, checks, jobs and a sensor for these nodes and all that they were given as inputs.
+
+    `parts` may also hold schedules and plain Dagster assets; `resources` are for those assets.
+    """
+    flat = [each for part in parts for each in (part if type(part) in (list, tuple) else [part])]
+    for part in flat:
+        if not isinstance(part, Node | Schedule | dg.AssetsDefinition | dg.AssetSpec):
+            raise DefinitionError(f"to_definitions got {part!r:.100}. Pass nodes, schedules or Dagster assets.")
+    project = Project(Graph(part for part in flat if isinstance(part, Node)), store)
+    built = [node for node in project.graph.nodes if node.rebuild != "protected"]
+    selection = dg.AssetSelection.assets(*(naming.asset_key(name) for node in built for name in node.assets))
+    jobs = {
+        name: dg.define_asset_job(name, selection, description=description, config=run_config(**settings))
+        for name, (description, settings) in (_JOBS if built else {}).items()
+    }
+    increments = [increments_job(node) for node in built if node.batched]
+    schedules = [part for part in flat if isinstance(part, Schedule)]
+    return dg.Definitions(
+        assets=[
+            *(asset for node in project.graph.nodes for asset in assets_of(node, project.graph)),
+            *(part for part in flat if isinstance(part, dg.AssetsDefinition | dg.AssetSpec)),
+        ],
+        jobs=[*jobs.values(), *increments],
+        sensors=[sensor_for(project, sensor or Sensor(), [jobs[BUILD_JOB], *increments])] if built else [],
+        schedules=[
+            schedule_for(project, each, number, jobs.get(BUILD_JOB)) for number, each in enumerate(schedules, 1)
+        ],
+        resources=resources_for(project) | (resources or {}),
+        # Each step already uses every core, and a process for each would add two seconds a step.
+        executor=dg.in_process_executor,
+    )

@@ -1,0 +1,44 @@
+"""`build`: plan, then launch a Dagster run in this process."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from media_assets.pipeline.goal import Goal, Strategy
+from media_assets.pipeline.planner import make_plan
+from media_assets.pipeline.project import Project, StoreLike, gather
+from media_assets.pipeline.summary import BuildResult
+
+
+def build(
+    *what: Any,
+    strategy: Strategy = "smart",
+    downstream: bool = False,
+    retry_failed: bool = False,
+    confirm_delete: Sequence[str] = (),
+    partition: str | None = None,
+    store: StoreLike = None,
+    branch: str | None = None,
+    on_progress: Callable[[str, int, int], None] | None = None,
+) -> BuildResult:
+    """Build targets, or with none the whole pipeline, and return a summary of each set that ran.
+
+    A node or a name is a target; the result of `to_definitions`, or a list of nodes, supplies the rest of the graph.
+    A failure stops only what depends on it, and is raised at the end.
+    """
+    project, targets = gather(what, store)
+    opened = project.open_store(branch)
+    plan = make_plan(project.graph, opened.head(), Goal(targets, strategy, downstream, retry_failed))
+    if not plan.will_run:
+        return {}
+
+    from media_assets.orchestration.in_process import launch  # Dagster takes a second to import
+
+    settings = {
+        "strategy": strategy,
+        "targets": list(targets),
+        "downstream": downstream,
+        "retry_failed": retry_failed,
+        "confirm_delete": [confirm_delete] if isinstance(confirm_delete, str) else list(confirm_delete),
+        "partition": partition or "",
+    }
+    return launch(Project(project.graph, opened), plan.will_run, settings, on_progress)

@@ -1,0 +1,32 @@
+"""What things are called in Dagster."""
+
+import hashlib
+import re
+
+import dagster as dg
+
+from media_assets.transforms.node import Node
+
+FAILURES_CHECK = "failed_items"
+
+
+def asset_key(name: str) -> dg.AssetKey:
+    return dg.AssetKey(name.split("/"))
+
+
+def identifier(name: str) -> str:
+    """Dagster's op, output and job names are ASCII words, some of which are reserved. Distinct sets stay distinct."""
+    plain = re.sub(r"[^A-Za-z0-9_]", "_", name)
+    return f"{plain}_set" if plain == name else f"{plain}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def increments_key(node: Node) -> dg.AssetKey:
+    return asset_key(f"{node.assets[0]}_increments")
+
+
+def increments_job_name(node: Node) -> str:
+    return f"{identifier(node.assets[0]).removesuffix('_set')}_increment"
+
+
+def increments_partitions(node: Node) -> dg.DynamicPartitionsDefinition:
+    return dg.DynamicPartitionsDefinition(name=f"{increments_job_name(node)}s")

@@ -1,0 +1,98 @@
+"""The sensor that keeps a pipeline up to date."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import dagster as dg
+
+from media_assets.orchestration import launches, naming, partitions
+from media_assets.orchestration.resources import run_config
+from media_assets.pipeline.goal import Goal
+from media_assets.pipeline.planner import make_plan
+from media_assets.pipeline.project import Project
+from media_assets.pipeline.watch import Watch
+from media_assets.transforms.node import check_at_least
+
+SENSOR = "keep_up_to_date"
+ON_VARIABLE = "MEDIA_ASSETS_SENSORS"
+_LAUNCH_TAG = "media_assets/launch"
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """How the sensor behaves. All times are in seconds.
+
+    It is off until someone switches it on, unless `running` or `$MEDIA_ASSETS_SENSORS=on` says otherwise.
+    """
+
+    running: bool | None = None
+    interval: int = 10
+    run_per_increment: bool = False
+    backoff: float = 30
+    scan_budget: float = 20
+
+    def __post_init__(self) -> None:
+        check_at_least(1, "Sensor", interval=self.interval)
+        check_at_least(0, "Sensor", whole=False, backoff=self.backoff, scan_budget=self.scan_budget)
+
+
+def sensor_for(project: Project, options: Sensor, jobs: list[Any]) -> dg.SensorDefinition:
+    graph = project.graph
+    running = os.environ.get(ON_VARIABLE) == "on" if options.running is None else options.running
+    interval = min([options.interval, *(node.scan_every for node in graph.nodes if node.scan_every is not None)])
+
+    @dg.sensor(
+        name=SENSOR,
+        jobs=jobs,
+        minimum_interval_seconds=max(1, int(interval)),
+        default_status=dg.DefaultSensorStatus.RUNNING if running else dg.DefaultSensorStatus.STOPPED,
+        description="Builds what is out of date: after changes to sources, commits from outside, and changed code.",
+    )
+    def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        if run_id := launches.run_in_flight(context.instance, graph):
+            return dg.SensorResult(skip_reason=f"Run {run_id[:8]} is in flight. Changes since are picked up after it.")
+        store = project.open_store()
+        watch = Watch(
+            context.cursor,
+            store.head(),
+            scan_budget=options.scan_budget,
+            backoff=options.backoff,
+            has_failed=lambda launch: _has_failed(context.instance, launch),
+        )
+        plan = make_plan(graph, store.head(), Goal(automatic=True), watch.look)
+        events = [
+            event
+            for step in plan
+            if step.pending.increments
+            for event in partitions.announce(context.instance, step.node, step.pending.increments)
+        ]
+        single, together = launches.split(plan, graph, options.run_per_increment)
+        if not single and not together:
+            return dg.SensorResult(skip_reason=f"{launches.why_idle(plan)}.", cursor=watch.cursor, asset_events=events)
+        launch = watch.launching(single + together)
+        tags = {_LAUNCH_TAG: launch}
+        requests = [
+            dg.RunRequest(
+                run_key=f"{launch}-{step.name}",
+                job_name=naming.increments_job_name(step.node),
+                partition_key=next(iter(step.pending.increments)),
+                run_config=run_config(automatic=True),
+                tags=tags,
+            )
+            for step in single
+        ]
+        if together:
+            because = "; ".join(f"{step.name}: {step.reason}" for step in together if step.pending.reason)
+            context.log.info(f"Building because {because}")
+            requests.append(
+                launches.catch_up(together, launch, tags | {"media_assets/because": because[:250]}, branch=store.branch)
+            )
+        return dg.SensorResult(requests, cursor=watch.cursor, asset_events=events)
+
+    return tick
+
+
+def _has_failed(instance: dg.DagsterInstance, launch: str) -> bool:
+    ended_badly = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
+    return bool(instance.get_runs(dg.RunsFilter(tags={_LAUNCH_TAG: launch}, statuses=ended_badly), limit=1))

@@ -1,0 +1,70 @@
+"""What a build is asked for, and which nodes that brings in. It depends on the graph alone."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from media_assets.pipeline.graph import Graph, reach
+from media_assets.transforms.node import Node, check_option
+
+Strategy = Literal["smart", "non-recursive", "forced", "missing"]
+
+
+@dataclass(frozen=True)
+class Role:
+    """Why a node is part of a build."""
+
+    named: bool
+    force: bool
+    rerun: bool
+    only_if_missing: bool
+
+
+@dataclass(frozen=True)
+class Goal:
+    """With no targets it is the whole graph. An `automatic` goal, a sensor's or a schedule's, names nothing."""
+
+    targets: tuple[str, ...] = ()
+    strategy: Strategy = "smart"
+    downstream: bool = False
+    retry_failed: bool = False
+    automatic: bool = False
+
+    def __post_init__(self) -> None:
+        check_option(self.strategy, get_args(Strategy), "The strategy")
+
+    def roles(self, graph: Graph, selected: Collection[Node] | None = None) -> dict[Node, Role]:
+        """In build order. `selected` is a Dagster selection, outside which nothing is built."""
+        named = self._named(graph, selected)
+        aims = set(named) | {node for node in self._swept_up(graph, selected) if node.rebuild == "normal"}
+        involved = aims
+        if self.strategy != "non-recursive":
+            involved = set(reach(aims, lambda node: (p for p in graph.parents(node) if p.rebuild == "normal")))
+        if self.strategy == "missing" and not self.downstream:
+            aims = {node for node in aims if node in named or aims.isdisjoint(graph.children(node))}
+        return {
+            node: Role(
+                named=node in named,
+                force=self.strategy == "forced",
+                rerun=self.strategy in ("non-recursive", "missing"),
+                only_if_missing=self.strategy == "missing" and node not in aims,
+            )
+            for node in graph.nodes
+            if node in involved and (selected is None or node in selected)
+        }
+
+    def _named(self, graph: Graph, selected: Collection[Node] | None) -> Collection[Node]:
+        if self.automatic or self.downstream:
+            return ()
+        if not self.targets and selected is not None and len(selected) == 1:
+            return selected
+        return [graph.buildable(name) for name in self.targets]
+
+    def _swept_up(self, graph: Graph, selected: Collection[Node] | None) -> Collection[Node]:
+        if not self.targets:
+            return graph.nodes if selected is None else selected
+        if not self.downstream:
+            return [graph.buildable(name) for name in self.targets]
+        names = [graph.known_name(name) for name in self.targets]
+        ends = [graph.producers[name] for name in names if not graph.readers(name)]
+        return reach([*ends, *(reader for name in names for reader in graph.readers(name))], graph.children)

@@ -1,0 +1,142 @@
+"""What a build will do: a function of the graph and the store's state, which writes nothing."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from media_assets.errors import MediaAssetsError
+from media_assets.pipeline.goal import Goal, Role
+from media_assets.pipeline.graph import Graph
+from media_assets.store.head import Head
+from media_assets.transforms.node import Node, Pending, Request
+
+UP_TO_DATE = "it is up to date"
+
+
+@dataclass(frozen=True)
+class Step:
+    """`pending` is what waits today, before anything upstream is built."""
+
+    node: Node
+    runs: bool
+    reason: str
+    snapshot_reason: str | None
+    pending: Pending
+    only_follows: bool = False
+    """It runs only because something upstream does."""
+
+    @property
+    def name(self) -> str:
+        return self.node.assets[0]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One step for each node of the pipeline, in build order."""
+
+    steps: tuple[Step, ...]
+
+    def __iter__(self) -> Iterator[Step]:
+        return iter(self.steps)
+
+    @property
+    def will_run(self) -> list[str]:
+        return [name for step in self if step.runs for name in step.node.assets]
+
+    def dataframe(self) -> pl.DataFrame:
+        rows = [
+            (
+                name,
+                s.runs,
+                s.reason,
+                _mode(s),
+                s.snapshot_reason,
+                s.pending.items,
+                list(s.pending.increments),
+                s.pending.note,
+            )
+            for s in self
+            for name in s.node.assets
+        ]
+        columns = ("set", "runs", "reason", "mode", "snapshot_reason", "waiting", "increments", "note")
+        types = {"runs": pl.Boolean(), "waiting": pl.Int64(), "increments": pl.List(pl.String)}
+        return pl.DataFrame(rows, schema={column: types.get(column, pl.String()) for column in columns}, orient="row")
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            f"{'run ' if step.runs else 'skip'} {', '.join(step.node.assets)}: {step.reason}" for step in self
+        )
+
+
+def _mode(step: Step) -> str | None:
+    return ("snapshot" if step.snapshot_reason else "incremental") if step.runs else None
+
+
+def make_plan(graph: Graph, head: Head, goal: Goal, look: Callable[[Node], Pending] | None = None) -> Plan:
+    """`look` says what waits for a node, in place of asking it."""
+    roles = goal.roles(graph)
+    steps: dict[Node, Step] = {}
+    for node in graph.nodes:
+        role = roles.get(node)
+        if passed_over := reason_to_pass_over(node, role, head) or _unbuilt_input(node, role, graph, steps, head):
+            steps[node] = Step(node, False, passed_over, None, Pending())
+        elif role:
+            pending = look(node) if look else what_waits(node, head)
+            upstream = {name: steps[graph.producers[name]] for name in node.upstream if name in graph.producers}
+            steps[node] = _step(node, request_for(role, goal, head), goal, pending, upstream)
+    return Plan(tuple(steps.values()))
+
+
+def what_waits(node: Node, head: Head) -> Pending:
+    """A node that cannot tell is out of date: its build will report the error, and stop only what depends on it."""
+    try:
+        return node.pending(head)
+    except MediaAssetsError as error:
+        return Pending(str(error), token=str(error))
+
+
+def request_for(role: Role, goal: Goal, head: Head) -> Request:
+    return Request(head, force=role.force, named=role.named, rerun=role.rerun, retry_failed=goal.retry_failed)
+
+
+def reason_to_pass_over(node: Node, role: Role | None, head: Head) -> str | None:
+    if role is None:
+        shielded = {"explicit": "it is built only when named", "protected": "it is protected"}
+        return shielded.get(node.rebuild, "it is not part of this build")
+    if not node.runs_on(head.branch):
+        return "it writes outside the store, so it runs on main only"
+    if role.only_if_missing:
+        manifests = [head.manifest(name, own=True) for name in node.outputs]
+        if all(manifest and manifest.count for manifest in manifests) and head.progress(node.assets[0]):
+            return "it is not missing"
+    return None
+
+
+def _unbuilt_input(node: Node, role: Role | None, graph: Graph, steps: dict[Node, Step], head: Head) -> str | None:
+    for name in node.upstream if role and not role.named else ():
+        if name in graph.producers and not steps[graph.producers[name]].runs and head.manifest(name) is None:
+            return f"input {name!r} has never been built"
+    return None
+
+
+def _step(node: Node, request: Request, goal: Goal, pending: Pending, upstream: dict[str, Step]) -> Step:
+    if goal.automatic and pending.held:
+        return Step(node, False, pending.note or "it is held", None, replace(pending, note=None))
+    running = {name: step for name, step in upstream.items() if step.runs}
+    forced = node.forced_reason(request)
+    retrying = goal.retry_failed and node.lists_failures and request.head.failures(node.name).height
+    reason = (
+        (pending.reason if all(request.head.manifest(name) for name in running) else None)
+        or next((f"input {name!r} will be built" for name in running), None)
+        or forced
+        or ("its failed items are retried" if retrying else None)
+    )
+    after = (node.snapshot_reason_after(name, step.snapshot_reason is not None) for name, step in running.items())
+    # A forced source reads its files again, but is never emptied.
+    snapshot = (
+        pending.snapshot_reason or (forced if node.scan_every is None else None) or next(filter(None, after), None)
+    )
+    return Step(
+        node, reason is not None, reason or UP_TO_DATE, snapshot, pending, not (pending.reason or forced or retrying)
+    )

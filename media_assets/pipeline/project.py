@@ -1,0 +1,83 @@
+"""A pipeline with its store, and the ways in which users name one."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from media_assets.errors import DefinitionError
+from media_assets.pipeline.goal import Goal, Strategy
+from media_assets.pipeline.graph import Graph
+from media_assets.pipeline.planner import Plan, make_plan
+from media_assets.store.store import Store
+from media_assets.transforms.node import Node
+from media_assets.transforms.per_item import PerItem
+
+RESOURCE = "media_project"
+"""Where a `dagster.Definitions` carries its project."""
+
+StoreLike = Store | str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class Project:
+    graph: Graph
+    store: StoreLike = None
+
+    def open_store(self, branch: str | None = None) -> Store:
+        """The environment is read now, not when the pipeline was defined."""
+        store = self.store if isinstance(self.store, Store) else Store(self.store)
+        return store.on_branch(branch) if branch else store
+
+
+def gather(what: Iterable[Any], store: StoreLike) -> tuple[Project, tuple[str, ...]]:
+    """The project and the targets. A node or a name is a target; definitions or a list only supply nodes."""
+    nodes: list[Node] = []
+    targets: list[str] = []
+    for each in what:
+        if isinstance(each, str):
+            targets.append(each)
+        elif isinstance(each, Node):
+            nodes.append(each)
+            targets += each.assets
+        elif type(each) in (list, tuple) and all(isinstance(node, Node) for node in each):
+            nodes += each
+        elif isinstance(project := (getattr(each, "resources", None) or {}).get(RESOURCE, each), Project):
+            nodes += project.graph.nodes
+            store = store or project.store
+        else:
+            raise DefinitionError(
+                f"{each!r:.100} is not a node, a name, a list of nodes or the result of to_definitions."
+            )
+    if not nodes:
+        raise DefinitionError("No pipeline was given. Pass nodes, or the result of to_definitions.")
+    return Project(Graph(nodes), store), tuple(targets)
+
+
+def plan(
+    *what: Any,
+    strategy: Strategy = "smart",
+    downstream: bool = False,
+    retry_failed: bool = False,
+    store: StoreLike = None,
+    branch: str | None = None,
+) -> Plan:
+    """What `build` would do with the same arguments. It writes nothing."""
+    project, targets = gather(what, store)
+    return make_plan(
+        project.graph, project.open_store(branch).head(), Goal(targets, strategy, downstream, retry_failed)
+    )
+
+
+def accept(*what: Any, store: StoreLike = None, branch: str | None = None) -> list[str]:
+    """Adopt today's code for what the named per-item sets already hold, with no calls. Returns those that changed."""
+    project, targets = gather(what, store)
+    if not targets:
+        raise DefinitionError("accept needs a set. Name the one whose new code gives the same results.")
+    opened, adopted = project.open_store(branch), []
+    for node in map(project.graph.buildable, targets):
+        if not isinstance(node, PerItem):
+            raise DefinitionError(f"{node.name!r} is not a per-item transform, so it has no recompute to accept.")
+        if node.accept(opened.head()):
+            adopted.append(node.name)
+    return adopted

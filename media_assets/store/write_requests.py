@@ -1,0 +1,30 @@
+"""What a plain Dagster asset returns to write a media set or a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import ClassVar
+
+import polars as pl
+
+from media_assets.store.content import Content
+from media_assets.store.documents import WriteMode
+
+Contents = Mapping[str, Content] | pl.DataFrame | pl.LazyFrame
+
+
+@dataclass(frozen=True)
+class Replace:
+    """Leave only these: for a media set a mapping of paths to contents, for a table a Polars frame."""
+
+    contents: Contents
+    mode: ClassVar[WriteMode] = "replace"
+
+
+@dataclass(frozen=True)
+class Modify:
+    """Add these to what is there. In a media set, the paths in `delete` go first."""
+
+    contents: Contents = field(default_factory=dict)
+    _: KW_ONLY
+    delete: Sequence[str] = ()
+    mode: ClassVar[WriteMode] = "modify"

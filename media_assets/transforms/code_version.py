@@ -1,0 +1,34 @@
+"""A function's version, kept up to date in a process that outlives changes to the files it depends on."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from media_assets.transforms.fingerprint import fingerprint
+
+
+class CodeVersion:
+    """Worked out at first use, since a helper further down the user's file does not exist yet at decoration."""
+
+    def __init__(self, values: Sequence[object], depends_on: Sequence[object] = ()) -> None:
+        self._values = values
+        self._depends_on = list(depends_on) if isinstance(depends_on, list | tuple) else [depends_on]
+        self._code: str | None = None
+        self._stamps: object = None
+        self._text = ""
+
+    def __str__(self) -> str:
+        return self._text or self.refresh()
+
+    def refresh(self) -> str:
+        """Call it between builds only: one build must see one version."""
+        self._code = self._code or fingerprint(*self._values)
+        stamps = [
+            (file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+            for path in self._depends_on
+            if isinstance(path, Path)
+            for file in (path, *path.rglob("*"))
+            if file.exists() and (status := file.stat())
+        ]
+        if stamps != self._stamps:
+            self._text, self._stamps = fingerprint(self._code, depends_on=self._depends_on), stamps
+        return self._text

@@ -1,0 +1,82 @@
+import os
+import subprocess
+import sys
+import uuid
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import media_assets as ma
+from media_assets_tests.support import Calls, Folder, free_port, wait_for_port
+
+for name in [name for name in os.environ if name.startswith(("MEDIA_ASSETS_", "AWS_", "DAGSTER_"))]:
+    del os.environ[name]
+os.environ.update(
+    DAGSTER_DISABLE_TELEMETRY="1",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    # Whichever test first needs S3 starts the server here, so that no client can ever point anywhere else.
+    AWS_ENDPOINT_URL=f"http://127.0.0.1:{free_port()}",
+)
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _work_in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def s3():
+    """An s3fs file system on a server of our own."""
+    import s3fs
+
+    port = int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for_port(port)
+            yield s3fs.S3FileSystem(use_listings_cache=False)
+        finally:
+            server.terminate()
+
+
+@pytest.fixture
+def bucket(s3):
+    """The URL of an empty bucket."""
+    name = f"test-{uuid.uuid4().hex}"
+    s3.mkdir(name)
+    return f"s3://{name}"
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """The default store, on local disk."""
+    monkeypatch.setenv("MEDIA_ASSETS_STORE", str(tmp_path / "store"))
+    return ma.Store()
+
+
+@pytest.fixture(params=["local", "s3"])
+def any_store(request, tmp_path, monkeypatch):
+    """The default store, once on local disk and once on S3."""
+    root = tmp_path if request.param == "local" else request.getfixturevalue("bucket")
+    monkeypatch.setenv("MEDIA_ASSETS_STORE", f"{root}/store")
+    return ma.Store()
+
+
+@pytest.fixture
+def calls(tmp_path):
+    return Calls(str(tmp_path / "calls"))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path / "media")
