@@ -1,6 +1,5 @@
 """`to_definitions`: nodes as a Dagster code location."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import dagster as dg
@@ -32,7 +31,7 @@ def resources_for(project: Project, watcher: Watcher | None = None) -> dict[str,
 
 
 def to_definitions(
-    *parts: Node | Schedule | dg.AssetsDefinition | dg.AssetSpec | Iterable[Any],
+    *parts: Any,
     store: StoreLike = None,
     sensor: Sensor | None = None,
     resources: dict[str, Any] | None = None,
