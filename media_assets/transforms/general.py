@@ -165,10 +165,8 @@ class Transform(Engine):
 
     def _changed_whole_input(self, head: Head, track: Progress) -> str | None:
         for parameter, source in self.inputs.items():
-            if self._is_read_whole(parameter):
-                position = track.positions[source.name]
-                if source.window(head, position, restart=False, limit=None).position != position:
-                    return f"input {source.name!r} changed"
+            if self._is_read_whole(parameter) and source.has_changed(head, track.positions[source.name]):
+                return f"input {source.name!r} changed"
         return None
 
     def _waiting(self, increment: Increment) -> str | None:
@@ -203,6 +201,8 @@ class Transform(Engine):
                 self.__wrapped__(**arguments, **writers)
             except _Aborted:
                 return Result(Outcome(aborted=True))
+        for window in increment.windows.values():
+            window.confirm()
         count = sum(
             window.added for name, window in increment.windows.items() if reason or not self._is_read_whole(name)
         )

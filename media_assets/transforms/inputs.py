@@ -33,6 +33,10 @@ class Window(ABC):
     @abstractmethod
     def reader(self, default: ReadMode) -> object: ...
 
+    def confirm(self) -> None:
+        """Raise `ConflictError` if what was read may differ from what `position` records."""
+        return
+
 
 class Input(ABC):
     name: str
@@ -43,6 +47,9 @@ class Input(ABC):
     @abstractmethod
     def snapshot_reason(self, head: Head, position: Position) -> str | None:
         """Why reading cannot go on from `position`, if it cannot."""
+
+    @abstractmethod
+    def has_changed(self, head: Head, position: Position) -> bool: ...
 
     @abstractmethod
     def window(self, head: Head, position: Position | None, *, restart: bool, limit: int | None) -> Window:
@@ -69,6 +76,9 @@ class _StoredInput(Input):
     def snapshot_reason(self, head: Head, position: Position) -> str | None:
         replaced = head.require(self.name, self.kind).generation != position.generation
         return f"input {self.name!r} was replaced" if replaced else None
+
+    def has_changed(self, head: Head, position: Position) -> bool:
+        return head.require(self.name, self.kind).id != head.repository.load(position.manifest, Manifest).id
 
     def window(self, head: Head, position: Position | None, *, restart: bool, limit: int | None) -> "StoredWindow":
         manifest, repository = head.require(self.name, self.kind), head.repository
