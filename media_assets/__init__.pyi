@@ -38,3 +38,6 @@ from .transforms.inputs import MediaSetInput as MediaSetInput
 from .transforms.inputs import TableInput as TableInput
 from .transforms.per_item import map_media as map_media
 from .transforms.per_item import map_rows as map_rows
+from .sources.export import folder_export as folder_export
+from .sources.manifest import manifest_source as manifest_source
+from .transforms.virtual_tables import VirtualTableInput as VirtualTableInput

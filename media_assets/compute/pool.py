@@ -16,6 +16,7 @@ from typing import Any, Self
 
 from media_assets.compute import worker
 from media_assets.compute.job import Job, Lost
+from media_assets.compute.journal import Journal
 from media_assets.compute.shipping import import_path, ship
 from media_assets.errors import BuildError
 
@@ -36,10 +37,11 @@ class _Worker:
     def __init__(self, threads: int) -> None:
         ours, theirs = socket.socketpair()
         lifeline, self._lifeline = os.pipe()
+        self._notes = tempfile.TemporaryFile()  # noqa: SIM115  (closed by end)
         with theirs, tempfile.TemporaryFile() as shared:
             shared.truncate(worker.MAX_CHUNK * 8)
             self._began = worker.clocks(shared.fileno())
-            descriptors = (theirs.fileno(), shared.fileno(), lifeline)
+            descriptors = (theirs.fileno(), shared.fileno(), lifeline, self._notes.fileno())
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", worker.__name__, *map(str, descriptors)],
                 pass_fds=descriptors,
@@ -52,6 +54,7 @@ class _Worker:
         self.chunk: list[int] = []
         self.appetite = _FIRST_CHUNK
         self.has_worked = False
+        self.journal: list[Any] = []
 
     def send(self, message: object) -> None:
         with suppress(OSError):  # a dead worker shows when its answer is awaited
@@ -68,6 +71,8 @@ class _Worker:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         code = self.process.wait()
+        self.journal = Journal(self._notes.fileno()).entries()
+        self._notes.close()
         self.connection.close()
         os.close(self._lifeline)
         if code == -signal.SIGKILL:
@@ -166,16 +171,19 @@ class WorkerPool:
         overdue = self._is_overdue(each)
         self._workers.remove(each)
         ending = each.end(patience=0 if overdue else 1)
-        running = each.running()
-        if not running and not each.has_worked:
+        self._job.salvage([unflushed for _, _, unflushed in each.journal])
+        done = {each.chunk[index]: outcome for index, outcome, _ in each.journal}
+        running = [task for task in each.running() if task not in done]
+        if not (running or done or each.has_worked):
             raise BuildError(
                 f"{self._owner}: a worker {ending} outside any item. Check setup= and the memory it needs."
             )
-        waiting.extendleft(task for task in reversed(each.chunk) if task not in running)
-        if len(running) != 1:
+        waiting.extendleft(task for task in reversed(each.chunk) if task not in running and task not in done)
+        if len(running) == 1:
+            done[running[0]] = Lost.timed_out(self._timeout or 0) if overdue else Lost(f"its worker {ending}")
+        else:
             suspects.extend(running)
-            return []
-        return [(list(running), [Lost.timed_out(self._timeout or 0) if overdue else Lost(f"its worker {ending}")])]
+        return [(list(done), list(done.values()))]
 
 
 def run_here(job: Job, tasks: Sequence[Any]) -> Iterator[Finished]:

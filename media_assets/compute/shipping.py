@@ -2,12 +2,13 @@
 
 import importlib
 import io
+import marshal
 import os
 import sys
 import sysconfig
 from collections.abc import Iterable
 from functools import partial
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -26,21 +27,19 @@ def ship(job: object, functions: Iterable[object], owner: str) -> bytes:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(job))
+        return _ByValue.dumps(job)
     except Exception:
         pass
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
-    buffer = io.BytesIO()
     try:
-        _ByName(buffer).dump(job)
+        return _ByName.dumps(job)
     except Exception as error:
         raise DefinitionError(
             f"{owner}: the function cannot be sent to a worker process: {error}. "
             "Create clients, locks and models in setup=, which runs once in each worker."
         ) from error
-    return buffer.getvalue()
 
 
 def import_path() -> list[str]:
@@ -67,7 +66,20 @@ def _home(function: object) -> ModuleType | None:
     return module if file and is_pipeline else None
 
 
-class _ByName(cloudpickle.Pickler):  # type: ignore[misc]
+class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]
+    @classmethod
+    def dumps(cls, value: object) -> bytes:
+        buffer = io.BytesIO()
+        cls(buffer).dump(value)
+        return buffer.getvalue()
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, CodeType):  # cloudpickle drops the file name, which a traceback needs
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
+class _ByName(_ByValue):
     """Also finds a function whose name in its module now holds the node that wraps it."""
 
     def reducer_override(self, value: object) -> Any:

@@ -13,13 +13,15 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from media_assets.compute.job import Job, Lost
+from media_assets.compute.journal import Journal
 from media_assets.errors import MediaAssetsError
 
 MAX_CHUNK = 8192
-# A chunk is cut short after this long, which balances the workers and bounds the work that a crash undoes.
+# A chunk is cut short after this long, which balances the workers and keeps results coming.
 _CHUNK_S, _ASYNC_CHUNK_S = 0.5, 3.0
 
 RunChunk = Callable[[Sequence[Any]], list[Any]]
+Finish = Callable[[int, Any], Any]
 
 
 def clocks(descriptor: int) -> "memoryview[float]":
@@ -27,25 +29,34 @@ def clocks(descriptor: int) -> "memoryview[float]":
     return memoryview(mmap.mmap(descriptor, MAX_CHUNK * 8)).cast("d")
 
 
-def main(channel: int, shared: int, lifeline: int) -> None:
+def main(channel: int, shared: int, lifeline: int, notes: int) -> None:
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
-    for descriptor in (channel, shared, lifeline):
+    for descriptor in (channel, shared, lifeline, notes):
         os.set_inheritable(descriptor, False)
     connection, began = Connection(channel), clocks(shared)
     try:
         sys.path[:], shipped, timeout = connection.recv()
         job: Job = pickle.loads(shipped)
-        run_chunk = _concurrently(job, began, timeout) if job.concurrency else _in_turn(job, began)
+        journal = Journal(notes)
+
+        def finish(index: int, outcome: Any) -> Any:
+            if job.keeps_journal:
+                journal.add((index, outcome, job.unflushed()))
+            began[index] = 0
+            return outcome
+
+        run_chunk = _concurrently(job, began, finish, timeout) if job.concurrency else _in_turn(job, began, finish)
         while (tasks := connection.recv()) is not None:
             outcomes = run_chunk(tasks)
             job.flush()
+            journal.clear()
             sys.stdout.flush()
             connection.send(outcomes)
     except Exception as error:
         connection.send(error if type(error).__module__ == MediaAssetsError.__module__ else traceback.format_exc())
 
 
-def _in_turn(job: Job, began: "memoryview[float]") -> RunChunk:
+def _in_turn(job: Job, began: "memoryview[float]", finish: Finish) -> RunChunk:
     job.start()
 
     def run_chunk(tasks: Sequence[Any]) -> list[Any]:
@@ -56,14 +67,13 @@ def _in_turn(job: Job, began: "memoryview[float]") -> RunChunk:
             if now > deadline:
                 break
             began[index] = now
-            outcomes.append(job.run(task))
-            began[index] = 0
+            outcomes.append(finish(index, job.run(task)))
         return outcomes
 
     return run_chunk
 
 
-def _concurrently(job: Job, began: "memoryview[float]", timeout: float | None) -> RunChunk:
+def _concurrently(job: Job, began: "memoryview[float]", finish: Finish, timeout: float | None) -> RunChunk:
     import asyncio
 
     runner = asyncio.Runner()
@@ -77,10 +87,10 @@ def _concurrently(job: Job, began: "memoryview[float]", timeout: float | None) -
             for index, task in waiting:
                 began[index] = time.monotonic()
                 try:
-                    outcomes[index] = await asyncio.wait_for(job.run(task), timeout)
+                    outcome = await asyncio.wait_for(job.run(task), timeout)
                 except TimeoutError:
-                    outcomes[index] = Lost.timed_out(timeout or 0)
-                began[index] = 0
+                    outcome = Lost.timed_out(timeout or 0)
+                outcomes[index] = finish(index, outcome)
                 if time.monotonic() > deadline:
                     return
 

@@ -11,13 +11,13 @@ from media_assets.compute.job import Job
 from media_assets.errors import DecodeError, InvalidInputError, StoreError, TransientError
 from media_assets.store import metadata
 from media_assets.store.blob_reader import BlobReader
-from media_assets.store.blobs import BlobWriter
 from media_assets.store.content import store_content
 from media_assets.store.item import Item
 from media_assets.store.mime import extension
 from media_assets.store.storage import Storage
 from media_assets.transforms import shapes
 from media_assets.transforms.file import File
+from media_assets.transforms.pack_notes import Note, NotingWriter, write_open_pack
 
 TRANSIENT, DECODER, FUNCTION = "transient", "decoder", "function"
 RESERVED_PREFIX = "__"
@@ -39,6 +39,8 @@ class Failure(NamedTuple):
 
 
 class ItemJob(Job):
+    keeps_journal = True
+
     def __init__(
         self,
         storage: Storage,
@@ -58,7 +60,7 @@ class ItemJob(Job):
     def _rows(self, result: Any, item: Item) -> tuple[str, list[Any]]: ...
 
     def start(self) -> Any:
-        self._reader, self._writer = BlobReader(self._storage), BlobWriter(self._storage)
+        self._reader, self._writer = BlobReader(self._storage), NotingWriter(self._storage)
         self._state = (self._setup(),) if self._setup else ()
         if self.concurrency:
             return self._await_state()
@@ -70,6 +72,12 @@ class ItemJob(Job):
 
     async def _await_state(self) -> None:
         self._state = tuple([await state if inspect.isawaitable(state) else state for state in self._state])
+
+    def unflushed(self) -> list[Note]:
+        return self._writer.take_notes()
+
+    def salvage(self, unflushed: list[list[Note]]) -> None:
+        write_open_pack(self._storage, (note for notes in unflushed for note in notes))
 
     def flush(self) -> None:
         self._writer.flush()

@@ -122,7 +122,7 @@ class TableDestination(Destination):
     def frame(self, rows: Sequence[Any], shapes: Iterable[str], transaction: Transaction) -> pl.DataFrame:
         columns = [pl.repeat(None, len(rows), dtype=pl.String, eager=True).alias("path")]
         for name, dtype in self._inferred(shapes, with_declared=True).items():
-            values = pl.Series(name, [row.get(name) for row in rows], dtype, strict=False)
+            values = _series(name, [row.get(name) for row in rows], dtype)
             try:
                 columns.append(values.cast(self.declared.get(name, dtype)))
             except pl.exceptions.PolarsError as error:
@@ -161,3 +161,13 @@ class TableDestination(Destination):
             return pl.Struct({name: self._dtype(part, column) for name, part in parts})
         elements: list[Schema] = [{column: pl.Null()}, *({column: self._dtype(part, column)} for part in parts)]
         return pl.List(reduce(lambda a, b: schema.merge(a, b, self._owner, widen=True), elements)[column])
+
+
+def _series(name: str, values: list[Any], dtype: pl.DataType) -> pl.Series:
+    if not isinstance(dtype, pl.Array):
+        return pl.Series(name, values, dtype, strict=False)
+    import numpy as np
+
+    present = pl.Series([value is not None for value in values])
+    arrays = pl.Series(name, np.stack([value for value in values if value is not None])).cast(dtype)
+    return arrays.gather(pl.select(pl.when(present).then(present.cum_sum() - 1)).to_series())

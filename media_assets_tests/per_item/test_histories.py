@@ -1,0 +1,114 @@
+"""After any history of changes, a two-level pipeline equals a build from scratch, and calls only what it must."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+import media_assets as ma
+from media_assets_tests.support import Calls, Folder, contents
+
+PATHS = st.sampled_from(["a.txt", "b.txt", "c.md", "deep/d.txt", "deep/e", "f.txt"])
+# Words become pages. "!" fails, "@" claims a path that others may claim too, and no words drop the item.
+TEXTS = st.sampled_from(["", "one", "one two", "one two 3", "4.5 one", "! x", "@x", "@x one", "@y ?", "7"])
+
+
+def pipeline(folder, calls, edition, limit):
+    files = ma.folder_source("files", folder, settle=0)
+
+    @ma.map_media(files, batch_limit=limit, workers=1)
+    def pages(item):
+        text = item.read().decode()
+        calls.note(["pages", edition, text])
+        for number, word in enumerate(text.split()):
+            if word == "!":
+                raise ma.DecodeError("unreadable")
+            yield ma.File(word, path=word) if word[0] == "@" else ma.File(word * edition, name=f"{number}.txt")
+
+    @ma.map_rows(pages, workers=1)
+    def words(item):
+        word = item.read().decode()
+        calls.note(["words", 0, word])
+        if word[0] == "?":
+            raise ma.DecodeError("unreadable")
+        return {"number": int(word[0]) if word.isdigit() else 4.5} if word[0].isdigit() else [{"word": word}] * 2
+
+    return words
+
+
+def outputs(store):
+    table = store.table("words").dataframe()
+    return (
+        contents(store, "pages"),
+        store.media_set("pages").dataframe()["path", "mime", "metadata", "derived_from_path"].rows(),
+        (table.schema, table.rows(), len(store.table("words"))),
+        [each.failures()["path", "error"].rows() for each in (store.media_set("pages"), store.table("words"))],
+    )
+
+
+class Histories(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.root = Path(tempfile.mkdtemp())
+        self.folder, self.store = Folder(self.root / "media"), ma.Store(self.root / "store")
+        self.calls, self.computed = Calls(str(self.root / "calls")), []
+        self.files, self.edition = {}, 1
+
+    @initialize(limit=st.sampled_from([None, 2]), files=st.dictionaries(PATHS, TEXTS, min_size=3))
+    def start(self, limit, files):
+        self.limit = limit
+        self.edit_and_build([("write", path, text, path) for path, text in files.items()], False)
+
+    @rule(
+        edits=st.lists(
+            st.tuples(st.sampled_from(["write", "delete", "move"]), PATHS, TEXTS, PATHS), min_size=1, max_size=4
+        ),
+        only_scan=st.sampled_from([False, False, True]),
+    )
+    def edit_and_build(self, edits, only_scan):
+        for action, path, text, target in edits:
+            if action == "write" or path not in self.files:
+                self.folder.write({path: text})
+                self.files[path] = text
+            elif action == "delete":
+                self.folder.delete(path)
+                del self.files[path]
+            else:
+                self.folder.move(path, target)
+                self.files[target] = self.files.pop(path)
+        self.build("files" if only_scan else "words")
+
+    @rule()
+    def change_the_code(self):
+        self.build("words")  # so that the guard against broken recomputes compares like with like
+        self.edition = 3 - self.edition
+        self.build("words")
+
+    def build(self, target):
+        nodes = [pipeline(self.folder, self.calls, self.edition, self.limit)]
+        ma.build(nodes, target, store=self.store, confirm_delete=["files"])
+        for call in self.calls.take():
+            assert call not in self.computed
+            if not call[2].startswith(("!", "?")):
+                self.computed.append(call)
+        if target == "words":
+            scratch = ma.Store(tempfile.mkdtemp(dir=self.root))
+            ma.build([pipeline(self.folder, self.calls, self.edition, None)], store=scratch)
+            self.calls.take()
+            assert outputs(self.store) == outputs(scratch)
+
+    def teardown(self):
+        shutil.rmtree(self.root)
+
+
+def test_any_history_equals_a_build_from_scratch():
+    run_state_machine_as_test(Histories, settings=settings(max_examples=6, stateful_step_count=6))
+
+
+@pytest.mark.long
+def test_many_histories_equal_a_build_from_scratch():
+    run_state_machine_as_test(Histories, settings=settings(max_examples=60, stateful_step_count=12))

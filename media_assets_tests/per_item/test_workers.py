@@ -1,0 +1,106 @@
+"""How functions reach worker processes, and run there."""
+
+import asyncio
+import os
+import threading
+import time
+
+import loky
+import pytest
+
+import media_assets as ma
+from media_assets_tests.support import command, contents, upload, wait_until
+
+TEXTS = {f"{number:02}": str(number) for number in range(12)}
+
+
+@pytest.fixture(autouse=True)
+def _texts(store):
+    upload(store, "texts", TEXTS)
+
+
+def test_items_run_on_all_cores_at_once_with_one_setup_each(store, calls):
+    expected = min(loky.cpu_count(), len(TEXTS))
+
+    def load():
+        calls.note(os.getpid())
+        return os.getpid()
+
+    @ma.map_rows("texts", setup=load)
+    def where(item, pid):
+        wait_until(lambda: len(calls.peek()) == expected, 30)
+        return {"pid": pid}
+
+    ma.build(where)
+    assert sorted(store.table("where").dataframe()["pid"].unique()) == calls.take()
+    assert os.getpid() not in store.table("where").dataframe()["pid"]
+
+
+def test_async_functions_overlap_and_share_async_state(store):
+    async def connect():
+        return asyncio.Barrier(len(TEXTS))
+
+    @ma.map_media("texts", setup=connect, workers=1, timeout=30)
+    async def out(item, everyone):
+        await everyone.wait()
+        yield ma.File(item.read(), path=item.path)
+
+    ma.build(out)
+    assert contents(store, "out") == TEXTS
+
+
+def test_among_async_calls_only_the_one_that_crashes_hangs_or_blocks_fails(store):
+    @ma.map_media("texts", timeout=1.5, workers=1)
+    async def out(item):
+        await asyncio.sleep(600 if item.path == "01" else 0.01)
+        if item.path == "05":
+            os._exit(1)
+        if item.path == "09":
+            time.sleep(600)
+        return item.read()
+
+    ma.build(out)
+    assert store.media_set("out").failures()["path"].to_list() == ["01", "05", "09"]
+
+
+def test_a_function_that_cannot_travel_says_what_to_do():
+    lock = threading.Lock()
+
+    @ma.map_rows("texts")
+    def out(item):
+        with lock:
+            return {}
+
+    with pytest.raises(ma.DefinitionError, match="setup="):
+        ma.build(out)
+
+
+PIPELINE = """
+import sys, threading
+import media_assets as ma
+from helpers import double
+
+LOCK = threading.Lock()
+
+@ma.map_rows("texts")
+def light(item):
+    return {"n": double(int(item.read())), "heavy": "dagster" in sys.modules or "polars" in sys.modules}
+
+@ma.map_rows("texts")
+def locked(item):
+    with LOCK:
+        return {"n": double(int(item.read()))}
+
+defs = ma.to_definitions(light, locked)
+"""
+
+
+@pytest.mark.parametrize("location", [("-f", "pipeline.py"), ("-m", "pipeline")])
+def test_code_that_is_importable_only_from_the_working_directory_runs(store, tmp_path, location):
+    (tmp_path / "pipeline.py").write_text(PIPELINE)
+    (tmp_path / "helpers.py").write_text("def double(n):\n    return 2 * n\n")
+    command("dagster", "asset", "materialize", "--select", "*", *location)
+
+    for name in ("light", "locked"):
+        assert store.table(name).dataframe()["n"].to_list() == list(range(0, 24, 2))
+    assert not store.table("light").dataframe()["heavy"].any()
