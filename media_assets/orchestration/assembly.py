@@ -55,7 +55,7 @@ def to_definitions(
     schedules = [part for part in flat if isinstance(part, Schedule)]
     return dg.Definitions(
         assets=[
-            *(asset for node in project.graph.nodes for asset in assets_of(node, project.graph)),
+            *(asset for node in project.graph.nodes for asset in assets_of(node)),
             *(part for part in flat if isinstance(part, dg.AssetsDefinition | dg.AssetSpec)),
         ],
         jobs=[*jobs.values(), *increments],

@@ -1,5 +1,6 @@
 """Nodes as Dagster assets, and the companion asset and job of a batch-limited transform."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,74 +10,77 @@ from media_assets.orchestration import display, launches, naming, partitions
 from media_assets.orchestration.io_managers import IO_MANAGERS, MediaSetIOManager
 from media_assets.orchestration.resources import RUN, Run
 from media_assets.orchestration.step import Step
-from media_assets.pipeline.graph import Graph
+from media_assets.pipeline.planner import what_waits
 from media_assets.transforms.node import Node
 
 _RESOURCES = {RUN, MediaSetIOManager.key}
 
 
-def _spec(node: Node, name: str) -> dg.AssetSpec:
-    kind = node.outputs.get(name)
-    folder = name.rpartition("/")[0]
-    return dg.AssetSpec(
-        naming.asset_key(name),
-        deps=[naming.asset_key(upstream) for upstream in node.upstream],
-        description=node.description,
-        group_name=naming.identifier(folder).removesuffix("_set")
-        if folder
-        else "transforms"
-        if node.upstream
-        else "sources",
-        kinds={node.technique, *([kind] if kind else [])},
-        code_version=node.version,
-        tags={"rebuild": node.rebuild} if node.rebuild != "normal" else {},
-        skippable=True,
-    ).with_io_manager_key(IO_MANAGERS[kind or "media_set"].key)
-
-
-def assets_of(node: Node, graph: Graph) -> list[dg.AssetsDefinition | dg.AssetSpec]:
-    specs = [_spec(node, name) for name in node.assets]
+def assets_of(node: Node) -> list[dg.AssetsDefinition | dg.AssetSpec]:
     if node.rebuild == "protected":
-        return [spec.replace_attributes(skippable=False, code_version=None) for spec in specs]
-    check = dg.AssetCheckSpec(
-        naming.FAILURES_CHECK, asset=specs[0].key, description="Items that could not be processed."
-    )
+        return [_spec(node, name).replace_attributes(skippable=False, code_version=None) for name in node.assets]
+    return [buildable(node), _companion(node)] if node.batched else [buildable(node)]
 
-    @dg.multi_asset(
+
+def buildable(node: Node) -> dg.AssetsDefinition:
+    """Put together by hand: `multi_asset` names inputs and outputs after the sets, and refuses `type` or `größe`."""
+    specs = {naming.identifier(name): _spec(node, name) for name in node.assets}
+    inputs = {f"after_{naming.identifier(name)}": naming.asset_key(name) for name in node.upstream}
+    check = dg.AssetCheckSpec(
+        naming.FAILURES_CHECK, asset=naming.asset_key(node.assets[0]), description="Items that could not be processed."
+    )
+    checks = {naming.FAILURES_CHECK: check} if node.lists_failures else {}
+    outs = {
+        naming.identifier(name): dg.Out(is_required=False, io_manager_key=_io_manager(node, name))
+        for name in node.assets
+    }
+
+    @dg.op(
         name=naming.identifier(node.assets[0]),
-        specs=specs,
-        check_specs=[check] if node.lists_failures else [],
-        can_subset=True,
+        ins=dict.fromkeys(inputs, dg.In(dg.Nothing)),
+        out=outs | dict.fromkeys(checks, dg.Out(dg.Nothing, is_required=False)),
         required_resource_keys=_RESOURCES,
     )
-    def build(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        keys = context.job_def.asset_layer.executable_asset_keys
-        selected = {producer for name, producer in graph.producers.items() if naming.asset_key(name) in keys}
-        step = Step(node, context.op_execution_context, selected)
+    def build(context: dg.OpExecutionContext) -> Iterator[Any]:
+        selected = _selected(context)
+        partition = _partition(context) if naming.increments_key(node) in selected else None
+        step = Step(node, context, selected, partition)
         try:
             if context.selected_asset_keys:
-                step.build()
-                yield from _outputs(step, context)
-        except Exception:
-            yield from (step.check() for _ in context.selected_asset_check_keys)
+                yield from step.events(context.selected_asset_keys)
+        except Exception:  # a build that fails may have recorded failed items
+            yield from (dg.AssetCheckResult(**step.check()) for _ in context.selected_asset_check_keys)
             raise
-        yield from (step.check() for _ in context.selected_asset_check_keys)
+        yield from (dg.AssetCheckResult(**step.check()) for _ in context.selected_asset_check_keys)
 
-    return [build, _companion(node)] if node.batched else [build]
-
-
-def _outputs(step: Step, context: dg.AssetExecutionContext) -> Iterator[Any]:
-    for name, summary, event in step.results():
-        key = naming.asset_key(name)
-        if key in context.selected_asset_keys:
-            yield dg.MaterializeResult(asset_key=key, value=summary, **event)
-        else:  # outputs commit together, whichever of them were selected
-            yield _materialization(name, event)
+    return dg.AssetsDefinition(
+        node_def=build,
+        specs=list(specs.values()),
+        keys_by_input_name=inputs,
+        keys_by_output_name={output: spec.key for output, spec in specs.items()},
+        check_specs_by_output_name=checks,
+        can_subset=True,
+    )
 
 
-def _materialization(name: str, event: dict[str, Any]) -> dg.AssetMaterialization:
-    tags = {"dagster/data_version": event["data_version"].value}
-    return dg.AssetMaterialization(naming.asset_key(name), metadata=event["metadata"], tags=tags)
+def increments_job(node: Node) -> dg.JobDefinition:
+    """A plain job, because an asset job over the companion has no partition picker in the UI."""
+    name = naming.increments_job_name(node)
+
+    @dg.op(name=f"run_{name}", required_resource_keys=_RESOURCES, out={})
+    def run_increment(context: dg.OpExecutionContext) -> None:
+        _run_increment(node, context)
+
+    @dg.job(
+        name=name,
+        description=f"One increment of `{node.assets[0]}`, after any earlier ones that still wait.",
+        partitions_def=naming.increments_partitions(node),
+        run_tags=launches.one_at_a_time(name),
+    )
+    def job() -> None:
+        run_increment()
+
+    return job
 
 
 def _companion(node: Node) -> dg.AssetsDefinition:
@@ -91,37 +95,48 @@ def _companion(node: Node) -> dg.AssetsDefinition:
     )
 
     def observe(context: dg.AssetExecutionContext) -> Iterator[dg.ObserveResult]:
+        step_context = context.op_execution_context
+        if _partition(step_context) and _selected(step_context).isdisjoint(map(naming.asset_key, node.assets)):
+            _run_increment(node, step_context)
         run: Run = getattr(context.resources, RUN)
-        waiting = partitions.waiting_increments(node, run.store.head())
+        waiting = what_waits(node, run.store.head()).increments
         for event in partitions.announce(context.instance, node, waiting):
             context.log_event(event)
         yield dg.ObserveResult(asset_key=key, metadata={"waiting_increments": display.increments_table(waiting)})
 
-    companion: dg.AssetsDefinition = dg.multi_observable_source_asset(
-        specs=[spec], name=f"{naming.increments_job_name(node)}s", required_resource_keys={RUN}
-    )(observe)
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # the choice is ours, not the user's
+        companion: dg.AssetsDefinition = dg.multi_observable_source_asset(
+            specs=[spec], name=f"{naming.increments_job_name(node)}s", required_resource_keys=_RESOURCES
+        )(observe)
     return companion
 
 
-def increments_job(node: Node) -> dg.JobDefinition:
-    """A plain job, because an asset job over the companion has no partition picker in the UI."""
-    name = naming.increments_job_name(node)
+def _run_increment(node: Node, context: dg.OpExecutionContext) -> None:
+    list(Step(node, context, [naming.asset_key(name) for name in node.assets], _partition(context)).events())
 
-    @dg.op(name=f"run_{name}", required_resource_keys=_RESOURCES, out={})
-    def run_increment(context: dg.OpExecutionContext) -> None:
-        step = Step(node, context, {node})
-        step.build()
-        for asset, summary, event in step.results():
-            if summary.increments:
-                context.log_event(_materialization(asset, event))
 
-    @dg.job(
-        name=name,
-        description=f"One increment of `{node.assets[0]}`, after any earlier ones that still wait.",
-        partitions_def=naming.increments_partitions(node),
-        run_tags=launches.one_at_a_time(node),
-    )
-    def job() -> None:
-        run_increment()
+def _selected(context: dg.OpExecutionContext) -> set[dg.AssetKey]:
+    return set(context.job_def.asset_layer.executable_asset_keys)
 
-    return job
+
+def _partition(context: dg.OpExecutionContext) -> str | None:
+    return context.run.tags.get("dagster/partition")
+
+
+def _spec(node: Node, name: str) -> dg.AssetSpec:
+    kind, folder = node.outputs.get(name), name.rpartition("/")[0]
+    role = "exports" if not node.outputs else "transforms" if node.upstream else "sources"
+    return dg.AssetSpec(
+        naming.asset_key(name),
+        deps=[naming.asset_key(upstream) for upstream in node.upstream],
+        description=node.description,
+        group_name=naming.identifier(folder).removesuffix("_set") if folder else role,
+        kinds={node.technique, *([kind] if kind else [])},
+        code_version=node.version,
+        tags={"rebuild": node.rebuild} if node.rebuild != "normal" else {},
+        skippable=True,
+    ).with_io_manager_key(_io_manager(node, name))
+
+
+def _io_manager(node: Node, name: str) -> str:
+    return IO_MANAGERS[node.outputs.get(name, "media_set")].key

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from media_assets.errors import InvalidInputError
 from media_assets.pipeline.goal import Goal, Strategy
 from media_assets.pipeline.planner import make_plan
 from media_assets.pipeline.project import Project, StoreLike, gather
 from media_assets.pipeline.summary import BuildResult
+from media_assets.sources.source import scanning_once
+from media_assets.transforms.partition_keys import PartitionKey
 
 
 def build(
@@ -26,19 +29,26 @@ def build(
     A failure stops only what depends on it, and is raised at the end.
     """
     project, targets = gather(what, store)
+    confirmed = [confirm_delete] if isinstance(confirm_delete, str) else confirm_delete
+    confirmed = [project.graph.known_name(name) for name in confirmed]
+    if partition:
+        if not any(project.graph.buildable(name).batched for name in targets):
+            raise InvalidInputError(f"{partition!r} is an increment of which set? Name one that has a batch_limit.")
+        branch = PartitionKey.parse(partition).branch
     opened = project.open_store(branch)
-    plan = make_plan(project.graph, opened.head(), Goal(targets, strategy, downstream, retry_failed))
-    if not plan.will_run:
-        return {}
-
-    from media_assets.orchestration.in_process import launch  # Dagster takes a second to import
-
     settings = {
         "strategy": strategy,
         "targets": list(targets),
         "downstream": downstream,
         "retry_failed": retry_failed,
-        "confirm_delete": [confirm_delete] if isinstance(confirm_delete, str) else list(confirm_delete),
+        "confirm_delete": confirmed,
         "partition": partition or "",
     }
-    return launch(Project(project.graph, opened), plan.will_run, settings, on_progress)
+    with scanning_once():
+        plan = make_plan(project.graph, opened.head(), Goal(targets, strategy, downstream, retry_failed))
+        if not plan.will_run:
+            return {}
+
+        from media_assets.orchestration.in_process import launch  # Dagster takes a second to import
+
+        return launch(Project(project.graph, opened), plan, settings, on_progress)

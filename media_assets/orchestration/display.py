@@ -9,7 +9,9 @@ import dagster as dg
 import polars as pl
 
 from media_assets.compute.pool import WorkerPool
+from media_assets.errors import MediaAssetsError
 from media_assets.media.previews import PREVIEWABLE
+from media_assets.orchestration import naming
 from media_assets.pipeline.pictures import DrawPreviews
 from media_assets.pipeline.summary import Summary
 from media_assets.store import items
@@ -22,24 +24,70 @@ Metadata = dict[str, Any]
 
 _PICTURES, _PICTURE_SIZE, _PICTURE_TIMEOUT_S, _PICTURE_BYTES = 12, 128, 5, 100 << 20
 _RECENT_ROWS, _TABLE_ROWS, _TABLE_COLUMNS, _LISTED, _CELL = 200, 10, 30, 50, 300
+_COUNTS = ("added", "changed", "removed", "failed", "reused", "processed")
+_SAMPLES = ("contact_sheet", "newest_items", "preview")
 
 
-def of_build(summary: Summary, head: Head, before: Manifest | None, pending: Pending, *, pictures: bool) -> Metadata:
-    counts = ("added", "changed", "removed", "failed", "reused", "processed")
-    shown: Metadata = {name: getattr(summary, name) for name in counts}
-    shown |= {"mode": summary.mode, "backlog": pending.items, "branch": head.branch}
-    optional = {"snapshot_reason": summary.snapshot_reason, "note": pending.note}
-    shown |= {name: text for name, text in optional.items() if text}
+def of_build(summary: Summary, head: Head, pending: Pending, shown: Metadata) -> Metadata:
+    why = {"snapshot_reason": summary.snapshot_reason} if summary.snapshot_reason else {}
+    counts = {name: getattr(summary, name) for name in _COUNTS}
+    return of_state(head, summary.name, pending, {"mode": summary.mode, **why, **shown, **counts})
+
+
+def of_state(head: Head, name: str, pending: Pending, shown: Metadata) -> Metadata:
+    shown = shown | {"backlog": pending.items, "branch": head.branch}
+    if manifest := head.manifest(name):
+        shown |= {"dagster/row_count": manifest.count, "version": manifest.version}
+    if pending.note:
+        shown["note"] = pending.note
     if pending.increments:
         shown["waiting_increments"] = increments_table(pending.increments)
-    return shown | _contents(head, summary.name, before, pictures)
+    return shown
 
 
 def of_upload(head: Head, name: str, before: Manifest | None, mode: str) -> Metadata:
     after = head.manifest(name)
     changes = after.changes if after and after != before else Changes()
-    shown = {"added": changes.added, "changed": changes.changed, "removed": changes.removed, "mode": mode}
-    return shown | _contents(head, name, before, pictures=True)
+    counts = {"added": changes.added, "changed": changes.changed, "removed": changes.removed}
+    return of_state(head, name, Pending(), {"mode": mode, **contents(head, name, before, None), **counts})
+
+
+def contents(head: Head, name: str, before: Manifest | None, last: dg.AssetMaterialization | None) -> Metadata:
+    """A look at what was written since `before`. If nothing was, `last`'s stays: the UI shows only the newest."""
+    manifest = head.manifest(name)
+    if manifest is None:
+        return {}
+    listing = head.repository.listing(manifest.ledger)
+    shown: Metadata = {"dagster/column_schema": _schema(listing.columns)} if manifest.kind == "table" else {}
+    if last and (last.tags or {}).get("dagster/data_version") == manifest.id:
+        return {key: last.metadata[key] for key in _SAMPLES if key in last.metadata} | shown
+    since = before.ledger.stop if before and before != manifest and before.generation == manifest.generation else 0
+    recent = collect(listing.live(start=max(since, listing.stop - _RECENT_ROWS)).sort(KEY, SEQ))
+    if recent.is_empty():
+        return shown
+    if manifest.kind == "table":
+        return {"preview": table(recent.head(_TABLE_ROWS)[list(listing.columns)])} | shown
+    if sheet := _contact_sheet(head, recent):
+        shown["contact_sheet"] = dg.MetadataValue.md(sheet)
+    return shown | {"newest_items": table(items.public(recent)["path", "mime", "size"])}
+
+
+def failures_check(head: Head, name: str) -> dict[str, Any]:
+    """The arguments of a check's result."""
+    failures = head.failures(name)
+    metadata: Metadata = {"failed": dg.MetadataValue.int(failures.height)}
+    if failures.height:
+        metadata["items"] = table(failures["path", "error"])
+        if traceback := failures["traceback"][0]:
+            metadata["first_traceback"] = dg.MetadataValue.text(traceback)
+    return {
+        "passed": failures.is_empty(),
+        "asset_key": naming.asset_key(name),
+        "check_name": naming.FAILURES_CHECK,
+        "severity": dg.AssetCheckSeverity.WARN,
+        "description": "Launch the retry_failed job to try these again." if failures.height else None,
+        "metadata": metadata,
+    }
 
 
 def increments_table(increments: Mapping[str, int]) -> dg.MetadataValue[Any]:
@@ -52,31 +100,15 @@ def table(rows: pl.DataFrame) -> dg.MetadataValue[Any]:
     return dg.MetadataValue.table(records, _schema(rows.schema))
 
 
-def _contents(head: Head, name: str, before: Manifest | None, pictures: bool) -> Metadata:
-    manifest = head.manifest(name)
-    if manifest is None:
-        return {}
-    listing = head.repository.listing(manifest.ledger)
-    shown: Metadata = {"dagster/row_count": manifest.count, "version": manifest.version}
-    if manifest.kind == "table":
-        shown["dagster/column_schema"] = _schema(listing.columns)
-    since = before.ledger.stop if before and before.generation == manifest.generation else 0
-    if since == listing.stop:
-        return shown
-    recent = collect(listing.live(start=max(since, listing.stop - _RECENT_ROWS)).sort(KEY, SEQ))
-    if manifest.kind == "table":
-        return shown | {"preview": table(recent.head(_TABLE_ROWS)[list(listing.columns)])}
-    if pictures and (sheet := _contact_sheet(head, recent)):
-        shown["contact_sheet"] = dg.MetadataValue.md(sheet)
-    return shown | ({"newest_items": table(items.public(recent)["path", "mime", "size"])} if recent.height else {})
-
-
 def _contact_sheet(head: Head, recent: pl.DataFrame) -> str:
     drawable = recent.filter(pl.col("mime").str.contains_any(list(PREVIEWABLE)), pl.col("size") < _PICTURE_BYTES)
     tasks = drawable.gather_every(max(1, drawable.height // _PICTURES)).head(_PICTURES).select(items.HANDLE).rows()
     job = DrawPreviews(head.repository.blobs, _PICTURE_SIZE)
-    with WorkerPool(job, "The contact sheet", workers=1, timeout=_PICTURE_TIMEOUT_S) as pool:
-        pictures = [picture for _, outcomes in pool.run(tasks) for picture in outcomes if isinstance(picture, bytes)]
+    try:
+        with WorkerPool(job, "The contact sheet", workers=1, timeout=_PICTURE_TIMEOUT_S) as pool:
+            pictures = [each for _, outcomes in pool.run(tasks) for each in outcomes if isinstance(each, bytes)]
+    except MediaAssetsError:  # the set is committed, and its pictures are not worth failing the step for
+        return ""
     return " ".join(f"![](data:image/jpeg;base64,{base64.b64encode(picture).decode()})" for picture in pictures)
 
 

@@ -1,48 +1,48 @@
 """A Dagster run in the caller's process."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+import threading
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import dagster as dg
 
 from media_assets.errors import BuildError, MediaAssetsError
-from media_assets.orchestration import naming
 from media_assets.orchestration.assembly import resources_for
-from media_assets.orchestration.assets import assets_of
+from media_assets.orchestration.assets import buildable
 from media_assets.orchestration.resources import Watcher, run_config
+from media_assets.pipeline.planner import Plan
 from media_assets.pipeline.project import Project
 from media_assets.pipeline.summary import BuildResult
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-@cache
-def _instance(home: str | None) -> dg.DagsterInstance:
-    return (
-        dg.DagsterInstance.get() if home else dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
-    )
+@lru_cache(maxsize=32)
+def _instance(home: str | None, thread: int) -> dg.DagsterInstance:
+    """One for each thread, because an instance in memory locks out a second writer."""
+    if home:
+        return dg.DagsterInstance.get()
+    return dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
 
 
 def launch(
-    project: Project,
-    names: Sequence[str],
-    settings: Mapping[str, object],
-    on_progress: Callable[[str, int, int], None] | None,
+    project: Project, plan: Plan, settings: Mapping[str, object], on_progress: Callable[[str, int, int], None] | None
 ) -> BuildResult:
     """The run is recorded in `$DAGSTER_HOME`, if that is set."""
-    watcher, graph = Watcher(on_progress, planned=True), project.graph
-    nodes = dict.fromkeys(graph.producers[name] for name in names)
+    home = os.environ.get("DAGSTER_HOME")
+    watcher = Watcher(on_progress, plan, recorded=bool(home))
     result = dg.materialize(
-        [asset for node in nodes for asset in assets_of(node, graph)],
-        selection=[naming.asset_key(name) for name in names],
+        [buildable(step.node) for step in plan if step.runs],
         resources=resources_for(project, watcher),
         run_config=run_config(**settings) | _QUIET,
-        instance=_instance(os.environ.get("DAGSTER_HOME")),
+        instance=_instance(home, threading.get_ident()),
         raise_on_error=False,
     )
     if result.success:
         return watcher.summaries
+    if watcher.interrupted:
+        raise KeyboardInterrupt
     errors = list(watcher.errors.items())
     if len(errors) == 1 and isinstance(errors[0][1], MediaAssetsError):
         raise errors[0][1]

@@ -21,7 +21,8 @@ def identifier(name: str) -> str:
 
 
 def increments_key(node: Node) -> dg.AssetKey:
-    return asset_key(f"{node.assets[0]}_increments")
+    name = node.assets[0]  # Dagster names the companion's output after its key, and that must be ASCII
+    return asset_key(f"{name if name.isascii() else identifier(name)}_increments")
 
 
 def increments_job_name(node: Node) -> str:

@@ -1,13 +1,10 @@
 """Telling Dagster about increments: each is a partition of a companion asset."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
 import dagster as dg
 
-from media_assets.errors import MediaAssetsError
 from media_assets.orchestration import naming
-from media_assets.store.head import Head
 from media_assets.transforms.node import Node, Outcome
 
 _KEYS_AT_ONCE = 200
@@ -28,12 +25,6 @@ def add_keys(instance: dg.DagsterInstance, node: Node, keys: list[str]) -> list[
 def announce(instance: dg.DagsterInstance, node: Node, waiting: Mapping[str, int]) -> Iterator[dg.AssetObservation]:
     for key in add_keys(instance, node, list(waiting))[:_OBSERVED]:
         yield observation(node, key, "waiting", waiting[key])
-
-
-def waiting_increments(node: Node, head: Head) -> Mapping[str, int]:
-    with suppress(MediaAssetsError):  # the node's own build reports it
-        return node.pending(head).increments if node.batched else {}
-    return {}
 
 
 def observation(node: Node, key: str, status: str, items: int, **more: str) -> dg.AssetObservation:

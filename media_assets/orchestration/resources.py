@@ -10,6 +10,7 @@ import dagster as dg
 from pydantic import Field
 
 from media_assets.pipeline.goal import Goal
+from media_assets.pipeline.planner import Plan
 from media_assets.pipeline.project import RESOURCE, Project
 from media_assets.pipeline.summary import Summary
 from media_assets.store.store import Store
@@ -54,8 +55,11 @@ class Watcher:
     """What a caller in the same process learns of a run."""
 
     on_progress: Callable[[str, int, int], None] | None = None
-    planned: bool = False
-    """The selection came from a plan of the whole graph, and says nothing about what was asked for."""
+    plan: Plan | None = None
+    """What the run's selection came from, which then says nothing about what was asked for."""
+    recorded: bool = True
+    """False when the run's events are thrown away with it, so that nobody will see its metadata."""
+    interrupted: bool = False
     summaries: dict[str, Summary] = field(default_factory=dict)
     errors: dict[str, BaseException] = field(default_factory=dict)
 

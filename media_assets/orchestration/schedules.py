@@ -10,11 +10,12 @@ from media_assets.orchestration import launches, partitions
 from media_assets.pipeline.goal import Goal, Strategy
 from media_assets.pipeline.planner import make_plan
 from media_assets.pipeline.project import Project
-from media_assets.pipeline.watch import Watch
+from media_assets.pipeline.watch import Scanner
 from media_assets.transforms.node import Node
 
 _SCAN_BUDGET_S = 20
 _RUNS_AT_ONCE = 100
+_SCHEDULE_TAG = "media_assets/schedule"
 
 
 @dataclass(frozen=True)
@@ -51,20 +52,23 @@ def schedule_for(project: Project, wanted: Schedule, number: int, job: Any) -> d
         )
 
     def tick(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
-        if run_id := launches.run_in_flight(context.instance, graph):
-            return dg.SkipReason(f"Run {run_id[:8]} is in flight.")
-        store = project.open_store()
-        plan = make_plan(graph, store.head(), goal, Watch(None, store.head(), scan_budget=_SCAN_BUDGET_S).look)
-        single, together = launches.split(plan, graph, wanted.run_per_increment and goal.strategy != "forced")
-        settings = {"strategy": goal.strategy, "targets": list(goal.targets), "downstream": goal.downstream}
-        requests = [launches.catch_up(together, None, {}, branch=store.branch, **settings)] if together else []
-        for step in single:
-            keys = list(step.pending.increments)[:_RUNS_AT_ONCE]
+        head = project.open_store().head()
+        plan = make_plan(graph, head, goal, Scanner(head, _SCAN_BUDGET_S).look)
+        steps = [step for step in plan if step.runs]
+        if not steps:
+            return dg.SkipReason(launches.why_idle(plan))
+        for run, nodes in launches.runs_in_flight(context.instance, graph):
+            # Any other run would leave this tick's work undone until the next, which may be a day away.
+            if run.tags.get(_SCHEDULE_TAG) == name or (goal.strategy == "smart" and nodes >= {s.node for s in steps}):
+                return dg.SkipReason(f"Run {run.run_id[:8]} is in flight.")
+        tags, requests = {_SCHEDULE_TAG: name, **launches.one_at_a_time(name)}, []
+        for step in steps if wanted.run_per_increment and goal.strategy != "forced" else ():
+            # The last increment is left to the run that also builds what follows.
+            keys = list(step.pending.increments)[:_RUNS_AT_ONCE][:-1]
             partitions.add_keys(context.instance, step.node, keys)
-            requests += [
-                launches.catch_up([step], key, launches.one_at_a_time(step.node), partition=key) for key in keys
-            ]
-        return requests or dg.SkipReason(f"{launches.why_idle(plan)}.")
+            requests += [launches.catch_up([step], f"{step.name}/{key}", tags, partition=key) for key in keys]
+        settings = {"strategy": goal.strategy, "targets": list(goal.targets), "downstream": goal.downstream}
+        return [*requests, launches.catch_up(steps, "all", tags, branch=head.branch, **settings)]
 
     try:
         return dg.ScheduleDefinition(

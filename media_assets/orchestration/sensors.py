@@ -7,12 +7,14 @@ from typing import Any
 import dagster as dg
 
 from media_assets.orchestration import launches, naming, partitions
+from media_assets.orchestration.records import Records
 from media_assets.orchestration.resources import run_config
 from media_assets.pipeline.goal import Goal
-from media_assets.pipeline.planner import make_plan
+from media_assets.pipeline.graph import Graph
+from media_assets.pipeline.planner import Plan, Step, make_plan
 from media_assets.pipeline.project import Project
-from media_assets.pipeline.watch import Watch
-from media_assets.transforms.node import check_at_least
+from media_assets.pipeline.watch import UNSCANNED, Watch
+from media_assets.transforms.node import Node, check_at_least
 
 SENSOR = "keep_up_to_date"
 ON_VARIABLE = "MEDIA_ASSETS_SENSORS"
@@ -50,26 +52,23 @@ def sensor_for(project: Project, options: Sensor, jobs: list[Any]) -> dg.SensorD
         description="Builds what is out of date: after changes to sources, commits from outside, and changed code.",
     )
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        if run_id := launches.run_in_flight(context.instance, graph):
-            return dg.SensorResult(skip_reason=f"Run {run_id[:8]} is in flight. Changes since are picked up after it.")
-        store = project.open_store()
+        for run, _ in launches.runs_in_flight(context.instance, graph):
+            return dg.SensorResult(skip_reason=f"Run {run.run_id[:8]} is in flight. Later changes follow it.")
+        head = project.open_store().head()
         watch = Watch(
             context.cursor,
-            store.head(),
+            head,
             scan_budget=options.scan_budget,
             backoff=options.backoff,
             has_failed=lambda launch: _has_failed(context.instance, launch),
         )
-        plan = make_plan(graph, store.head(), Goal(automatic=True), watch.look)
-        events = [
-            event
-            for step in plan
-            if step.pending.increments
-            for event in partitions.announce(context.instance, step.node, step.pending.increments)
-        ]
-        single, together = launches.split(plan, graph, options.run_per_increment)
+        plan = make_plan(graph, head, Goal(automatic=True), watch.look)
+        events = Records(context.instance, graph).missed(plan, head)
+        for step in plan:
+            events += partitions.announce(context.instance, step.node, step.pending.increments)
+        single, together = _split(plan, graph, options.run_per_increment)
         if not single and not together:
-            return dg.SensorResult(skip_reason=f"{launches.why_idle(plan)}.", cursor=watch.cursor, asset_events=events)
+            return dg.SensorResult(skip_reason=launches.why_idle(plan), cursor=watch.cursor, asset_events=events)
         launch = watch.launching(single + together)
         tags = {_LAUNCH_TAG: launch}
         requests = [
@@ -83,14 +82,28 @@ def sensor_for(project: Project, options: Sensor, jobs: list[Any]) -> dg.SensorD
             for step in single
         ]
         if together:
-            because = "; ".join(f"{step.name}: {step.reason}" for step in together if step.pending.reason)
-            context.log.info(f"Building because {because}")
-            requests.append(
-                launches.catch_up(together, launch, tags | {"media_assets/because": because[:250]}, branch=store.branch)
-            )
+            requests.append(launches.catch_up(together, launch, tags, branch=head.branch))
         return dg.SensorResult(requests, cursor=watch.cursor, asset_events=events)
 
     return tick
+
+
+def _split(plan: Plan, graph: Graph, run_per_increment: bool) -> tuple[list[Step], list[Step]]:
+    """The steps to run one increment at a time, and those for one run.
+
+    What only follows an increment, or a source that may turn out unchanged, is left to a later tick.
+    """
+    single: list[Step] = []
+    together: list[Step] = []
+    changing: set[Node] = set()
+    for step in plan:
+        if step.runs and step.node.batched and run_per_increment and step.pending.reason != UNSCANNED:
+            single += [step] if step.pending.increments else []
+        elif step.runs and not (step.only_follows and changing.isdisjoint(graph.parents(step.node))):
+            together.append(step)
+            if step.pending.reason != UNSCANNED:
+                changing.add(step.node)
+    return single, together
 
 
 def _has_failed(instance: dg.DagsterInstance, launch: str) -> bool:

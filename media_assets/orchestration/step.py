@@ -11,119 +11,149 @@ from media_assets.errors import MediaAssetsError
 from media_assets.orchestration import display, naming, partitions
 from media_assets.orchestration.io_managers import MediaSetIOManager
 from media_assets.orchestration.progress import ProgressLog
+from media_assets.orchestration.records import DATA_VERSION, Records, own_tags
 from media_assets.orchestration.resources import RUN, Run
-from media_assets.pipeline.planner import reason_to_pass_over, request_for, what_waits
+from media_assets.pipeline.goal import Role, Selection
+from media_assets.pipeline.graph import reach
+from media_assets.pipeline.planner import is_source, reason_to_pass_over, request_for, what_waits
 from media_assets.pipeline.summary import Summary
 from media_assets.transforms.node import Node, Outcome, Pending, Request
 from media_assets.transforms.partition_keys import PartitionKey
 
-_CODE_VERSION_TAG = "dagster/code_version"
+_ERROR_LENGTH = 2000
 
 
 class Step:
-    def __init__(self, node: Node, context: dg.OpExecutionContext, selected: Collection[Node]) -> None:
-        self._node, self._context, self._selected = node, context, selected
+    """`selected` is the run's selection, and `partition` the increment that the run is for."""
+
+    def __init__(
+        self,
+        node: Node,
+        context: dg.OpExecutionContext,
+        selected: Collection[dg.AssetKey],
+        partition: str | None = None,
+    ) -> None:
+        self._node, self._context, self._partition = node, context, partition
         self._run: Run = getattr(context.resources, RUN)
-        partition = context.run.tags.get("dagster/partition") or self._run.settings.partition
-        self._partition = partition if node.batched and partition else None
-        store = self._run.store
-        self._store = store.on_branch(PartitionKey.parse(self._partition).branch) if self._partition else store
-        self._before = self._store.head()
+        self._graph, self._store = self._run.project.graph, self._run.store
+        ours = {naming.asset_key(name): producer for name, producer in self._graph.producers.items()}
+        plain = set(selected) - set(ours) - {naming.increments_key(each) for each in self._graph.nodes}
+        self._selection = Selection({ours[key] for key in selected if key in ours}, has_others=bool(plain))
+        self._roles: dict[Node, Role] = {}
         self._outcomes: list[Outcome] = []
         self._passed_over: str | None = None
 
-    def build(self) -> None:
+    def events(self, outputs: Collection[dg.AssetKey] = ()) -> Iterator[dg.MaterializeResult[Summary]]:
+        """Build, then yield the sets in `outputs`. The node's others, which committed with them, are only logged."""
         try:
             self._build()
         except Exception as error:
-            self._run.watcher.errors[self._node.assets[0]] = error
-            for key, count in list(partitions.waiting_increments(self._node, self._store.head()).items())[:1]:
-                self._context.log_event(
-                    partitions.observation(self._node, key, "failed", count, error=str(error)[:2000])
-                )
-            if isinstance(error, MediaAssetsError):
-                raise dg.Failure(str(error), allow_retries=False) from None
+            self._fail(error)
             raise
+        except BaseException:
+            self._run.watcher.interrupted = True
+            raise
+        node, head, watcher = self._node, self._store.head(), self._run.watcher
+        records = Records(self._context.instance, self._graph)
+        # A source's scan is too dear to repeat.
+        pending = what_waits(node, head) if watcher.recorded and not is_source(node) else Pending()
+        for name in node.assets:
+            key, summary = naming.asset_key(name), Summary.of(name, node, self._outcomes, head)
+            if not self._passed_over:
+                watcher.summaries[name] = summary
+            if node.outputs and head.manifest(name) is None:
+                continue  # it does not exist, so Dagster is right to skip what reads it
+            tags = own_tags(node, name, head, pending)
+            if key in outputs and (not self._passed_over or self._is_awaited()):
+                metadata = self._metadata(summary, pending, records) if watcher.recorded else {}
+                version = dg.DataVersion(tags.pop(DATA_VERSION))
+                yield dg.MaterializeResult(
+                    asset_key=key, value=summary, metadata=metadata, data_version=version, tags=tags
+                )
+            elif summary.increments and watcher.recorded:
+                self._context.log_event(records.materialization(name, tags, self._metadata(summary, pending, records)))
+
+    def check(self) -> dict[str, Any]:
+        return display.failures_check(self._store.head(), self._node.assets[0])
 
     def _build(self) -> None:
-        node, settings, head, context = self._node, self._run.settings, self._before, self._context
-        goal = settings.goal()
-        role = goal.roles(self._run.project.graph, None if self._run.watcher.planned else self._selected).get(node)
+        node, context, goal = self._node, self._context, self._run.settings.goal()
+        self._roles = goal.roles(self._graph, None if self._run.watcher.plan else self._selection)
+        role = self._roles.get(node)
+        if node.batched and role and not self._partition and (role.named or not goal.targets):
+            self._partition = self._run.settings.partition or None
+        if self._partition:
+            self._store = self._store.on_branch(PartitionKey.parse(self._partition).branch)
+        head = self._before = self._store.head()
         self._passed_over = reason_to_pass_over(node, role, head)
-        if not self._passed_over and goal.automatic and node.scan_every is None and (held := node.pending(head)).held:
-            self._passed_over = held.note
+        looks = not self._passed_over and (node.batched or (goal.automatic and not is_source(node)))
+        pending = what_waits(node, head) if looks else Pending()
+        if goal.automatic and pending.held:
+            self._passed_over = pending.note
         if self._passed_over or role is None:
             context.log.info(f"{node.name} is not built: {self._passed_over}")
             return
-        waiting = partitions.waiting_increments(node, head)
-        partitions.add_keys(context.instance, node, list(waiting))
+        self._announce(node, pending)
         with closing(node.build(self._request(request_for(role, goal, head)))) as outcomes:
             for outcome in outcomes:
-                self._outcomes.append(outcome)
-                if outcome.partition:
-                    if outcome.partition not in waiting:
-                        partitions.add_keys(context.instance, node, [outcome.partition])
-                    context.log_event(partitions.materialization(node, outcome))
-        self._announce_downstream()
+                self._record(outcome, pending)
+        if self._partition and not self._outcomes:
+            context.log.info(f"{node.name}: increment {self._partition} is not waiting, so there is nothing to do")
+        for child in self._graph.children(node):  # so that its increments can be launched
+            if child.batched and child not in self._selection.nodes and self._run.watcher.recorded:
+                self._announce(child, what_waits(child, self._store.head()))
 
     def _request(self, request: Request) -> Request:
-        log, watch, name = (
-            ProgressLog(self._node.name, self._context.log.info),
-            self._run.watcher.on_progress,
-            self._node.name,
-        )
+        node, watcher = self._node, self._run.watcher
+        log = ProgressLog(node.name, self._context.log.info)
 
         def report(done: int, total: int) -> None:
             log(done, total)
-            if watch:
-                watch(name, done, total)
+            if watcher.on_progress:
+                watcher.on_progress(node.name, done, total)
 
+        confirmed = map(self._graph.known_name, self._run.settings.confirm_delete)
         return replace(
             request,
-            confirm_delete=not set(self._run.settings.confirm_delete).isdisjoint(self._node.assets),
+            confirm_delete=bool(set(confirmed) & set(node.assets)),
             partition=self._partition,
             commit=getattr(self._context.resources, MediaSetIOManager.key).commit,
             report=report,
         )
 
-    def _announce_downstream(self) -> None:
-        """So that the increments that now wait can be launched from the UI or with `--partition`."""
-        for child in self._run.project.graph.children(self._node):
-            if child.batched and child not in self._selected:
-                waiting = partitions.waiting_increments(child, self._store.head())
-                for event in partitions.announce(self._context.instance, child, waiting):
-                    self._context.log_event(event)
+    def _announce(self, node: Node, pending: Pending) -> None:
+        if self._run.watcher.recorded:
+            for event in partitions.announce(self._context.instance, node, pending.increments):
+                self._context.log_event(event)
 
-    def results(self) -> Iterator[tuple[str, Summary, dict[str, Any]]]:
-        """For each of the node's assets: its name, its summary, and the arguments of its Dagster event."""
-        node, head = self._node, self._store.head()
-        pending = what_waits(node, head) if node.scan_every is None else Pending()  # a scan is too dear to repeat
-        for name in node.assets:
-            manifest, progress = head.manifest(name), head.progress(name)
-            if self._passed_over and manifest is None and node.outputs:
-                continue  # it does not exist, so Dagster is right to skip what reads it
-            summary = Summary.of(name, node, self._outcomes, head)
-            if not self._passed_over:
-                self._run.watcher.summaries[name] = summary
-            pictures = not self._context.instance.is_ephemeral
-            metadata = display.of_build(summary, head, self._before.manifest(name), pending, pictures=pictures)
-            version = manifest.id if manifest else f"{progress.series}-{progress.increments}" if progress else "unbuilt"
-            # An output must be yielded for the steps after it to run, but must not clear a stale mark that is true.
-            behind = {_CODE_VERSION_TAG: "behind"} if self._passed_over and pending.reason else {}
-            if self._passed_over:
-                metadata |= {"mode": "not built", "note": self._passed_over}
-            yield name, summary, {"metadata": metadata, "data_version": dg.DataVersion(version), "tags": behind}
+    def _record(self, outcome: Outcome, announced: Pending) -> None:
+        if outcome.snapshot_reason and not self._outcomes:
+            self._context.log.info(f"{self._node.name}: a snapshot, because {outcome.snapshot_reason}")
+        self._outcomes.append(outcome)
+        if outcome.partition and self._run.watcher.recorded:
+            if outcome.partition not in announced.increments:
+                partitions.add_keys(self._context.instance, self._node, [outcome.partition])
+            self._context.log_event(partitions.materialization(self._node, outcome))
 
-    def check(self) -> dg.AssetCheckResult:
-        failures = self._store.head().failures(self._node.name)
-        metadata: dict[str, Any] = {"failed": failures.height}
-        if failures.height:
-            metadata |= {"items": display.table(failures["path", "error"]), "first_traceback": failures["traceback"][0]}
-        return dg.AssetCheckResult(
-            passed=failures.is_empty(),
-            asset_key=naming.asset_key(self._node.name),
-            check_name=naming.FAILURES_CHECK,
-            severity=dg.AssetCheckSeverity.WARN,
-            description="Launch the retry_failed job to try these again." if failures.height else None,
-            metadata=metadata,
+    def _fail(self, error: Exception) -> None:
+        node = self._node
+        self._run.watcher.errors[node.assets[0]] = error
+        waiting = what_waits(node, self._store.head()).increments if node.batched else {}
+        if key := next(iter(waiting), None):
+            partitions.add_keys(self._context.instance, node, [key])
+            text = str(error)[:_ERROR_LENGTH]
+            self._context.log_event(partitions.observation(node, key, "failed", waiting[key], error=text))
+        if isinstance(error, MediaAssetsError):
+            raise dg.Failure(str(error), allow_retries=False) from None
+
+    def _is_awaited(self) -> bool:
+        """Dagster skips every step after an output that is not yielded."""
+        return self._selection.has_others or any(
+            each in self._roles for each in reach([self._node], self._graph.children)[1:]
         )
+
+    def _metadata(self, summary: Summary, pending: Pending, records: Records) -> display.Metadata:
+        head, name = self._store.head(), summary.name
+        shown = display.contents(head, name, self._before.manifest(name), records.latest(name))
+        metadata = display.of_build(summary, head, pending, shown)
+        return metadata | {"mode": "not built", "note": self._passed_over} if self._passed_over else metadata

@@ -21,6 +21,14 @@ class Role:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """What a Dagster run selects, outside which nothing is built. `has_others` is for assets that are no nodes."""
+
+    nodes: Collection[Node]
+    has_others: bool = False
+
+
+@dataclass(frozen=True)
 class Goal:
     """With no targets it is the whole graph. An `automatic` goal, a sensor's or a schedule's, names nothing."""
 
@@ -33,8 +41,8 @@ class Goal:
     def __post_init__(self) -> None:
         check_option(self.strategy, get_args(Strategy), "The strategy")
 
-    def roles(self, graph: Graph, selected: Collection[Node] | None = None) -> dict[Node, Role]:
-        """In build order. `selected` is a Dagster selection, outside which nothing is built."""
+    def roles(self, graph: Graph, selected: Selection | None = None) -> dict[Node, Role]:
+        """In build order."""
         named = self._named(graph, selected)
         aims = set(named) | {node for node in self._swept_up(graph, selected) if node.rebuild == "normal"}
         involved = aims
@@ -50,19 +58,19 @@ class Goal:
                 only_if_missing=self.strategy == "missing" and node not in aims,
             )
             for node in graph.nodes
-            if node in involved and (selected is None or node in selected)
+            if node in involved and (selected is None or node in selected.nodes)
         }
 
-    def _named(self, graph: Graph, selected: Collection[Node] | None) -> Collection[Node]:
+    def _named(self, graph: Graph, selected: Selection | None) -> Collection[Node]:
         if self.automatic or self.downstream:
             return ()
-        if not self.targets and selected is not None and len(selected) == 1:
-            return selected
+        if not self.targets and selected is not None and len(selected.nodes) == 1 and not selected.has_others:
+            return selected.nodes
         return [graph.buildable(name) for name in self.targets]
 
-    def _swept_up(self, graph: Graph, selected: Collection[Node] | None) -> Collection[Node]:
+    def _swept_up(self, graph: Graph, selected: Selection | None) -> Collection[Node]:
         if not self.targets:
-            return graph.nodes if selected is None else selected
+            return graph.nodes if selected is None else selected.nodes
         if not self.downstream:
             return [graph.buildable(name) for name in self.targets]
         names = [graph.known_name(name) for name in self.targets]

@@ -9,6 +9,7 @@ from media_assets.errors import MediaAssetsError
 from media_assets.pipeline.goal import Goal, Role
 from media_assets.pipeline.graph import Graph
 from media_assets.store.head import Head
+from media_assets.transforms.engine import Engine
 from media_assets.transforms.node import Node, Pending, Request
 
 UP_TO_DATE = "it is up to date"
@@ -96,6 +97,10 @@ def what_waits(node: Node, head: Head) -> Pending:
         return Pending(str(error), token=str(error))
 
 
+def is_source(node: Node) -> bool:
+    return not node.upstream and not isinstance(node, Engine)
+
+
 def request_for(role: Role, goal: Goal, head: Head) -> Request:
     return Request(head, force=role.force, named=role.named, rerun=role.rerun, retry_failed=goal.retry_failed)
 
@@ -134,9 +139,7 @@ def _step(node: Node, request: Request, goal: Goal, pending: Pending, upstream: 
     )
     after = (node.snapshot_reason_after(name, step.snapshot_reason is not None) for name, step in running.items())
     # A forced source reads its files again, but is never emptied.
-    snapshot = (
-        pending.snapshot_reason or (forced if node.scan_every is None else None) or next(filter(None, after), None)
-    )
+    snapshot = pending.snapshot_reason or (None if is_source(node) else forced) or next(filter(None, after), None)
     return Step(
         node, reason is not None, reason or UP_TO_DATE, snapshot, pending, not (pending.reason or forced or retrying)
     )

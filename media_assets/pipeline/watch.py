@@ -1,4 +1,4 @@
-"""What a sensor remembers between ticks: when it scanned, and what it has tried."""
+"""How sensors and schedules look at a pipeline: within a time limit, and holding back work that keeps failing."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -14,9 +14,39 @@ from media_assets.store.storage import new_id
 from media_assets.transforms.node import Node, Pending
 
 RETRIES = 3
+UNSCANNED = "it is too big to scan in a tick, so its run scans it"
 # A source that was too slow to scan in a tick is scanned by its run, this many scan budgets apart at least.
 _SLOW_SCAN_SPACING = 5
 _RECHECK_SLOW_S = 3600
+
+
+class Scanner:
+    """Asks nodes what waits. Those that look outside the store share `budget` seconds."""
+
+    def __init__(self, head: Head, budget: float) -> None:
+        self._head, self._deadline = head, time.monotonic() + budget
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def look(self, node: Node) -> Pending:
+        pending = what_waits(node, self._head) if node.scan_every is None else self._scan(node)
+        missing = [name for name in node.upstream if self._head.manifest(name) is None]
+        if missing and pending.reason:
+            return Pending(note=f"it waits for {missing[0]!r} to exist", snapshot_reason=pending.snapshot_reason)
+        return pending
+
+    def _scan(self, node: Node) -> Pending:
+        if self.seconds_left <= 0:
+            return Pending(UNSCANNED)
+        scanner = ThreadPoolExecutor(1)
+        try:
+            return scanner.submit(what_waits, node, self._head).result(self.seconds_left)
+        except TimeoutError:
+            return Pending(UNSCANNED)
+        finally:
+            scanner.shutdown(wait=False)
 
 
 class Attempt(Struct):
@@ -30,86 +60,74 @@ class Attempt(Struct):
 
 
 class Memory(Struct):
+    """What a sensor remembers between ticks, by node."""
+
     scanned: dict[str, float] = {}
     slow: dict[str, float] = {}
+    notes: dict[str, str | None] = {}
     attempts: dict[str, Attempt] = {}
 
 
 class Watch:
-    """One tick. `look` answers the planner, holding back work that keeps failing."""
+    """One tick of a sensor. `look` answers the planner."""
 
     def __init__(
-        self,
-        cursor: str | None,
-        head: Head,
-        *,
-        scan_budget: float,
-        backoff: float = 0,
-        has_failed: Callable[[str], bool] = bool,
+        self, cursor: str | None, head: Head, *, scan_budget: float, backoff: float, has_failed: Callable[[str], bool]
     ) -> None:
-        self.memory = msgspec.json.decode(cursor, type=Memory) if cursor else Memory()
-        self._head, self._budget, self._backoff, self._has_failed = head, scan_budget, backoff, has_failed
-        self._now = time.time()
+        try:
+            self._memory = msgspec.json.decode(cursor or "{}", type=Memory)
+        except msgspec.DecodeError:  # the UI lets people edit it
+            self._memory = Memory()
+        self._scanner, self._budget = Scanner(head, scan_budget), scan_budget
+        self._backoff, self._has_failed, self._now = backoff, has_failed, time.time()
 
     @property
     def cursor(self) -> str:
-        return msgspec.json.encode(self.memory).decode()
+        return msgspec.json.encode(self._memory).decode()
 
     def look(self, node: Node) -> Pending:
-        name, attempts = node.assets[0], self.memory.attempts
-        pending = what_waits(node, self._head) if node.scan_every is None else self._scan(node, node.scan_every)
-        if pending is None:
-            return Pending()
-        if pending.reason is None:
-            attempts.pop(name, None)
-            return pending
-        if missing := [upstream for upstream in node.upstream if self._head.manifest(upstream) is None]:
-            return Pending(note=f"it waits for {missing[0]!r} to exist", snapshot_reason=pending.snapshot_reason)
+        name, memory = node.assets[0], self._memory
+        if node.scan_every is None:
+            return self._unless_stuck(name, self._scanner.look(node))
+        slow = self._now - memory.slow.get(name, 0) < _RECHECK_SLOW_S
+        due = self._now - memory.scanned.get(name, 0) >= max(node.scan_every, slow * _SLOW_SCAN_SPACING * self._budget)
+        # A source that has waited longer is owed the next tick's budget first.
+        if not due or (not slow and self._budget and self._scanner.seconds_left < self._budget / 2):
+            return Pending(note=memory.notes.get(name))
+        memory.scanned[name] = self._now
+        pending = Pending(UNSCANNED) if slow else self._scanner.look(node)
+        if pending.reason == UNSCANNED:
+            memory.slow[name] = memory.slow[name] if slow else self._now
+            pending = replace(pending, token=f"slow since {memory.slow[name]}")
+            if (attempt := memory.attempts.get(name)) and not self._has_failed(attempt.launch):
+                del memory.attempts[name]
+        pending = self._unless_stuck(name, pending)
+        memory.notes[name] = pending.note
+        return pending
+
+    def launching(self, steps: Iterable[Step]) -> str:
+        """Note that these are about to run. Returns an id for the launch."""
+        launch, attempts = new_id()[:12], self._memory.attempts
+        for step in steps:
+            earlier, pending = attempts.get(step.name), step.pending
+            token = pending.token if pending.reason else None
+            count = earlier.count + 1 if earlier and token is not None and earlier.token == token else 1
+            attempts[step.name] = Attempt(token, pending.items, count, self._now, launch)
+        return launch
+
+    def _unless_stuck(self, name: str, pending: Pending) -> Pending:
+        attempts = self._memory.attempts
         attempt = attempts.get(name)
         if attempt and attempt.token is None and self._has_failed(attempt.launch):
             attempt.token, attempt.items = pending.token, pending.items
-        if attempt is None or attempt.token != pending.token or pending.items < attempt.items:
+        if not pending.reason or attempt is None or attempt.token != pending.token or pending.items < attempt.items:
             attempts.pop(name, None)
             return pending
         wait = attempt.at + self._backoff * 2 ** (attempt.count - 1) - self._now
         if attempt.count > RETRIES:
-            note = (
-                f"{attempt.count} runs did not get further ({pending.reason}); it waits for a change or a manual build"
-            )
+            note = f"{attempt.count} runs got no further ({pending.reason}); it waits for a change or a manual build"
         elif wait > 0:
             note = f"the last run did not finish its work; it is tried again in {wait:.0f} s"
         else:
             return pending
         return replace(pending, reason=None, note=note, increments={})
-
-    def launching(self, steps: Iterable[Step]) -> str:
-        """Note that these are about to run. Returns an id for the launch."""
-        launch, attempts = new_id()[:12], self.memory.attempts
-        for step in steps:
-            earlier, pending = attempts.get(step.name), step.pending
-            if pending.reason and earlier and earlier.token == pending.token:
-                earlier.count, earlier.at = earlier.count + 1, self._now
-            else:
-                token = pending.token if pending.reason else None
-                attempts[step.name] = Attempt(token, pending.items, 1, self._now, launch)
-        return launch
-
-    def _scan(self, node: Node, every: float) -> Pending | None:
-        """None when it is not time to scan."""
-        name, memory = node.assets[0], self.memory
-        slow = self._now - memory.slow.get(name, 0) < _RECHECK_SLOW_S
-        left = self._now + self._budget - time.time()
-        if self._now - memory.scanned.get(name, 0) < max(every, slow * _SLOW_SCAN_SPACING * self._budget):
-            return None
-        if not slow and left < self._budget / 2:
-            return None  # earlier sources used this tick up; they are not due at the next
-        memory.scanned[name] = self._now
-        if not slow:
-            scanner = ThreadPoolExecutor(1)
-            try:
-                return scanner.submit(what_waits, node, self._head).result(left)
-            except TimeoutError:
-                memory.slow[name] = self._now
-            finally:
-                scanner.shutdown(wait=False)
-        return Pending("it is too big to scan in a tick, so its run scans it", token=str(self._now))
