@@ -67,7 +67,7 @@ def increments_job(node: Node) -> dg.JobDefinition:
     """A plain job, because an asset job over the companion has no partition picker in the UI."""
     name = naming.increments_job_name(node)
 
-    @dg.op(name=f"run_{name}", required_resource_keys=_RESOURCES, out={})
+    @dg.op(name=f"run_{name}", required_resource_keys=_RESOURCES)
     def run_increment(context: dg.OpExecutionContext) -> None:
         _run_increment(node, context)
 
