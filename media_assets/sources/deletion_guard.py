@@ -1,25 +1,47 @@
 """Stopping a source before it follows an unmounted disk or a wrong path into deleting a set."""
 
 import os
+from dataclasses import dataclass
+
+import polars as pl
 
 from media_assets.errors import SourceError
+from media_assets.store.segments import KEY, Keys
 
 CONFIRM_VARIABLE = "MEDIA_ASSETS_CONFIRM_DELETE"
 _SMALL_SET = 20
 
 
-def is_confirmed(name: str) -> bool:
-    return name in os.environ.get(CONFIRM_VARIABLE, "").split(",")
+@dataclass(frozen=True)
+class DeletionGuard:
+    """`held` has the path and hash of every item, and `gone` the paths that would be deleted."""
 
+    name: str
+    origin: str
+    held: pl.DataFrame
+    gone: pl.Series
+    confirmed: bool
 
-def is_mass_deletion(held: int, lost: int, remaining: int) -> bool:
-    """`lost` counts the deleted items whose content is nowhere else in the set."""
-    return (held > 0 and remaining == 0) or (held >= _SMALL_SET and lost > held / 2)
+    @property
+    def at_risk(self) -> bool:
+        """Whether the content turns up elsewhere is known only once all is read, and until then nothing may commit."""
+        if self.confirmed or self.name in os.environ.get(CONFIRM_VARIABLE, "").split(","):
+            return False
+        return self._is_too_much(self.gone.len(), self.held.height - self.gone.len())
 
+    def check(self, read: pl.DataFrame) -> None:
+        if not self.at_risk:
+            return
+        gone = Keys(self.gone).filter
+        staying = pl.concat([self.held.filter(~gone, ~Keys(read[KEY]).filter)["sha256"], read["sha256"]])
+        lost = self.held.filter(gone, ~pl.col("sha256").is_in(staying.implode())).height
+        if self._is_too_much(lost, staying.len()):
+            raise SourceError(
+                f"{self.name}: following {self.origin} would delete {lost:,} of its {self.held.height:,} items, so "
+                "nothing was changed. Check the path and the mount. If they really are gone, run once with "
+                f"{CONFIRM_VARIABLE}={self.name} set, or with confirm_delete: [{self.name}] in the launchpad."
+            )
 
-def refusal(name: str, origin: str, held: int, lost: int) -> SourceError:
-    return SourceError(
-        f"{name}: following {origin} would delete {lost:,} of its {held:,} items, so nothing was changed. Check the "
-        f"path and the mount. If they really are gone, build once with {CONFIRM_VARIABLE}={name} set, or with "
-        f"confirm_delete: [{name}] in the launchpad."
-    )
+    def _is_too_much(self, lost: int, remaining: int) -> bool:
+        held = self.held.height
+        return (held > 0 and remaining == 0) or (held >= _SMALL_SET and lost > held / 2)

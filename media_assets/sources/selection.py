@@ -1,11 +1,14 @@
 """Which files of a folder belong to a source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from wcmatch import glob
 
-_CLUTTER = frozenset({"thumbs.db", "desktop.ini", "@eadir"})
-_PARTIAL_DOWNLOADS = (".part", ".partial", ".crdownload", ".download", ".opdownload")
+# Each stands between two slashes, which no name contains.
+_CLUTTER = (
+    *("/.", "/thumbs.db/", "/desktop.ini/", "/@eadir/"),
+    *(".part/", ".partial/", ".crdownload/", ".download/", ".opdownload/"),
+)
 _FLAGS = glob.GLOBSTAR | glob.IGNORECASE | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
 
 Globs = str | Sequence[str] | None
@@ -15,24 +18,29 @@ class Selection:
     """A glob without `/` matches a name at any depth, and one that matches a folder matches all that is in it."""
 
     def __init__(self, include: Globs, exclude: Globs, skip_clutter: bool) -> None:
-        self._include, self._exclude, self._skip_clutter = _compiled(include), _compiled(exclude), skip_clutter
+        self.includes, self._excludes, self._skip_clutter = _matcher(include), _matcher(exclude), skip_clutter
 
-    def skips(self, path: str, name: str) -> bool:
-        """Whether a file or a whole folder is left out, given that its parents are not."""
-        if self._skip_clutter:
-            name = name.lower()
-            if name[0] == "." or name in _CLUTTER or name.endswith(_PARTIAL_DOWNLOADS):
-                return True
-        return self._exclude is not None and self._exclude.match(path)
+    def kept(self, folder: str, names: list[str]) -> list[str]:
+        """The files and subfolders that are not left out of a folder, which is empty or ends in `/`."""
+        if self._skip_clutter and _has_clutter("/".join(names)):
+            names = [name for name in names if not _has_clutter(name)]
+        return [name for name in names if not self._excludes(folder + name)] if self._excludes else names
 
-    def includes(self, path: str) -> bool:
-        return self._include is None or self._include.match(path)
+    def selects(self, path: str) -> bool:
+        """Whether a walk would arrive at this file and take it."""
+        left_out = (self._skip_clutter and _has_clutter(path)) or (self._excludes and self._excludes(path))
+        return not left_out and (self.includes is None or self.includes(path))
 
 
-def _compiled(globs: Globs) -> "glob.WcMatcher[str] | None":
+def _has_clutter(names: str) -> bool:
+    enclosed = f"/{names.lower()}/"
+    return any(clutter in enclosed for clutter in _CLUTTER)
+
+
+def _matcher(globs: Globs) -> Callable[[str], bool] | None:
     patterns = []
     for pattern in [globs] if isinstance(globs, str) else globs or ():
         pattern = pattern.rstrip("/")
         anchored = pattern.removeprefix("./").lstrip("/") if "/" in pattern else f"**/{pattern}"
         patterns += [anchored, f"{anchored}/**"]
-    return glob.compile(patterns, flags=_FLAGS) if patterns else None
+    return glob.compile(patterns, flags=_FLAGS).match if patterns else None

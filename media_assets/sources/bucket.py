@@ -1,0 +1,53 @@
+"""Listing an `s3://` prefix as if it were a folder."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from media_assets.errors import SourceError
+from media_assets.sources.downloads import RemoteReader
+from media_assets.sources.origin import Keeping, Scan, unusable_path
+from media_assets.sources.places import bucket_and_key, is_within
+from media_assets.sources.reading import Reader
+from media_assets.sources.s3 import S3, stamp_of
+from media_assets.sources.selection import Selection
+from media_assets.store.names import path_fault
+from media_assets.store.storage import Storage
+
+_FOLDER_MARKERS = ("/", "_$folder$")
+
+
+@dataclass(frozen=True)
+class BucketFolder:
+    owner: str
+    root: str
+    selection: Selection
+    options: Mapping[str, Any]
+
+    @property
+    def identity(self) -> str:
+        return self.root
+
+    def reader(self, storage: Storage, keeping: Keeping, scan: Scan) -> Reader:
+        return RemoteReader(S3(self.owner, self.options), storage, keeping)
+
+    def scan(self, store: str, *, first: bool) -> Scan:
+        scan, prefix, seen = Scan(), bucket_and_key(self.root)[1], 0
+        own = store[len(self.root) + 1 :] if is_within(store, self.root) else None
+        for page in S3(self.owner, self.options).pages(self.root):
+            seen += len(page)
+            for found in page:
+                path = found["Key"][len(prefix) + 1 :] if prefix else found["Key"]
+                marker = found["Key"].endswith(_FOLDER_MARKERS)
+                if marker or (own and is_within(path, own)) or not self.selection.selects(path):
+                    continue
+                if fault := path_fault(path):
+                    scan.problems[path] = unusable_path(fault)
+                    continue
+                scan.paths.append(path)
+                scan.stamps.append(stamp_of(found["ETag"], found["Size"]))
+                scan.sizes.append(found["Size"])
+        # A bucket cannot tell an emptied folder from a mistyped one. Later on, the deletion guard decides.
+        if first and prefix and not seen:
+            raise SourceError(f"{self.owner}: there is nothing under {self.root}/. Check the prefix, or upload a file.")
+        return scan

@@ -1,0 +1,86 @@
+"""What a source has in the store: its set, a stamp of each file that it read, and its problems."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import polars as pl
+
+from media_assets.sources.origin import Problem
+from media_assets.store import items
+from media_assets.store.documents import Changes, Progress
+from media_assets.store.head import FAILURE_COLUMNS, FAILURES, Head, check_kind
+from media_assets.store.listing import Listing
+from media_assets.store.schema import Schema
+from media_assets.store.segments import KEY, collect
+from media_assets.store.transaction import Transaction
+
+FILE: Schema = {"stamp": pl.String(), "sha256": pl.String(), "sha1": pl.String()}
+_PROBLEM: Schema = {**FAILURE_COLUMNS, "stamp": pl.String()}
+_FILES = "files"
+
+
+class Holdings:
+    """An `upload` writes to the set as a person would: it is not the set's producer, and its notes are kept apart."""
+
+    def __init__(self, head: Head, name: str, version: str, *, upload: bool = False) -> None:
+        self._name, self._version = name, version
+        self._producer = None if upload else name
+        self._key = f"load:{name}" if upload else name
+        self._follow(head)
+
+    def _follow(self, head: Head) -> None:
+        self.head, listing = head, head.repository.listing
+        manifest, progress = head.manifest(self._name, own=self._producer is not None), head.progress(self._key)
+        ledgers = progress.ledgers if progress and _FILES in progress.ledgers else {}
+        self.exists, self._transactionless = manifest is not None, bool(manifest and manifest.transactionless)
+        self.output = listing(check_kind(self._name, manifest, "media_set").ledger if manifest else None, items.COLUMNS)
+        self.files = listing(ledgers.get(_FILES), FILE).with_columns(FILE)
+        self.problems = listing(ledgers.get(FAILURES), _PROBLEM)
+        self.notes = progress.notes if progress else {}
+        written = (progress.outputs.get(self._name), progress.version) if progress else None
+        if manifest is None or written != (manifest.id, self._version):
+            # Someone else wrote to the set, or the source was redefined: with no stamps, every file is read again.
+            self.files = self.files.emptied().append(collect(self.output.live(newest=True).select(KEY, "sha256")))
+
+    def commit(
+        self,
+        commit: Callable[[Transaction], None],
+        keys: pl.Series,
+        rows: pl.DataFrame,
+        problems: Mapping[str, Problem],
+        *,
+        stamps: Mapping[str, str] = {},
+        notes: Mapping[str, Any] = {},
+    ) -> Changes | None:
+        """Make `keys` hold `rows`, which are items with their files' stamps. None if that changes nothing at all.
+
+        `problems` take the place of those reported before; `stamps` say which state of a file had the problem.
+        """
+        transaction = Transaction(self.head)
+        rows = transaction.adopt(rows)
+        output = self.output.sync(keys, items.stamped(rows.drop("stamp", "sha1")), items.IDENTITY)
+        changes = transaction.write(
+            self._name, "media_set", output, "modify", producer=self._producer, transactionless=self._transactionless
+        )
+        ledgers = {
+            _FILES: self.files.sync(keys, rows.select(KEY, *FILE)).save(),
+            FAILURES: reporting(self.problems, problems, stamps).save(),
+        }
+        outputs = {self._name: transaction.id_after(self._name)}
+        progress = Progress(self._name, self._version, outputs=outputs, ledgers=ledgers, notes=dict(notes))
+        transaction.remember(self._key, progress)
+        if transaction.is_empty:
+            return None
+        commit(transaction)
+        self._follow(transaction.head)
+        return changes
+
+
+def reporting(listing: Listing, problems: Mapping[str, Problem], stamps: Mapping[str, str] = {}) -> Listing:
+    """`listing` with exactly these problems."""
+    rows = pl.DataFrame(
+        [(key, error, "", cause, stamps.get(key)) for key, (error, cause) in problems.items()],
+        schema={KEY: pl.String(), **_PROBLEM},
+        orient="row",
+    )
+    return listing.with_columns(_PROBLEM).sync(pl.concat([listing.get()[KEY], rows[KEY]]), rows)

@@ -1,0 +1,41 @@
+"""What every origin of files has in common, be it a disk, a bucket or a web server. Workers import it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+UNREADABLE, CHANGING, TRANSIENT, DENIED, INVALID = "unreadable", "changing", "transient", "denied", "invalid"
+
+
+class Problem(NamedTuple):
+    error: str
+    cause: str
+
+
+Fetched = tuple[str | None, str, str | None, str, int, str | None, int | None, str | None]
+"""A file's stamp, mime type and SHA-1, then its blob. It is a plain tuple because those cross processes fastest."""
+
+STILL_CHANGING = Problem("It is still changing, and is left for the next scan.", CHANGING)
+
+
+def unusable_path(fault: str) -> Problem:
+    return Problem(f"Its path cannot be used: {fault}. Rename it.", UNREADABLE)
+
+
+class Keeping(NamedTuple):
+    """What to keep of a file that is read, besides its SHA-256."""
+
+    copy: bool = True
+    sha1: bool = False
+
+
+@dataclass
+class Scan:
+    """A stamp changes whenever its file does. What is at or under a path in `problems` is unknown, not deleted."""
+
+    paths: list[str] = field(default_factory=list)
+    stamps: list[int] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    problems: dict[str, Problem] = field(default_factory=dict)
+    broken_links: list[str] = field(default_factory=list)
+    readable_at: float = 0.0
+    """The monotonic time from which the files may be read."""

@@ -1,0 +1,83 @@
+"""What folders, buckets and manifests share as nodes: look outside, then follow what was seen."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from media_assets.errors import ConflictError
+from media_assets.sources.holdings import Holdings
+from media_assets.store.head import Head
+from media_assets.transforms.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request
+
+_MAX_CONFLICTS = 20
+_FRESH_S = 10
+_Survey = TypeVar("_Survey")
+
+
+class _Look(NamedTuple):
+    basis: object
+    survey: Any
+    fresh_until: float
+
+
+_looks: ContextVar[dict[Node, _Look] | None] = ContextVar("looks", default=None)
+
+
+@contextmanager
+def scanning_once() -> Iterator[None]:
+    """Around a plan and the build that follows at once: each source builds from the scan that the plan made."""
+    token = _looks.set({})
+    try:
+        yield
+    finally:
+        _looks.reset(token)
+
+
+class Source(Node, Generic[_Survey]):
+    lists_failures = True
+
+    def __init__(self, name: str, scan_every: float, rebuild: Rebuild, description: str) -> None:
+        super().__init__(name, {}, {name: "media_set"}, rebuild, description)
+        self.scan_every = scan_every
+
+    @abstractmethod
+    def _survey(self, holdings: Holdings, *, reread: bool) -> _Survey:
+        """What is outside, set against what the store holds."""
+
+    @abstractmethod
+    def _waiting(self, holdings: Holdings, survey: _Survey) -> Pending: ...
+
+    @abstractmethod
+    def _follow(self, holdings: Holdings, survey: _Survey, request: Request) -> Iterator[Outcome]: ...
+
+    def pending(self, head: Head) -> Pending:
+        began, holdings = time.monotonic(), Holdings(head, self.name, self.version)
+        survey = self._survey(holdings, reread=False)
+        if (looks := _looks.get()) is not None:
+            now = time.monotonic()
+            looks[self] = _Look(self._basis(head), survey, now + max(_FRESH_S, now - began))
+        waiting = self._waiting(holdings, survey)
+        return waiting if holdings.exists else Pending(FIRST_BUILD, waiting.items, FIRST_BUILD, token=waiting.token)
+
+    def build(self, request: Request) -> Generator[Outcome, None, None]:
+        head, look = request.head, (_looks.get() or {}).pop(self, None)
+        for conflicts in range(_MAX_CONFLICTS + 1):
+            holdings = Holdings(head, self.name, self.version)
+            if look and not request.force and look.basis == self._basis(head) and time.monotonic() < look.fresh_until:
+                survey = look.survey
+            else:
+                survey = self._survey(holdings, reread=request.force)
+            try:
+                yield from self._follow(holdings, survey, request)
+                return
+            except ConflictError:  # another build got there first, so less is left
+                if conflicts == _MAX_CONFLICTS:
+                    raise
+                head, look = head.refreshed(), None
+
+    def _basis(self, head: Head) -> object:
+        pointers = head.pointers
+        return head.repository.storage.root, head.branch, pointers.sets.get(self.name), pointers.progress.get(self.name)

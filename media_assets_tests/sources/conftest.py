@@ -1,0 +1,60 @@
+import ctypes
+import os
+import socket
+
+import pytest
+
+from media_assets_tests.sources.places import BucketPlace, LocalPlace
+
+
+@pytest.fixture(autouse=True)
+def connections(monkeypatch):
+    """Every address that was connected to. Whatever the product does, only 127.0.0.1 is looked up or reached."""
+    connect, resolve, reached, stopped = socket.socket.connect, socket.getaddrinfo, [], []
+
+    def check(host):
+        if host != "127.0.0.1":
+            stopped.append(host)
+            raise OSError(f"the tests do not reach {host}")
+
+    def fenced_connect(self, address):
+        if self.family != socket.AF_UNIX:
+            check(address[0])
+            reached.append(address)
+        return connect(self, address)
+
+    def fenced_resolve(host, *arguments, **options):
+        check(host)
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket.socket, "connect", fenced_connect)
+    monkeypatch.setattr(socket, "getaddrinfo", fenced_resolve)
+    for name in ("GCSFS_NO_TELEMETRY", "NO_GCE_CHECK"):
+        monkeypatch.setenv(name, "true")
+    yield reached
+    assert not stopped
+
+
+@pytest.fixture(params=["local", "s3"])
+def place(request, tmp_path):
+    """A folder, once on disk and once in a bucket."""
+    if request.param == "local":
+        return LocalPlace(tmp_path / "place")
+    return BucketPlace(request.getfixturevalue("s3"), f"{request.getfixturevalue('bucket')}/place")
+
+
+@pytest.fixture
+def permissions_apply():
+    """Root passes over file permissions by two capabilities, which this thread does without for a while."""
+    if os.geteuid():
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    header, capabilities = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+    assert libc.capget(header, capabilities) == 0
+    effective = capabilities[0]
+    capabilities[0] &= ~0b110  # CAP_DAC_OVERRIDE and CAP_DAC_READ_SEARCH
+    assert libc.capset(header, capabilities) == 0
+    yield
+    capabilities[0] = effective
+    assert libc.capset(header, capabilities) == 0

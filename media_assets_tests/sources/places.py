@@ -1,0 +1,39 @@
+"""A local folder and a prefix of a bucket, with one vocabulary."""
+
+from media_assets_tests.support import Folder
+
+
+class LocalPlace(Folder):
+    @property
+    def url(self):
+        return str(self.root)
+
+    def read(self):
+        files = (file for file in self.root.rglob("*") if file.is_file())
+        return {str(file.relative_to(self.root)): file.read_bytes() for file in files}
+
+
+class BucketPlace:
+    def __init__(self, fs, url):
+        self.fs, self.url = fs, url
+        self.bucket, _, prefix = url.removeprefix("s3://").partition("/")
+        self.prefix = f"{prefix}/"
+
+    def call(self, method, path, **arguments):
+        return self.fs.call_s3(method, Bucket=self.bucket, Key=self.prefix + path, **arguments)
+
+    def write(self, files):
+        for path, data in files.items():
+            self.call("put_object", path, Body=data.encode() if isinstance(data, str) else data)
+
+    def delete(self, *paths):
+        for path in paths:
+            self.call("delete_object", path)
+
+    def move(self, old, new):
+        self.write({new: self.fs.cat_file(f"{self.url}/{old}")})
+        self.delete(old)
+
+    def read(self):
+        start = len(f"{self.bucket}/{self.prefix}")
+        return {key[start:]: self.fs.cat_file(key) for key in self.fs.find(self.url)}

@@ -1,0 +1,21 @@
+"""Building one node as a Dagster step does, without the cost of a run around it."""
+
+from media_assets.pipeline.summary import Summary
+from media_assets.transforms.node import Request
+
+
+def run(node, store, **options):
+    outcomes = list(node.build(Request(store.head(), **options)))
+    return Summary.of(node.name, node, outcomes, store.head())
+
+
+def counts(summary):
+    return summary.added, summary.changed, summary.removed
+
+
+def failures(store, name):
+    return dict(store.head().failures(name).select("path", "error").rows())
+
+
+def commits(store):
+    return store.head().state.number

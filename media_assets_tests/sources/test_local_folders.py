@@ -1,0 +1,157 @@
+"""What only a disk can do to a source."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+import media_assets as ma
+from media_assets.sources import reading
+from media_assets.sources.local_folder import LocalFolder
+from media_assets_tests.sources.running import counts, failures, run
+from media_assets_tests.support import contents
+
+
+@pytest.fixture
+def source(folder):
+    return ma.folder_source("files", folder, settle=0)
+
+
+@pytest.fixture
+def after_each_scan(monkeypatch):
+    actions, scan = [], LocalFolder.scan
+
+    def scan_and_act(*arguments, **options):
+        found = scan(*arguments, **options)
+        for action in actions:
+            action()
+        return found
+
+    monkeypatch.setattr(LocalFolder, "scan", scan_and_act)
+    return actions
+
+
+def test_a_rewrite_is_noticed_although_size_and_mtime_are_kept(store, folder, source):
+    for text in "abcdefgh":
+        folder.write({"a": text})
+        os.utime(folder.root / "a", (1000, 1000))
+        run(source, store)
+        assert contents(store, "files") == {"a": text}
+
+
+def test_a_file_from_the_future_is_taken_at_once(store, folder):
+    folder.write({"a": "a"})
+    os.utime(folder.root / "a", (time.time() + 86_400,) * 2)
+    assert ma.build(ma.folder_source("files", folder))["files"].added == 1
+
+
+@pytest.mark.parametrize("size", [1, 2 << 20])
+def test_a_file_that_is_still_changing_is_reported_and_left(store, folder, source, after_each_scan, size):
+    folder.write({"growing": "x" * size, "done": "done"})
+    after_each_scan.append(lambda: folder.write({"growing": "x" * (size + 1)}))
+    run(source, store)
+    assert contents(store, "files") == {"done": "done"}
+    assert "still changing" in failures(store, "files")["growing"]
+
+    after_each_scan.clear()
+    assert ma.build(source)["files"].added == 1
+    assert not failures(store, "files")
+
+
+def test_the_report_on_a_file_goes_when_the_file_does(store, folder, source, after_each_scan):
+    folder.write({"fleeting": "x", "done": "done"})
+    after_each_scan.append(lambda: folder.delete("fleeting"))
+    run(source, store)
+    after_each_scan.clear()
+    assert list(failures(store, "files")) == ["fleeting"]
+    ma.build(source)
+    assert not failures(store, "files")
+
+
+def test_a_build_scans_once_and_never_from_an_earlier_plan(store, folder, source, after_each_scan):
+    scans = []
+    after_each_scan.append(lambda: scans.append(1))
+    ma.plan(source)
+    folder.write({"a": "a"})
+    assert ma.build(source)["files"].added == 1
+    assert len(scans) == 2
+
+
+def test_what_cannot_be_read_is_reported_and_not_deleted(store, folder, source, permissions_apply):
+    files = {"locked/a": "a", "locked/deep/b": "b", "listed/c": "c", "locked.txt": "d", "secret": "e"}
+    folder.write(files)
+    run(source, store)
+    folder.delete("locked.txt")
+    for path, mode in (("locked", 0), ("listed", 0o400), ("secret", 0)):
+        (folder.root / path).chmod(mode)
+
+    assert counts(ma.build(source)["files"]) == (0, 0, 1)
+    assert set(failures(store, "files")) == {"locked/", "listed/c", "secret"}
+    assert all("Permission denied" in error for error in failures(store, "files").values())
+    assert not ma.plan(source).will_run
+
+    for path in ("locked", "listed", "secret"):
+        (folder.root / path).chmod(0o700)
+    assert counts(ma.build(source)["files"]) == (0, 0, 0)
+    assert not failures(store, "files")
+
+
+def test_an_unreadable_or_vanished_folder_is_an_error_and_no_deletion(store, folder, source, permissions_apply):
+    folder.write({"a": "a"})
+    run(source, store)
+    folder.root.chmod(0)
+    with pytest.raises(ma.SourceError, match="Permission denied"):
+        run(source, store, confirm_delete=True)
+    folder.root.chmod(0o700)
+    shutil.rmtree(folder.root)
+    with pytest.raises(ma.MediaAssetsError, match="No such file"):
+        ma.build(source, confirm_delete=["files"])
+    assert contents(store, "files") == {"a": "a"}
+
+
+def test_a_link_to_a_disk_that_went_away_is_no_deletion(store, folder, source, tmp_path):
+    (tmp_path / "disk").mkdir()
+    (folder.root / "linked").symlink_to(tmp_path / "disk")
+    folder.write({"linked/a": "a", "b": "b"})
+    run(source, store)
+    (tmp_path / "disk").rename(tmp_path / "unmounted")
+    assert ma.build(source)["files"].removed == 0
+    assert list(failures(store, "files")) == ["linked"]
+    folder.delete("linked")
+    assert ma.build(source)["files"].removed == 1
+
+
+def test_only_regular_files_count_and_loops_end(store, folder, source):
+    folder.write({"sub/a": "a"})
+    os.mkfifo(folder.root / "pipe")
+    for link, target in {"sub/up": "..", "self": "self", "dangling": "nowhere", "alias": "sub/a"}.items():
+        (folder.root / link).symlink_to(target)
+    run(source, store)
+    assert (contents(store, "files"), failures(store, "files")) == ({"sub/a": "a", "alias": "a"}, {})
+
+
+def test_a_name_that_is_not_unicode_is_reported(store, folder, source):
+    folder.write({os.fsdecode(b"caf\xe9"): "a", "b": "b"})
+    assert run(source, store).added == 1
+    assert "Rename it" in failures(store, "files")["caf\\xe9"]
+
+
+def test_a_variable_confirms_a_deletion_for_the_set_that_it_names(store, folder, source, monkeypatch):
+    folder.write({"a": "a"})
+    run(source, store)
+    folder.delete("a")
+    monkeypatch.setenv("MEDIA_ASSETS_CONFIRM_DELETE", "other")
+    with pytest.raises(ma.SourceError):
+        run(source, store)
+    monkeypatch.setenv("MEDIA_ASSETS_CONFIRM_DELETE", "other,files")
+    assert run(source, store).removed == 1
+
+
+def test_workers_give_the_same_set_over_several_increments(store, folder, source, monkeypatch):
+    monkeypatch.setattr(reading, "_WORTH_WORKERS_FILES", 1)
+    monkeypatch.setattr(reading.LocalReader, "increment_files", 30)
+    files = {f"{number:03}": str(number % 70) for number in range(100)}
+    folder.write(files)
+    assert run(source, store).increments == 4
+    assert contents(store, "files") == files
