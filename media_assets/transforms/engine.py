@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
+from itertools import pairwise
 from typing import Any
 
 from msgspec.structs import replace
@@ -25,6 +26,8 @@ from media_assets.transforms.partition_keys import PartitionKey
 MAX_ANNOUNCED = 1000
 _MAX_CONFLICTS = 5
 _SETTINGS = "settings"
+_UNBUILT = Progress("", "")
+"""Stands for no progress while a first build goes on out of sight."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,11 @@ class Increment:
     @property
     def has_more(self) -> bool:
         return any(window.has_more for window in self.windows.values())
+
+    @property
+    def built_version(self) -> str | None:
+        """The version behind what readers see. None in a first build."""
+        return self.published.version if self.published and self.published.producer else None
 
     @property
     def key(self) -> PartitionKey:
@@ -142,14 +150,19 @@ class Engine(Node):
         )
         return Pending(
             reason,
-            sum(window.added + window.removed * (not whole.snapshot_reason) for window in whole.windows.values()),
+            sum(w.added + (0 if whole.snapshot_reason else w.removed) for w in self._counted(whole).values()),
             whole.snapshot_reason,
             self._increments(whole) if self.batched else {},
             token=hashlib.sha256(repr(work).encode()).hexdigest()[:16],
         )
 
+    def _counted(self, increment: Increment) -> dict[str, Window]:
+        """The windows whose items are work. Outside a snapshot, an input that is read whole is only looked at."""
+        windows = increment.windows.items()
+        return {name: window for name, window in windows if increment.snapshot_reason or not self._is_read_whole(name)}
+
     def _increments(self, whole: Increment) -> dict[str, int]:
-        sizes = [(whole.windows[name].added, source.batch_limit) for name, source in self.inputs.items()]
+        sizes = [(window.added, self.inputs[name].batch_limit) for name, window in self._counted(whole).items()]
         batches = [(count, limit or count) for count, limit in sizes if count]
         number = max((math.ceil(count / limit) for count, limit in batches), default=1)
         return {
@@ -206,14 +219,14 @@ class Engine(Node):
             for name, source in self.inputs.items()
         }
         if reason or track is None:
-            track = self._fresh(head, published, windows)
+            track = self._fresh(head, windows)
             hidden = any(
                 head.manifest(name, own=True) and not self._is_transactionless(head, name) for name in self.outputs
             )
         return Increment(head, published, track, hidden, reason, windows)
 
     def _snapshot_reason(self, head: Head, track: Progress | None) -> str | None:
-        if track is None:
+        if track is None or not track.producer:
             return FIRST_BUILD
         if track.producer != self.name:
             return f"its outputs were last built by {track.producer!r}"
@@ -231,12 +244,15 @@ class Engine(Node):
             if (manifest.id if manifest else None) != written and not self._is_transactionless(head, name):
                 by = f"transform {manifest.producer!r}" if manifest and manifest.producer else "an upload or a deletion"
                 return f"output {name!r} was changed by {by}"
+        if any(head.progress(one) != head.progress(other) for one, other in pairwise(self.assets)):
+            return "its outputs were last built by different transforms or builds"
         return self._input_reason(head, track)
 
-    def _fresh(self, head: Head, published: Progress | None, windows: Mapping[str, Window]) -> Progress:
-        snapshots = published.snapshots + 1 if published else 1
-        origin = "".join(sorted(window.position.generation for window in windows.values()))
-        series = f"{snapshots}-{hashlib.sha256(origin.encode()).hexdigest()[:4]}"
+    def _fresh(self, head: Head, windows: Mapping[str, Window]) -> Progress:
+        snapshots = 1 + max((progress.snapshots for progress in map(head.progress, self.assets) if progress), default=0)
+        # Two snapshots that are due one after the other, with no commit between them, differ in one of these.
+        followed = sorted(w.position.generation for name, w in windows.items() if not self._is_read_whole(name))
+        series = f"{snapshots}-{hashlib.sha256(repr((self.version, followed)).encode()).hexdigest()[:4]}"
         return Progress(
             self.name, self.version, snapshots=snapshots, series=series, notes={_SETTINGS: self._settings(head)}
         )
@@ -245,12 +261,12 @@ class Engine(Node):
         stays_hidden = increment.hidden and (increment.has_more or result.withhold)
         ledgers: dict[str, Ledger] = {name: listing.save() for name, listing in result.ledgers.items()}
         changes: dict[str, Changes] = dict(result.outcome.changes)
+        notes = {key: value for key, value in increment.track.notes.items() if not key.startswith(_staged(""))}
         for name, (listing, mode) in result.outputs.items():
             # Out of sight, an output that was only ever modified still counts as modified.
             replaced = mode == "replace" or increment.track.notes.get(_staged(name))
             if stays_hidden:
-                ledgers[_staged(name)] = listing.save()
-                result = changed(result, notes={**result.notes, _staged(name): bool(replaced)})
+                ledgers[_staged(name)], notes[_staged(name)] = listing.save(), bool(replaced)
                 continue
             changes[name] = transaction.write(
                 name,
@@ -260,7 +276,6 @@ class Engine(Node):
                 producer=self.name,
                 unless_equal=self.keeps_equal_outputs,
             )
-        notes = {key: value for key, value in increment.track.notes.items() if not key.startswith(_staged(""))}
         progress = replace(
             increment.track,
             code=str(self.code),
@@ -273,8 +288,7 @@ class Engine(Node):
             staged=None,
         )
         if stays_hidden:
-            shown = increment.published or Progress("an upload", "")
-            progress = replace(shown, snapshots=progress.snapshots, staged=progress)
+            progress = replace(increment.published or _UNBUILT, snapshots=progress.snapshots, staged=progress)
         self.remember(transaction, progress)
         return changed(
             result.outcome,

@@ -5,11 +5,14 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, NoReturn
+from typing import Any, NoReturn
+
+import polars as pl
 
 from media_assets.errors import BuildError, DefinitionError
-from media_assets.store.documents import Kind, Progress, WriteMode
+from media_assets.store.documents import Progress, WriteMode
 from media_assets.store.head import Head
+from media_assets.store.listing import Listing
 from media_assets.store.names import MAIN, did_you_mean
 from media_assets.store.transaction import Transaction
 from media_assets.store.writers import WRITERS, SetWriter, Terms
@@ -26,25 +29,10 @@ from media_assets.transforms.node import (
     check_at_least,
     defined_name,
 )
-
-
-class Output:
-    kind: ClassVar[Kind]
-
-    def __init__(self, name: str, *, transactionless: bool = False) -> None:
-        self.name, self.transactionless = defined_name(name), transactionless
-
-
-class MediaSetOutput(Output):
-    """A media set to write. A transactionless one shows each write soon, and keeps it if the build fails."""
-
-    kind = "media_set"
-
-
-class TableOutput(Output):
-    """A table to write."""
-
-    kind = "table"
+from media_assets.transforms.outputs import MediaSetOutput as MediaSetOutput
+from media_assets.transforms.outputs import Output
+from media_assets.transforms.outputs import TableOutput as TableOutput
+from media_assets.transforms.signature import check_parameters
 
 
 class _Aborted(BaseException):
@@ -87,12 +75,12 @@ class Transform(Engine):
         rebuild: Rebuild,
     ) -> None:
         name = getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", "transform")
-        self._takes_context = _check_parameters(name, function, sets)
+        self._takes_context = check_parameters(name, function, sets)
         self._targets = {parameter: target for parameter, target in sets.items() if isinstance(target, Output)}
         inputs = {parameter: source for parameter, source in sets.items() if isinstance(source, Input)}
         outputs = {target.name: target.kind for target in self._targets.values()}
         super().__init__(name if outputs else defined_name(name), inputs, outputs, rebuild, inspect.getdoc(function))
-        self.__wrapped__, self._writes_to = function, writes_to
+        self.__wrapped__, self._sets, self._writes_to = function, sets, writes_to
         self.code = CodeVersion([function], depends_on) if version is None else CodeVersion([str(version)])
         self.incremental: _Incremental | None = None
 
@@ -139,7 +127,9 @@ class Transform(Engine):
         return self._writes_to and self._writes_to.replace("{branch}", head.branch)
 
     def _settings(self, head: Head) -> dict[str, str]:
-        return {"destination": self._destination(head) or ""}
+        wiring = "" if self.incremental else repr(sorted((key, declared.name) for key, declared in self._sets.items()))
+        kinds = repr(sorted(self.outputs.items()))
+        return {"destination": self._destination(head) or "", "parameters": wiring, "set of outputs": kinds}
 
     def forced_reason(self, request: Request) -> str | None:
         if self.incremental:  # its outputs may hold what its inputs no longer have
@@ -198,15 +188,19 @@ class Transform(Engine):
             for writer in writers.values():
                 stack.enter_context(writer.opened(request.commit))
             try:
-                self.__wrapped__(**arguments, **writers)
+                returned = self.__wrapped__(**arguments, **writers)
             except _Aborted:
                 return Result(Outcome(aborted=True))
+        if isinstance(returned, pl.DataFrame | pl.LazyFrame):
+            raise BuildError(f"{self.name} returned a frame, which writes nothing. Pass it to write_dataframe().")
         for window in increment.windows.values():
             window.confirm()
-        count = sum(
-            window.added for name, window in increment.windows.items() if reason or not self._is_read_whole(name)
-        )
-        staged = {w.name: (w.stage(transaction), w.mode) for w in writers.values() if not w.terms.transactionless}
+        count = sum(window.added for window in self._counted(increment).values())
+        staged: dict[str, tuple[Listing, WriteMode]] = {
+            w.name: (w.stage(transaction), "replace" if self._changes_kind(increment, w.name) else w.mode)
+            for w in writers.values()
+            if not w.terms.transactionless
+        }
         published = {w.name: w.commit(request.commit) for w in writers.values() if w.terms.transactionless}
         return Result(Outcome(items=count, processed=count, changes=published), staged)
 
@@ -219,11 +213,12 @@ class Transform(Engine):
             hide_previous=snapshot,
         )
         mode: WriteMode = "replace" if snapshot and not terms.transactionless else "modify"
-        manifest = head.manifest(target.name, own=True)
-        other_kind = snapshot and manifest is not None and manifest.kind != target.kind
-        return WRITERS[target.kind](
-            head, target.name, None if other_kind else increment.output(target.name), mode, terms
-        )
+        base = None if self._changes_kind(increment, target.name) else increment.output(target.name)
+        return WRITERS[target.kind](head, target.name, base, mode, terms)
+
+    def _changes_kind(self, increment: Increment, name: str) -> bool:
+        manifest = increment.head.manifest(name, own=True)
+        return bool(increment.snapshot_reason and manifest and manifest.kind != self.outputs[name])
 
     def _check_snapshot_allowed(self, increment: Increment, reason: str) -> None:
         for name in self.outputs:
@@ -235,51 +230,15 @@ class Transform(Engine):
                     f"{self.name} needs a snapshot, because {reason}, but its output {name!r} is transactionless and "
                     "not empty. Undo that change, empty the output, or write to a new set."
                 )
-        if (
-            self.incremental
-            and self.incremental.require_incremental
-            and reason not in (FIRST_BUILD, self.version_changed)
-        ):
+        if self.incremental and self.incremental.require_incremental and increment.built_version == self.version:
             raise BuildError(
                 f"{self.name} needs a snapshot, because {reason}, but has require_incremental=True. "
                 "Raise its semantic_version to allow one."
             )
 
 
-def _check_parameters(name: str, function: Callable[..., Any], sets: Mapping[str, object]) -> bool:
-    """Whether the function takes `ctx`."""
-    if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
-        raise DefinitionError(
-            f"{name} is async or a generator. A transform is a plain function that writes its outputs."
-        )
-    parameters = inspect.signature(function).parameters
-    open_ended = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    seen: set[str] = set()
-    for parameter in parameters.values():
-        required = parameter.default is parameter.empty and parameter.kind not in (
-            parameter.VAR_KEYWORD,
-            parameter.VAR_POSITIONAL,
-        )
-        if required and parameter.name not in (*sets, "ctx"):
-            raise DefinitionError(
-                f"{name}: parameter {parameter.name!r} matches no input or output. "
-                f"Declare it in @transform.{did_you_mean(parameter.name, sets)}"
-            )
-    for key, declared in sets.items():
-        if not isinstance(declared, Input | Output):
-            raise DefinitionError(
-                f"{name}: {key}={declared!r} is no input or output. Wrap it, as in ma.MediaSetInput(...)."
-            )
-        if key not in parameters and not open_ended:
-            raise DefinitionError(f"{name} has no parameter {key!r}. Add it, or drop it from @transform.")
-        if declared.name in seen:
-            raise DefinitionError(f"{name} names {declared.name!r} twice. Declare it once; an output can be read too.")
-        seen.add(declared.name)
-    return "ctx" in parameters
-
-
 def transform(
-    *,
+    *bare: object,
     version: str | int | None = None,
     depends_on: Sequence[object] = (),
     writes_to: str | None = None,
@@ -291,11 +250,13 @@ def transform(
     Alone, it reads everything and replaces its outputs whenever an input or its code changed. `writes_to` names a
     place outside the store that it writes: it then runs on `main` only, unless the name holds `{branch}`.
     """
+    if bare:
+        raise DefinitionError("@transform takes keywords only. Write @ma.transform(src=ma.MediaSetInput(...), ...).")
     return partial(Transform, sets=sets, version=version, depends_on=depends_on, writes_to=writes_to, rebuild=rebuild)
 
 
 def incremental(
-    *,
+    *bare: object,
     semantic_version: int = 1,
     snapshot_inputs: Sequence[str] = (),
     require_incremental: bool = False,
@@ -303,6 +264,8 @@ def incremental(
     v2_semantics: bool = True,
 ) -> Callable[[Transform], Transform]:
     """Make a `@transform` read what was added and modify its outputs, whenever that is sound."""
+    if bare:
+        raise DefinitionError("@incremental takes keywords only, and needs its brackets. Write @ma.incremental().")
     whole = frozenset([snapshot_inputs] if isinstance(snapshot_inputs, str) else snapshot_inputs)
 
     def decorate(node: Transform) -> Transform:

@@ -12,7 +12,7 @@ from media_assets.store.documents import Kind, Manifest, Position
 from media_assets.store.head import Head, Repository
 from media_assets.store.listing import Listing
 from media_assets.store.readers import MediaSetReader, SetReader, TableReader
-from media_assets.store.segments import SEQ, collect
+from media_assets.store.segments import KEY, SEQ, collect
 from media_assets.store.view import ReadMode, Seen, View
 from media_assets.transforms.node import Node, check_at_least, defined_name
 
@@ -142,10 +142,21 @@ class StoredWindow(Window):
         return _height(rows if self.source.counted is None else rows.filter(self.source.counted))
 
     def reader(self, default: ReadMode) -> SetReader:
-        view = View(self.view.listing, self.view.start, self.view.stop, default, self.view.seen)
+        view = _BatchView(self.view.listing, self.view.start, self.view.stop, default, self.view.seen)
         return (MediaSetBatch if self.source.kind == "media_set" else TableBatch)(
             self.source.name, self.repository, view
         )
+
+
+class _BatchView(View):
+    def removed(self, newest: bool, identity: str | None = None) -> pl.LazyFrame:
+        gone, seen = super().removed(newest, identity), self.seen
+        if not (newest and seen and seen.same_generation and 0 < self.start < seen.stop):
+            return gone
+        # A limited snapshot delivers again items that the build before it saw shadowed, and they must go again too.
+        again = seen.listing.live(stop=self.start, newest=True)
+        shadowed = again.join(self.listing.live(stop=self.stop, newest=True), on=[KEY, SEQ], how="anti")
+        return pl.concat([gone, shadowed]).unique(SEQ)
 
 
 class _Batch(SetReader):
