@@ -2,9 +2,10 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
+from media_assets.store.blocks import Sealer
 from media_assets.store.item import Blob
 from media_assets.store.storage import STREAM_BLOCK, Storage, new_location
 
@@ -20,11 +21,9 @@ class BlobWriter:
         self._start_pack()
 
     def add(self, data: bytes, sha256: str | None = None) -> Blob:
-        sha256 = sha256 or hashlib.sha256(data).hexdigest()
         if len(data) >= PACKED_BELOW:
-            location = new_location("blobs")
-            self.storage.write(location, data)
-            return Blob(sha256, len(data), location, 0)
+            return self._add_large([data])
+        sha256 = sha256 or hashlib.sha256(data).hexdigest()
         if (blob := self._packed.get(sha256)) is None:
             blob = self._packed[sha256] = Blob(sha256, len(data), self._location, self._size)
             self._parts.append(data)
@@ -43,17 +42,19 @@ class BlobWriter:
                 break
         else:
             return self.add(bytes(head)), bytes(head)
-        digest, size, location = hashlib.sha256(), 0, new_location("blobs")
+        return self._add_large(itertools.chain([bytes(head)], blocks)), bytes(head[:PACKED_BELOW])
 
-        def counted() -> Iterator[bytes]:
-            nonlocal size
-            for block in itertools.chain([bytes(head)], blocks):
-                digest.update(block)
-                size += len(block)
-                yield block
+    def _add_large(self, parts: Iterable[bytes]) -> Blob:
+        sealer, location = Sealer(), new_location("blobs")
 
-        self.storage.write_stream(location, counted())
-        return Blob(digest.hexdigest(), size, location, 0), bytes(head[:PACKED_BELOW])
+        def sealed() -> Iterator[bytes]:
+            for part in parts:
+                sealer.update(part)
+                yield part
+            yield sealer.seal()
+
+        self.storage.write_stream(location, sealed())
+        return Blob(sealer.whole.hexdigest(), sealer.size, location, 0)
 
     def flush(self) -> None:
         if self._parts:

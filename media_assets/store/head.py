@@ -1,5 +1,6 @@
 """The store at one moment, seen from one branch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
@@ -7,10 +8,9 @@ from typing import TypeVar
 import msgspec
 import polars as pl
 
-from media_assets.errors import InvalidInputError, NotFoundError, StoreError
+from media_assets.errors import ConflictError, InvalidInputError, NotFoundError, StoreError
 from media_assets.store.blob_reader import BlobReader
-from media_assets.store.documents import Branch, Kind, Ledger, Manifest, Progress, State, parse
-from media_assets.store.item import Blob
+from media_assets.store.documents import Branch, Kind, Ledger, Manifest, Progress, Segment, State, parse
 from media_assets.store.listing import Listing
 from media_assets.store.log import Log
 from media_assets.store.names import MAIN, did_you_mean
@@ -54,10 +54,13 @@ class Repository:
         """The rows of a ledger, or none with these columns."""
         return Listing(self.segments, columns or {}) if ledger is None else Listing.open(self.segments, ledger)
 
-    def relocate(self, blob: Blob) -> Blob:
-        """Listings hold a blob's place as a hint; the index knows where it is now."""
-        found = self.head(MAIN).look_up(BLOBS, pl.Series([blob.sha256]), BLOB_PLACES)
-        return blob if found.is_empty() else blob._replace(location=found["location"][-1], offset=found["offset"][-1])
+    def neighbours(self, sha256: str, packed: bool) -> dict[str, tuple[str, int]]:
+        """Where a blob is now, and with it the rest of its pack, which is likely to be read next."""
+        head = self.head(MAIN)
+        found = head.look_up(BLOBS, pl.Series([sha256]), BLOB_PLACES).tail(1)
+        if packed and found.height:
+            found = head.search(BLOBS, pl.col("location") == found["location"][0], BLOB_PLACES)
+        return {key: (location, offset) for key, location, offset in found.rows()}
 
 
 @dataclass(frozen=True)
@@ -105,11 +108,22 @@ class Head:
     def look_up(self, index: str, keys: pl.Series, columns: Schema) -> pl.DataFrame:
         """Rows of an index that all branches share."""
         wanted = Keys(keys)
-        segments = [segment for segment in self.state.indexes.get(index, ()) if wanted.may_be_in(segment)]
+        return self.search(index, wanted.filter, columns, wanted.may_be_in)
+
+    def search(
+        self, index: str, where: pl.Expr, columns: Schema, among: Callable[[Segment], bool] = lambda segment: True
+    ) -> pl.DataFrame:
+        segments = list(filter(among, self.state.indexes.get(index, ())))
         if not segments:
             return pl.DataFrame(schema=columns)
-        scans = [self.repository.segments.scan(segment.location, segment.size, columns) for segment in segments]
-        return collect(pl.concat(scans).filter(wanted.filter))
+        try:
+            scans = [self.repository.segments.scan(segment.location, segment.size, columns) for segment in segments]
+            return collect(pl.concat(scans).filter(where))
+        except (StoreError, ConflictError):
+            now = self.refreshed()  # an index has no history: garbage collection keeps only its newest form
+            if now.state.indexes.get(index) == self.state.indexes.get(index):
+                raise
+            return now.search(index, where, columns, among)
 
 
 def check_kind(name: str, manifest: Manifest, kind: Kind) -> Manifest:

@@ -9,6 +9,7 @@ from media_assets.errors import NotFoundError
 from media_assets.store import items
 from media_assets.store.head import Repository
 from media_assets.store.item import Item
+from media_assets.store.metadata_columns import expanded
 from media_assets.store.segments import KEY, SEQ, collect
 from media_assets.store.view import ReadMode, View
 
@@ -27,13 +28,18 @@ class SetReader(ABC):
 class MediaSetReader(SetReader):
     _listed: "_Listed | None" = None
 
-    def dataframe(self, mode: ReadMode | None = None, *, deduplicate_by_path: bool = True) -> pl.DataFrame:
-        """One row an item, in path order. In an incremental build the default mode is `added`, otherwise `current`."""
+    def dataframe(
+        self, mode: ReadMode | None = None, *, deduplicate_by_path: bool = True, metadata: bool = False
+    ) -> pl.DataFrame:
+        """One row an item, in path order. In an incremental build the default mode is `added`, otherwise `current`.
+
+        With `metadata`, each property of the items gets a typed column.
+        """
         view = self._view(mode)
         rows = collect(view.rows(mode, deduplicate_by_path, self.name, items.RID).sort(KEY, SEQ))
         newest = deduplicate_by_path and mode in (None, "added", "current")
         self._listed = _Listed(rows, view if newest else None, self._listed)
-        return items.public(rows)
+        return expanded(items.public(rows)) if metadata else items.public(rows)
 
     def get_media_item(self, media_item_rid: str) -> Item:
         return Item.from_row(self._row(media_item_rid), self._repository.blobs)

@@ -1,6 +1,7 @@
 """Durable reads and writes of named objects, in a local folder or under an S3 prefix."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -29,11 +30,12 @@ def s3_filesystem(options: Mapping[str, Any]) -> Any:
 
 def open_storage(url: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> "Storage":
     text = os.fspath(url).removeprefix("file://")
-    if text.startswith("s3://"):
-        return Storage(text.rstrip("/"), options or {})
-    if "://" in text or not text:
-        raise InvalidInputError(f"A store cannot be at {text!r}. Use a local folder or an s3://bucket/prefix.")
-    return LocalStorage(os.path.realpath(os.path.expanduser(text)), {})
+    if re.match(r"s3://[\w.-]+(/|$)", text) and "\0" not in text:
+        return Storage("s3://" + "/".join(filter(None, text.split("/")[1:])), options or {})
+    with suppress(ValueError):
+        if text and "://" not in text:
+            return LocalStorage(os.path.realpath(os.path.expanduser(text)), {})
+    raise InvalidInputError(f"A store cannot be at {text!r}. Use a local folder or an s3://bucket/prefix.")
 
 
 class Storage:

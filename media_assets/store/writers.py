@@ -203,6 +203,20 @@ class MediaSetWriter(SetWriter, MediaSetReader):
         with self._writing():
             self._writes.append((item_path(path, self.name), True, *[None] * (len(self._WRITE) - 2)))
 
+    def delete_media_items(self, where: pl.Expr) -> int:
+        """Delete the paths whose row in `dataframe(metadata=True)` passes a filter, and say how many there were."""
+        rows = self.dataframe("current", metadata=True)
+        try:
+            paths = rows.filter(where)["path"] if rows.height else rows["path"]
+        except (pl.exceptions.PolarsError, TypeError) as error:
+            raise InvalidInputError(
+                f"{self.name}: the filter cannot be applied: {str(error).splitlines()[0]}. "
+                "Use a Polars expression over the columns of dataframe(metadata=True)."
+            ) from error
+        for path in paths:
+            self.delete_media_item(path)
+        return paths.len()
+
     def stage(self, transaction: Transaction) -> Listing:
         self._blobs.flush()
         self._adopted = pl.concat([self._adopted, transaction.adopt(self._unadopted())])
