@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: run install test lint test-browser benchmark constraints
+.PHONY: run install test lint test-browser test-long benchmark constraints
 
 run: install  ## Build the library from SOURCE, or from generated sample files
 	@$(if $(SOURCE),MEDIA_ASSETS_SOURCE="$$SOURCE") $(BIN)/media-assets build
@@ -31,3 +31,9 @@ test-browser: install  ## Needs Chromium, on PATH or in $CHROMIUM
 
 constraints: install  ## Pin today's newest versions
 	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate --extra dev pyproject.toml --output-file constraints.txt
+
+test-long: install  ## Crash, race and property tests at full size
+	$(BIN)/pytest -m long
+
+benchmark: install  ## Us, the floor and the peers, side by side
+	$(BIN)/python benchmarks/compare.py $(ARGS)

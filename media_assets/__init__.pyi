@@ -21,7 +21,9 @@ from .orchestration.schedules import schedule as schedule
 from .orchestration.sensors import Sensor as Sensor
 from .pipeline.project import accept as accept
 from .pipeline.project import plan as plan
+from .sources.export import folder_export as folder_export
 from .sources.folder import folder_source as folder_source
+from .sources.manifest import manifest_source as manifest_source
 from .store.item import Item as Item
 from .store.sets import MediaSet as MediaSet
 from .store.sets import Table as Table
@@ -29,15 +31,13 @@ from .store.store import Store as Store
 from .store.write_requests import Modify as Modify
 from .store.write_requests import Replace as Replace
 from .transforms.file import File as File
-from .transforms.general import MediaSetOutput as MediaSetOutput
-from .transforms.general import TableOutput as TableOutput
 from .transforms.general import TransformContext as TransformContext
 from .transforms.general import incremental as incremental
 from .transforms.general import transform as transform
 from .transforms.inputs import MediaSetInput as MediaSetInput
 from .transforms.inputs import TableInput as TableInput
+from .transforms.outputs import MediaSetOutput as MediaSetOutput
+from .transforms.outputs import TableOutput as TableOutput
 from .transforms.per_item import map_media as map_media
 from .transforms.per_item import map_rows as map_rows
-from .sources.export import folder_export as folder_export
-from .sources.manifest import manifest_source as manifest_source
 from .transforms.virtual_tables import VirtualTableInput as VirtualTableInput

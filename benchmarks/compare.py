@@ -1,0 +1,169 @@
+"""Time media_assets, the floor and the peers side by side, check every result, and print the ratios.
+
+The peers' scripts are not part of this repository: --scripts names their folder.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from timing import measure, program
+
+import media_assets as ma
+
+HERE = Path(__file__).resolve().parent
+US = "media_assets"
+# The quickest way that each peer has. Those in SLOW take minutes, or more memory than there is, at full size.
+PEERS = {
+    "ingest": [("floor", "processes"), ("daft", "antijoin"), ("daft", "full")],
+    "trivial": [("daft", "full")],
+    "thumbs_builtin": [("floor", "processes"), ("datachain", "parallel"), ("daft", "full")],
+    "thumbs_udf": [("floor", "processes"), ("daft", "full")],
+}
+SLOW = {
+    "ingest": [("pixeltable", "default"), ("datachain", "serial"), ("cocoindex", "per_file")],
+    "trivial": [("pixeltable", "default"), ("datachain", "serial")],
+    "thumbs_builtin": [],
+    "thumbs_udf": [("pixeltable", "default"), ("datachain", "parallel"), ("cocoindex", "per_file")],
+}
+Record = dict[str, Any]
+
+
+def prepare(scripts: Path, work: Path, sizes: dict[str, int]) -> str:
+    """Install the peers and make the corpora, once. Returns the corpora's folder within `work`."""
+    if not (work / "timings.md").exists():
+        path = f"{program('uv').parent}{os.pathsep}{os.environ['PATH']}"
+        environment = os.environ | {"PROBES": "0", "PATH": path}
+        subprocess.run(
+            [scripts / "run_all.sh", work, "--only", "floor"], env=environment, check=True, stdout=subprocess.DEVNULL
+        )
+    data = "corpora-{small}-{photos}".format(**sizes)
+    for kind, count in sizes.items():
+        if not (work / data / kind).exists():
+            subprocess.run(
+                [sys.executable, scripts / "corpus.py", kind, work / data / "partial", str(count)], check=True
+            )
+            (work / data / "partial").rename(work / data / kind)
+    return data
+
+
+def our_results(workload: str, store: ma.Store) -> Iterator[tuple[str, Any]]:
+    if workload == "trivial":
+        yield from store.table(workload).dataframe()["path", "result"].rows()
+        return
+    items = store.media_set("files" if workload == "ingest" else workload)
+    for path, sha256 in items.dataframe()["path", "sha256"].rows():
+        data = items.get_media_item_by_path(path).read()  # which checks the stored bytes against the hash
+        yield path, (sha256, len(data)) if workload == "ingest" else data
+
+
+def time_us(case: Any, scripts: Path) -> Iterator[tuple[str, Record]]:
+    import common
+
+    log, pipeline = case.state / "calls.log", HERE / "workloads.py"
+    settings = {"WORKLOAD": case.workload, "CORPUS": case.corpus, "BASELINE_CALL_LOG": log, "PYTHONPATH": scripts}
+    (case.state / "dagster.yaml").write_text("telemetry: {enabled: false}")
+
+    def run(target: str) -> Record:
+        log.write_bytes(b"")
+        if case.variant == "dagster":
+            command = [program("dagster"), "asset", "materialize", "-f", pipeline, "--select", target]
+        else:
+            command = [program("media-assets"), "build", "-f", pipeline, *([] if target == "*" else [target])]
+        return measure(command, case.state, settings)
+
+    def checked(record: Record) -> Record:
+        results = our_results(case.workload, ma.Store(case.state / ".media_assets", "main"))
+        return record | {"check": common.check(common.Job(case.workload, case.corpus, case.state, ""), results)}
+
+    if case.workload == "trivial":
+        run("files")
+    yield "cold", checked(run("trivial" if case.workload == "trivial" else "*"))
+    if case.workload == "ingest":
+        yield "no-op", run("*")
+        case.change()
+        yield "change", checked(run("*"))
+
+
+def time_peer(case: Any) -> Iterator[tuple[str, Record]]:
+    case.timed("setup")
+    floor = {"thumbs_builtin": "thumbs_draft"}.get(case.workload) if case.peer == "floor" else None
+    yield "cold", case.timed(floor) | {"check": case.check()}
+    if case.workload == "ingest" and case.peer != "floor" and case.variant != "full":
+        yield "no-op", case.timed()
+        case.change()
+        yield "change", case.timed() | {"check": case.check()}
+
+
+def verdict(record: Record) -> str:
+    faults = [f"{count} {fault}" for fault, count in record.get("check", {}).items() if count and fault != "rows"]
+    return record.get("error") or ", ".join(faults) or ("right" if record.get("check") else "")
+
+
+def with_ratios(rows: list[Record]) -> pl.DataFrame:
+    """Each row's time as a multiple of ours through `dagster asset materialize`."""
+    ours = (pl.col("tool") == US) & (pl.col("variant") == "dagster")
+    return pl.DataFrame(rows).with_columns(
+        (pl.col(f"{measured}_s") / pl.col(f"{measured}_s").filter(ours).first().over("workload", "step")).alias(
+            f"{measured} x ours"
+        )
+        for measured in ("wall", "work")
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=list(PEERS), help=", ".join(PEERS))
+    parser.add_argument("--scripts", type=Path, default=HERE.parent.parent / "shared" / "peers")
+    parser.add_argument("--work", type=Path, default=Path("/var/tmp/media-assets-benchmarks"), help="about 8 GB")
+    parser.add_argument("--files", type=int, default=200_000)
+    parser.add_argument("--photos", type=int, default=5_000)
+    parser.add_argument("--peers", choices=("none", "fastest", "all"), default="fastest")
+    options = parser.parse_args()
+    scripts, work = options.scripts.resolve(), options.work.resolve()
+    data = prepare(scripts, work, {"small": options.files, "photos": options.photos})
+    sys.path.insert(0, str(scripts))
+    import measure as peers
+
+    peers.TIMEOUT_S = 1200
+    rows = []
+    for workload in options.workloads:
+        others = {"none": [], "fastest": PEERS[workload], "all": PEERS[workload] + SLOW[workload]}[options.peers]
+        for tool, variant in [(US, "dagster"), (US, "media-assets"), *others]:
+            case = peers.Case(work, tool, workload, variant, data)
+            with case.fresh():
+                os.sync()  # or a tool that flushes its own files pays for the copy of the corpus
+                for step, record in time_us(case, scripts) if tool == US else time_peer(case):
+                    numbers = {name: float(record.get(name, "nan")) for name in ("wall_s", "work_s", "rss_mb")}
+                    rows.append(
+                        {
+                            "workload": workload,
+                            "step": step,
+                            "tool": tool,
+                            "variant": variant,
+                            **numbers,
+                            "result": verdict(record),
+                        }
+                    )
+                    print(rows[-1], file=sys.stderr, flush=True)
+    with pl.Config(
+        tbl_rows=-1,
+        tbl_cols=-1,
+        tbl_width_chars=200,
+        float_precision=2,
+        tbl_formatting="MARKDOWN",
+        tbl_hide_column_data_types=True,
+        tbl_hide_dataframe_shape=True,
+    ):
+        print(with_ratios(rows).sort("workload", "step", maintain_order=True))
+    if any(row["tool"] == US and row["result"] not in ("", "right") for row in rows):
+        raise SystemExit("Our result is wrong.")
+
+
+if __name__ == "__main__":
+    main()
