@@ -1,7 +1,7 @@
 """What an increment costs when `dagster asset materialize --select '*'` drains a backlog on a fresh instance.
 
-Run it with `python benchmarks/increments.py`. The transform does nothing but list and copy its batch, so all the
-time from one call to the next is overhead: the listing, the copies, the commit and Dagster's partition event.
+Run it with `python benchmarks/increments.py`. The overhead is the time between two calls of the function: the
+commit, Dagster's partition event and finding the next batch. The function itself only lists and copies its batch.
 """
 
 import itertools
@@ -19,20 +19,25 @@ import media_assets as ma
 ITEMS, BATCH_LIMIT, TARGET_MS = 40_000, 500, 50
 
 
+def note_clocks() -> None:
+    with open("calls.jsonl", "a") as calls:
+        print(json.dumps({"wall": time.perf_counter(), "cpu": time.process_time()}), file=calls)
+
+
 @ma.incremental()
 @ma.transform(src=ma.MediaSetInput("backlog", batch_limit=BATCH_LIMIT), out=ma.MediaSetOutput("copies"))
 def copy(src, out):
-    with open("calls.jsonl", "a") as calls:
-        print(json.dumps({"wall": time.perf_counter(), "cpu": time.process_time()}), file=calls)
+    note_clocks()
     for rid, path in src.dataframe().select("media_item_rid", "path").iter_rows():
         out.fast_copy_media_item(src, rid, path)
+    note_clocks()
 
 
 defs = ma.to_definitions(copy)
 
 
 def drain(folder: Path) -> list[dict[str, float]]:
-    """The clocks at the start of each call."""
+    """The clocks at the start and at the end of each call."""
     store = ma.Store(folder / "store", "main")
     with store.media_set("backlog").write() as out:
         for number in range(ITEMS):
@@ -58,10 +63,13 @@ def drain(folder: Path) -> list[dict[str, float]]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         calls = drain(Path(folder))
-    print(f"{ITEMS:,} items in {len(calls)} increments of {BATCH_LIMIT}; the target is {TARGET_MS} ms an increment")
+    print(
+        f"{ITEMS:,} items in {len(calls) // 2} increments of {BATCH_LIMIT}; the target is {TARGET_MS} ms an increment"
+    )
     for clock in ("cpu", "wall"):
         gaps = [1000 * (after[clock] - before[clock]) for before, after in itertools.pairwise(calls)]
-        print(f"{clock:>4}: mean {statistics.mean(gaps):.1f} ms, median {statistics.median(gaps):.1f} ms")
+        inside, between = statistics.mean(gaps[::2]), statistics.mean(gaps[1::2])
+        print(f"{clock:>4}: {between:.1f} ms of overhead an increment, and {inside:.1f} ms to list and copy its items")
 
 
 if __name__ == "__main__":

@@ -29,9 +29,7 @@ from media_assets.transforms.node import (
     check_at_least,
     defined_name,
 )
-from media_assets.transforms.outputs import MediaSetOutput as MediaSetOutput
 from media_assets.transforms.outputs import Output
-from media_assets.transforms.outputs import TableOutput as TableOutput
 from media_assets.transforms.signature import check_parameters
 
 

@@ -162,20 +162,18 @@ class Csv(_Files):
         if not text:
             return pl.DataFrame()
         with self.place.reading(path, self._REMEDY):
-            header = text.partition("\n")[0].partition("\r")[0]
-            separator = options.separator or max(",;\t|", key=lambda mark: len(_cells(header, mark)))
-            declared, names = {**types, **(options.schema or {})}, _cells(header, separator)
+            cells = _cells(text, options.separator)
+            padded = {name: pl.String() for name in cells.columns if cells[name].str.contains(r"^0\d").any()}
+            declared = {**padded, **types, **(options.schema or {})}
             rows = pl.read_csv(
-                text.encode(),
-                separator=separator,
-                eol_char="\n" if "\n" in text else "\r",
+                cells.write_csv(separator="\t").encode(),
+                separator="\t",
                 decimal_comma=options.decimal_comma,
-                schema_overrides={name: dtype for name, dtype in declared.items() if name in names},
+                schema_overrides={name: dtype for name, dtype in declared.items() if name in cells.columns},
                 infer_schema_length=None,
             )
-        rows = rows.filter(~pl.all_horizontal(pl.all().is_null()))
         # A column without values has no type yet, so that its first value is no change of type.
-        blank = [cells.name for cells in rows if cells.null_count() == rows.height and cells.name not in declared]
+        blank = [column.name for column in rows if column.null_count() == rows.height and column.name not in declared]
         return rows.with_columns(pl.Series(name, [None] * rows.height) for name in blank)
 
 
@@ -200,7 +198,7 @@ class Delta(Format):
         protocol = table.protocol()
         # Where the files do not tell the rows by themselves, the table is one part, which every version rewrites.
         whole = protocol.min_reader_version == 2 or self._NEED_THE_LOG & set(protocol.reader_features or ())
-        identity = table.metadata().id
+        identity = str(table.metadata().id)
         self.tags = {"": f"{identity} {table.version()}"} if whole else dict.fromkeys(self._actions, identity[:8])
 
     def scan(self, path: str, stamp: Stamp, columns: Schema) -> pl.LazyFrame:
@@ -232,5 +230,19 @@ class Delta(Format):
         return options | {"aws_allow_http": str(options.get("aws_endpoint_url", "").startswith("http:")).lower()}
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line], delimiter=separator))
+def _cells(text: str, separator: str | None) -> pl.DataFrame:
+    """The text of each cell, without the blank rows and nameless blank columns that spreadsheets leave."""
+    header = text.partition("\n")[0].partition("\r")[0]
+    separator = separator or max(",;\t|", key=lambda mark: len(next(csv.reader([header], delimiter=mark))))
+    line_end = "\n" if "\n" in text else "\r"
+    grid = pl.read_csv(text.encode(), separator=separator, eol_char=line_end, has_header=False, infer_schema=False)
+    body = grid.slice(1).filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
+    columns: dict[str, pl.Series] = {}
+    for number, (title, column) in enumerate(zip(grid.row(0), body, strict=True), 1):
+        name = (title or "").strip()
+        if not name and column.null_count() == body.height:
+            continue
+        if name in columns or (not name and number > 1):  # pandas leaves its index, the first column, nameless
+            raise ValueError(f"column {number} has no name of its own in the header {header!r:.200}")
+        columns[name] = column
+    return pl.DataFrame(columns)

@@ -134,9 +134,15 @@ def test_a_csv_column_gets_its_type_from_all_files_and_a_change_of_type_is_a_rep
 def test_other_reading_options_make_a_snapshot(store, folder):
     folder.write({"a.txt": "Prices\nid;price;name\n007;1,5;café\n".encode("cp1252")})
     options = {"format": "csv", "skip_lines": 1, "encoding": "cp1252", "decimal_comma": True}
-    assert Reader(store, folder.root / "a.txt", **options).build() == [("snapshot", [(7, 1.5, "café")])]
-    as_text = Reader(store, folder.root / "a.txt", **options, schema={"id": pl.String})
-    assert as_text.build() == [("snapshot", [("007", 1.5, "café")])]
+    assert Reader(store, folder.root / "a.txt", **options).build() == [("snapshot", [("007", 1.5, "café")])]
+    as_number = Reader(store, folder.root / "a.txt", **options, schema={"id": pl.Int64})
+    assert as_number.build() == [("snapshot", [(7, 1.5, "café")])]
+
+
+def test_a_csv_saved_by_a_spreadsheet_reads_like_a_clean_one(store, folder):
+    folder.write({"a.CSV": '\ufeffid ; name;\r\n1;"a\tb; c";\r\n;;\r\n  \r\n2;d;\r\n\r\n'})
+    (reader := Reader(store, folder)).build()
+    assert reader.copy().to_dicts() == [{"id": 1, "name": "a\tb; c"}, {"id": 2, "name": "d"}]
 
 
 def test_a_csv_rewritten_before_the_function_reads_it_is_read_again(store, folder):
@@ -228,6 +234,8 @@ def test_a_table_that_has_gone_is_an_error_and_no_replace(any_store, files):
     [
         ({"a.parquet": "half written"}, r"a\.parquet cannot be read"),
         ({"a.csv": "n\n1\n", "b.parquet": ""}, "both Parquet and CSV.*format="),
+        ({"a.csv": "Report,\nid,name\n1,a\n"}, "column 2 has no name.*skip_lines="),
+        ({"a.csv": "id,id\n1,2\n"}, "column 2 has no name of its own"),
         ({"a.json": "{}"}, "no Delta log"),
         ({"a.csv": "name\ncafé\n".encode("cp1252")}, r"a\.csv cannot be read.*encoding="),
         ({"a.csv": "n\n1\n2,3\n"}, r"a\.csv cannot be read"),
