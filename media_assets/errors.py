@@ -33,6 +33,10 @@ class ConflictError(MediaAssetsError):
     """Another writer got there first. Nothing was committed."""
 
 
+class CollectedError(ConflictError, NotFoundError):
+    """Garbage collection removed what a reader or writer still counted on. Nothing was committed."""
+
+
 class CommitUnknownError(MediaAssetsError):
     """The storage failed during a commit, which may or may not have landed."""
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from media_assets.errors import StoreError, TransientError
+from media_assets.errors import CollectedError, StoreError, TransientError
 from media_assets.store import blocks
 from media_assets.store.blobs import PACKED_BELOW
 from media_assets.store.item import Blob
@@ -57,6 +57,11 @@ class BlobReader:
                 return data
 
         return io.BufferedReader(blocks.BlockStream(fetch, blob.size))
+
+    def check(self, blob: Blob) -> None:
+        """Read all of it, in little memory."""
+        with self.open(blob, blob.sha256) as stream, self._fetching(blob.sha256):
+            self._require(hashlib.file_digest(stream, "sha256").hexdigest() == blob.sha256, blob)  # type: ignore[call-overload]
 
     def _seal(self, blob: Blob) -> bytes:
         if not blob.url:
@@ -116,6 +121,6 @@ class BlobReader:
     def _fetching(self, label: str) -> Iterator[None]:
         try:
             yield
-        except (OSError, StoreError) as error:
+        except (OSError, StoreError, CollectedError) as error:
             fault = self.faults[label] = TransientError(f"{label!r} cannot be read for now: {error}")
             raise fault from error

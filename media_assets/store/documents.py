@@ -1,16 +1,18 @@
-"""The JSON documents that a store is made of. All are immutable; docs/store.md describes the layout."""
+"""The JSON documents that a store is made of. All are immutable; docs/format.md describes the layout."""
 
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from media_assets.errors import StoreError
 
 FORMAT = 1
 Kind = Literal["media_set", "table"]
 WriteMode = Literal["modify", "replace"]
+Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class Segment(Struct, frozen=True):
@@ -55,7 +57,7 @@ class Manifest(Struct, frozen=True):
     parent: str | None
     kind: Kind
     transactionless: bool
-    committed_at: datetime
+    committed_at: Moment
     mode: WriteMode
     producer: str | None
     writers: tuple[str | None, ...]
@@ -103,15 +105,37 @@ class Branch(Struct, frozen=True, omit_defaults=True):
     incarnation: int = 0
 
 
+class Sweep(Struct, frozen=True, omit_defaults=True):
+    """A garbage collection under way. `location` lists what it proposes to remove or, once `final`, is removing."""
+
+    location: str
+    final: bool = False
+    settled: dict[str, int] = {}
+    """How many of each index's first segments it is rewriting, which writers leave alone."""
+
+
 class State(Struct, frozen=True):
     """One log entry: the whole store at one moment."""
 
     format: int = FORMAT
     number: int = 0
     transaction: str = ""
-    committed_at: datetime | None = None
+    committed_at: Moment | None = None
     branches: dict[str, Branch] = {}
     indexes: dict[str, tuple[Segment, ...]] = {}
+    sweep: Sweep | None = None
+    epoch: int = 0
+    """Counts changes of `sweep`."""
+    collections: int = 0
+    oldest: int = 0
+    """What earlier entries name may have been collected."""
+    forgotten: tuple[str, ...] = ()
+    """The collected manifests that kept ones name as their parent."""
+    erased: tuple[str, ...] = ()
+    """The hashes that an unfinished purge is erasing."""
+
+    def with_sweep(self, sweep: Sweep | None) -> "State":
+        return replace(self, sweep=sweep, epoch=self.epoch + 1)
 
 
 class Versioned(Struct):

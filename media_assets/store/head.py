@@ -16,7 +16,7 @@ from media_assets.store.log import Log
 from media_assets.store.names import MAIN, did_you_mean
 from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY, Keys, Segments, collect
-from media_assets.store.storage import Storage, new_location
+from media_assets.store.storage import Storage
 
 BLOBS = "blobs"
 BLOB_PLACES: Schema = {KEY: pl.String(), "location": pl.String(), "offset": pl.Int64()}
@@ -32,9 +32,9 @@ class Repository:
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
         self.log = Log(storage)
-        self.segments = Segments(storage)
+        self.segments = Segments(storage, self.log)
         self.blobs = BlobReader(storage)
-        self._read = lru_cache(maxsize=1024)(storage.read)
+        self._read = lru_cache(maxsize=1024)(storage.read_checked)
 
     def head(self, branch: str) -> "Head":
         return Head(self, self.log.latest(), branch)
@@ -43,12 +43,11 @@ class Repository:
         try:
             return parse(self._read(location), kind, self.storage.url(location))
         except FileNotFoundError as error:
-            raise StoreError(f"{self.storage.url(location)} is missing. Restore that file from a backup.") from error
+            raise self.log.missing(location) from error
 
     def save(self, document: Manifest | Progress) -> str:
-        location = new_location("manifests" if isinstance(document, Manifest) else "progress", ".json")
-        self.storage.write(location, msgspec.json.encode(document))
-        return location
+        folder = "manifests" if isinstance(document, Manifest) else "progress"
+        return self.storage.write_checked(folder, ".json", msgspec.json.encode(document))
 
     def listing(self, ledger: Ledger | None, columns: Schema | None = None) -> Listing:
         """The rows of a ledger, or none with these columns."""

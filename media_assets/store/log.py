@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import msgspec
 import tenacity
 
-from media_assets.errors import CommitUnknownError, StoreError
+from media_assets.errors import CollectedError, CommitUnknownError, MediaAssetsError, StoreError
 from media_assets.store.documents import FORMAT, State, Versioned, parse
-from media_assets.store.storage import Storage, new_id, new_location
+from media_assets.store.storage import Storage, checksum, new_id, new_location
 
 _HINT = "log/hint"
 _HINT_EVERY = 16
@@ -19,16 +19,45 @@ def _location(number: int) -> str:
     return f"log/{number:012}.json"
 
 
+def _checksum_field(rest: bytes) -> bytes:
+    return b'{"checksum":"%s",' % checksum(rest).encode()
+
+
+_CHECKED_FROM = len(_checksum_field(b""))
+
+
+def encode_entry(state: State) -> bytes:
+    """JSON whose first field is a checksum of all that follows it."""
+    rest = msgspec.json.encode(state)[1:]
+    return _checksum_field(rest) + rest
+
+
 class Log:
     def __init__(self, storage: Storage) -> None:
         self._storage = storage
         self._known = State()
+        self._first_epoch: int | None = None
+        self._missed: set[str] = set()
 
     def latest(self) -> State:
-        number = self._last_number(self._known.number or self._hint())
-        if number != self._known.number:
-            self._known = self._read(number)
-        return self._known
+        known = self._known
+        if (number := self._last_number(known.number or self._hint())) != known.number:
+            self._known = known = self.entry(number)
+        if self._first_epoch is None:
+            self._first_epoch = known.epoch
+        return known
+
+    def has_met_collection(self, state: State) -> bool:
+        """If not, nothing that was read or written since this log was opened can have been collected by `state`."""
+        return state.sweep is not None or state.epoch != self._first_epoch
+
+    def missing(self, location: str) -> MediaAssetsError:
+        """One that is asked for again, by a caller that has had the chance to refresh, is taken for damage."""
+        url = self._storage.url(location)
+        if location not in self._missed and self.has_met_collection(self.latest()):
+            self._missed.add(location)
+            return CollectedError(f"{url} has gone since garbage collection ran. Open the set again.")
+        return StoreError(f"{url} is missing. Open the set again; if it is still needed, restore it from a backup.")
 
     def commit(self, change: Callable[[State], State]) -> State:
         """Append `change(latest)`. After a lost race `change` is asked again, and raises if it no longer applies."""
@@ -40,6 +69,8 @@ class Log:
             )
             if not latest.number:
                 self._check_put_if_absent()
+            elif not self._storage.exists(_location(latest.number)):
+                raise StoreError(f"The store at {self._storage.root} was removed while it was open. Open it again.")
             self._known = winner = self._propose(proposal)
             if winner.transaction == transaction:
                 if winner.number % _HINT_EVERY == 0:
@@ -65,26 +96,33 @@ class Log:
 
     def _put(self, state: State) -> State:
         try:
-            self._storage.create(_location(state.number), msgspec.json.encode(state))
+            self._storage.create(_location(state.number), encode_entry(state))
         except StoreError:
             if not self._storage.exists(_location(state.number)):
                 raise
-            return self._read(state.number)
+            return self.entry(state.number)
         return state
 
-    def _read(self, number: int) -> State:
-        data, url = self._storage.read(_location(number)), self._storage.url(_location(number))
+    def entry(self, number: int) -> State:
+        url = self._storage.url(_location(number))
+        try:
+            data = self._storage.read(_location(number))
+        except FileNotFoundError as error:
+            raise StoreError(f"{url} is missing. Restore that file from a backup.") from error
         if (found := parse(data, Versioned, url).format) > FORMAT:
             raise StoreError(
                 f"The store at {self._storage.root} has format {found}, and this release reads up to {FORMAT}. "
                 "Upgrade media_assets."
             )
-        return parse(data, State, url)
+        state = parse(data, State, url)
+        if state.number != number or data[:_CHECKED_FROM] != _checksum_field(data[_CHECKED_FROM:]):
+            raise StoreError(f"{url} is damaged. Restore that file from a backup.")
+        return state
 
     def _hint(self) -> int:
         with suppress(FileNotFoundError, ValueError):
             number = int(self._storage.read(_HINT))
-            if self._storage.exists(_location(number)):
+            if 0 < number < 10**12 and self._storage.exists(_location(number)):
                 return number
         return 0
 
@@ -103,7 +141,10 @@ class Log:
         self._storage.create(probe, b"first")
         with suppress(StoreError):
             self._storage.create(probe, b"second")
-        kept = self._storage.read(probe)
+        try:
+            kept = self._storage.read(probe)
+        except FileNotFoundError:
+            return  # collected, so another writer has made this test and the first commit
         self._storage.delete(probe)
         if kept != b"first":
             raise StoreError(

@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import cachetools
 import polars as pl
@@ -10,8 +10,9 @@ import polars as pl
 from media_assets.errors import StoreError
 from media_assets.store import schema
 from media_assets.store.documents import Segment
+from media_assets.store.log import Log
 from media_assets.store.schema import Schema
-from media_assets.store.storage import Storage, new_location
+from media_assets.store.storage import Storage
 
 KEY, SEQ, CLEARS, DELETED = "__key", "__seq", "__clears", "__deleted"
 
@@ -19,12 +20,20 @@ _ROW_GROUP = 4096
 _READ_WHOLE_BYTES = 2 << 20
 _CACHE_BYTES = 64 << 20
 # Segments stop merging here, which bounds the time and memory that one commit can cost.
-_FULL_ROWS, _FULL_BYTES = 500_000, 64 << 20
+FULL_ROWS, _FULL_BYTES = 500_000, 64 << 20
 
 
 def collect(rows: pl.LazyFrame) -> pl.DataFrame:
     """Most queries here are small, and the streaming engine takes twice as long to start."""
-    return rows.collect(engine="in-memory")
+    try:
+        return rows.collect(engine="in-memory")
+    except OSError as error:  # from a large segment, which Polars reads itself
+        raise StoreError(f"Could not read a listing: {error}. Check that the store can be reached.") from error
+
+
+def texts(values: Iterable[str]) -> pl.Series:
+    """For `is_in`."""
+    return pl.Series(list(values), dtype=pl.String).implode()
 
 
 class Keys:
@@ -50,16 +59,16 @@ def describe(rows: pl.DataFrame, location: str = "", size: int = 0) -> Segment:
 
 
 class Segments:
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self, storage: Storage, log: Log) -> None:
+        self._storage, self._log = storage, log
         self._cache = cachetools.LRUCache[str, pl.DataFrame](_CACHE_BYTES, lambda rows: rows.estimated_size())
         self._lock = threading.Lock()
 
     def put(self, rows: pl.DataFrame) -> tuple[str, int]:
         """The location and size of a new file."""
-        buffer, location = io.BytesIO(), new_location("segments", ".parquet")
+        buffer = io.BytesIO()
         rows.write_parquet(buffer, compression="lz4", row_group_size=_ROW_GROUP)
-        self._storage.write(location, buffer.getvalue())
+        location = self._storage.write_checked("segments", ".parquet", buffer.getvalue())
         self._remember(location, rows)
         return location, buffer.tell()
 
@@ -67,11 +76,10 @@ class Segments:
         with self._lock:
             whole = self._cache.get(location)
         if whole is None and size > _READ_WHOLE_BYTES:
-            url, options = self._storage.url(location), self._storage.scan_options()
-            rows = pl.scan_parquet(url, glob=False, hive_partitioning=False, **options)
-            return schema.conform(rows, rows.collect_schema(), want) if want else rows
+            rows, found = self._scan_in_place(location)
+            return schema.conform(rows, found, want) if want else rows
         if whole is None:
-            whole = self._remember(location, self._read(location))
+            whole = self._remember(location, self.read(location))
         return schema.conform(whole.lazy(), whole.schema, want) if want else whole.lazy()
 
     def extend(
@@ -79,20 +87,29 @@ class Segments:
     ) -> tuple[Segment, ...]:
         """`segments` plus `rows`, which absorb the newest segments that are not much larger."""
         kept, parts, height, want = list(segments), [rows.lazy()], rows.height, rows.schema
-        while kept and kept[-1].rows < min(2 * height, _FULL_ROWS) and kept[-1].size < _FULL_BYTES:
+        while kept and kept[-1].rows < min(2 * height, FULL_ROWS) and kept[-1].size < _FULL_BYTES:
             absorbed = kept.pop()
             parts.insert(0, self.scan(absorbed.location, absorbed.size, want))
             height += absorbed.rows
         merged = collect(tidy(pl.concat(parts)))
         return (*kept, describe(merged, *self.put(merged)))
 
-    def _read(self, location: str) -> pl.DataFrame:
+    def read(self, location: str) -> pl.DataFrame:
+        """A whole file, checked."""
         try:
-            return pl.read_parquet(self._storage.read(location))
-        except (FileNotFoundError, pl.exceptions.PolarsError) as error:
-            raise StoreError(
-                f"{self._storage.url(location)} is missing or damaged: {error}. Restore that file from a backup."
-            ) from error
+            return pl.read_parquet(self._storage.read_checked(location))
+        except FileNotFoundError as error:
+            raise self._log.missing(location) from error
+
+    def _scan_in_place(self, location: str) -> tuple[pl.LazyFrame, Schema]:
+        url = self._storage.url(location)
+        rows = pl.scan_parquet(url, glob=False, hive_partitioning=False, **self._storage.scan_options())
+        try:
+            return rows, rows.collect_schema()
+        except (OSError, pl.exceptions.PolarsError) as error:
+            if not self._storage.exists(location):
+                raise self._log.missing(location) from error
+            raise StoreError(f"Could not read {url}: {error}. Run `media-assets verify`.") from error
 
     def _remember(self, location: str, rows: pl.DataFrame) -> pl.DataFrame:
         if rows.estimated_size() < _CACHE_BYTES // 4:

@@ -87,7 +87,7 @@ class StoredSet(SetReader, Generic[_Writer]):
                 earlier = copy.copy(self)
                 earlier._manifest, earlier._cached_view = check_kind(self.name, manifest, self.kind), None
                 return earlier
-        raise NotFoundError(f"{self.name!r} has no version {version!r}. history() lists its versions.")
+        raise NotFoundError(f"{self.name!r} has no version {version!r}. history() lists those that are kept.")
 
     def restore(self, version: int) -> None:
         """Make an earlier version the newest, in a commit that replaces."""
@@ -130,7 +130,8 @@ class StoredSet(SetReader, Generic[_Writer]):
     def _ancestry(self) -> Iterator[Manifest]:
         manifest = self._required()
         yield manifest
-        while manifest.parent:
+        forgotten = self._head.refreshed().state.forgotten
+        while manifest.parent and manifest.parent not in forgotten:
             manifest = self._repository.load(manifest.parent, Manifest)
             yield manifest
 

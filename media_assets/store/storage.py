@@ -1,15 +1,23 @@
 """Durable reads and writes of named objects, in a local folder or under an S3 prefix."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from media_assets.errors import InvalidInputError, MediaAssetsError, StoreError
 
 STREAM_BLOCK = 8 << 20
+IN_FLIGHT = 16
+
+
+class Listed(NamedTuple):
+    size: int
+    modified: datetime
 
 
 def new_id() -> str:
@@ -20,6 +28,10 @@ def new_location(folder: str, suffix: str = "") -> str:
     """A name that nobody else will write, so that the object needs no lock and is invisible until a commit names it."""
     name = new_id()
     return f"{folder}/{name[:2]}/{name[2:]}{suffix}"
+
+
+def checksum(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def s3_filesystem(options: Mapping[str, Any]) -> Any:
@@ -55,11 +67,28 @@ class Storage:
         return f"{self.root}/{location}"
 
     def exists(self, location: str) -> bool:
-        try:
-            self.read(location, 0, 1)
-        except FileNotFoundError:
-            return False
+        with self._failing("find", location):
+            try:
+                self._touch(self.url(location))
+            except FileNotFoundError:
+                return False
         return True
+
+    def list(self, folder: str) -> dict[str, Listed]:
+        with self._failing("list", folder):
+            return {f"{folder}/{name}": listed for name, listed in self._list(self.url(folder))}
+
+    def write_checked(self, folder: str, suffix: str, data: bytes) -> str:
+        """The location of a new object, which carries the object's checksum."""
+        location = new_location(folder, f"-{checksum(data)}{suffix}")
+        self.write(location, data)
+        return location
+
+    def read_checked(self, location: str) -> bytes:
+        data = self.read(location)
+        if f"-{checksum(data)}." not in location:
+            raise StoreError(f"{self.url(location)} is damaged. Restore that file from a backup.")
+        return data
 
     def read(self, location: str, start: int | None = None, stop: int | None = None) -> bytes:
         with self._failing("read", location, FileNotFoundError):
@@ -82,6 +111,7 @@ class Storage:
         except BaseException:
             with suppress(Exception):
                 stream.close()
+            with suppress(StoreError):
                 self.delete(location)
             raise
 
@@ -112,6 +142,17 @@ class Storage:
         if client.meta.endpoint_url.endswith(".amazonaws.com"):
             options = {}  # Polars finds the bucket's own region
         return {"storage_options": options, "credential_provider": credentials}
+
+    def _touch(self, url: str) -> None:
+        bucket, key, _ = self.fs.split_path(url)
+        self.fs.call_s3("head_object", Bucket=bucket, Key=key)
+
+    def _list(self, url: str) -> Iterator[tuple[str, Listed]]:
+        prefix = url.removeprefix("s3://") + "/"
+        with suppress(FileNotFoundError):
+            for name, found in self.fs.find(url, detail=True).items():
+                if name.startswith(prefix):
+                    yield name.removeprefix(prefix), Listed(found["size"], found["LastModified"])
 
     def _read(self, url: str, start: int | None, stop: int | None) -> bytes:
         return bytes(self.fs.cat_file(url, start=start, end=stop, max_concurrency=1))  # more would cost a HEAD
@@ -150,6 +191,19 @@ class LocalStorage(Storage):
 
     def scan_options(self) -> dict[str, Any]:
         return {}
+
+    def _touch(self, url: str) -> None:
+        os.stat(url)
+
+    def _list(self, url: str) -> Iterator[tuple[str, Listed]]:
+        with suppress(FileNotFoundError), os.scandir(url) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    yield from ((f"{entry.name}/{name}", listed) for name, listed in self._list(entry.path))
+                    continue
+                with suppress(FileNotFoundError):
+                    status = entry.stat(follow_symlinks=False)
+                    yield entry.name, Listed(status.st_size, datetime.fromtimestamp(status.st_mtime, UTC))
 
     def _read(self, url: str, start: int | None, stop: int | None) -> bytes:
         with open(url, "rb") as file:

@@ -10,7 +10,11 @@ from msgspec.structs import replace
 from media_assets.errors import InvalidInputError, NotFoundError
 from media_assets.store.documents import Branch, State
 from media_assets.store.head import Head, Repository
-from media_assets.store.names import MAIN, branch_name, did_you_mean, set_name
+from media_assets.store.maintenance.collection import Collection, collect_garbage
+from media_assets.store.maintenance.lineage import Erasure
+from media_assets.store.maintenance.purging import purge
+from media_assets.store.maintenance.verification import Verification, Verifier
+from media_assets.store.names import MAIN, branch_name, did_you_mean, item_path, set_name
 from media_assets.store.sets import MediaSet, Table
 from media_assets.store.storage import open_storage
 
@@ -84,6 +88,21 @@ class Store:
             return Branch(incarnation=existing.incarnation + 1)
 
         self._change_branch(branch, end)
+
+    def gc(self, *, keep_days: float = 30, grace_hours: float = 24, dry_run: bool = False) -> Collection:
+        """Remove what no branch, read position or version of the last `keep_days` needs, and repack the rest.
+
+        It is safe beside readers and writers. A write that has been open for longer than `grace_hours` may fail.
+        """
+        return collect_garbage(Repository(self._repository.storage), keep_days, grace_hours, dry_run=dry_run)
+
+    def verify(self) -> Verification:
+        """Check the log and every hash, on all branches. The result is true when nothing is wrong."""
+        return Verifier(self._repository.storage).run()
+
+    def purge(self, name: str, path: str, *, dry_run: bool = False) -> Erasure:
+        """Erase a path of a set and what derives from it, on all branches, history included. It cannot be undone."""
+        return purge(Repository(self._repository.storage), set_name(name), item_path(path, name), dry_run=dry_run)
 
     def _change_branch(self, name: str, change: Callable[[State, Branch], Branch]) -> None:
         self._repository.log.commit(

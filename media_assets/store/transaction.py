@@ -1,13 +1,13 @@
 """Everything that one commit changes: sets, a producer's progress, and the shared indexes."""
 
-from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import polars as pl
 from msgspec.structs import replace
 
-from media_assets.errors import ConflictError
-from media_assets.store import difference
+from media_assets.errors import ConflictError, TransientError
+from media_assets.store import difference, fence
 from media_assets.store.blobs import BlobWriter
 from media_assets.store.documents import Branch, Changes, Kind, Manifest, Progress, Segment, State, WriteMode
 from media_assets.store.head import BLOB_PLACES, BLOBS, Head
@@ -15,6 +15,23 @@ from media_assets.store.item import Blob
 from media_assets.store.listing import Listing
 from media_assets.store.segments import KEY, Keys
 from media_assets.store.storage import new_id
+
+
+class _Extension(NamedTuple):
+    """An index never conflicts: if two writers merge the same segments, some rows are there twice for a while."""
+
+    absorbed: set[Segment]
+    new: Segment
+
+    def apply(self, segments: tuple[Segment, ...]) -> tuple[Segment, ...]:
+        return (*(segment for segment in segments if segment not in self.absorbed), self.new)
+
+
+def _extend(head: Head, name: str, rows: pl.DataFrame) -> _Extension:
+    sweep = head.state.sweep
+    before = head.state.indexes.get(name, ())[sweep.settled.get(name, 0) if sweep else 0 :]
+    *kept, new = head.repository.segments.extend(before, rows, lambda merged: merged.unique().sort(KEY))
+    return _Extension(set(before[len(kept) :]), new)
 
 
 class Transaction:
@@ -26,6 +43,7 @@ class Transaction:
         self._progress: dict[str, Progress] = {}
         self._index_rows: dict[str, pl.DataFrame] = {}
         self._guarded: set[str] = set()
+        self._adopted: list[pl.Series] = []
 
     def write(
         self,
@@ -94,10 +112,13 @@ class Transaction:
         blobs = rows.filter(stored).select(pl.col("sha256").alias(KEY), "size", "location", "offset")
         if blobs.is_empty():
             return rows
-        known = self.head.look_up(BLOBS, blobs[KEY], BLOB_PLACES)
+        self._adopted.append(blobs[KEY])
+        known = self.head.refreshed().look_up(BLOBS, blobs[KEY], BLOB_PLACES)
         if BLOBS in self._index_rows:
             known = pl.concat([known, self._index_rows[BLOBS]])
         written = blobs.drop_nulls("location").unique([KEY, "location"], maintain_order=True)
+        if not known.is_empty():  # a place that the index has is no new copy
+            written = written.join(known, on=[KEY, "location"], how="anti", maintain_order="left")
         needed = pl.col(KEY).is_first_distinct() & ~Keys(known[KEY]).filter
         fresh, wasteful = written.filter(needed), written.filter(~needed)["location"].unique()
         if wasteful.len():
@@ -106,6 +127,8 @@ class Transaction:
         if not wasteful.len() and not blobs["location"].has_nulls():
             return rows
         places = pl.concat([known, fresh.select(*BLOB_PLACES)]).unique(KEY)
+        if places.height < blobs[KEY].n_unique():
+            raise fence.collected(self.head)
         return (
             rows.drop("location", "offset")
             .join(places, left_on=pl.when(stored).then("sha256"), right_on=KEY, how="left", maintain_order="left")
@@ -115,10 +138,15 @@ class Transaction:
     def _repack(self, fresh: pl.DataFrame, wasteful: pl.Series) -> pl.DataFrame:
         repository = self.head.repository
         moving, writer = pl.col("location").is_in(wasteful.implode()), BlobWriter(repository.storage)
-        moved = [
-            writer.add(repository.blobs.read(Blob(*row), row[0]), row[0])[:4]
-            for row in fresh.filter(moving).sort("location", "offset").rows()
-        ]
+        try:
+            moved = [
+                writer.add(repository.blobs.read(Blob(*row), row[0]), row[0])[:4]
+                for row in fresh.filter(moving).sort("location", "offset").rows()
+            ]
+        except TransientError as error:
+            if all(map(repository.storage.exists, wasteful)):
+                raise
+            raise fence.collected(self.head) from error
         writer.flush()
         for location in wasteful:
             repository.storage.delete(location)
@@ -140,24 +168,34 @@ class Transaction:
         repository = self.head.repository
         sets = {name: repository.save(manifest) for name, manifest in self.manifests.items()}
         progress = {key: repository.save(document) for key, document in self._progress.items()}
-        extensions = {name: self._extension(name, rows) for name, rows in self._index_rows.items()}
+        written = {*sets.values(), *progress.values()}
+        for rows in self._index_rows.values():
+            written.update(rows.get_column("location", default=pl.Series([])).drop_nulls().unique())
+        packed = self._index_rows.get(BLOBS, pl.DataFrame(schema=BLOB_PLACES))[KEY]
+        prepared: dict[int, tuple[dict[str, _Extension], bool]] = {}
+
+        def prepare(head: Head) -> tuple[dict[str, _Extension], bool]:
+            extensions = {name: _extend(head, name, rows) for name, rows in self._index_rows.items()}
+            objects = written | {extension.new.location for extension in extensions.values()}
+            offer = fence.Offer(objects, self.manifests, self._progress, self._adopted, packed)
+            return extensions, fence.calls_off_collection(head, offer)
 
         def change(state: State) -> State:
             now = state.branches.get(self.head.branch) or Branch()
             self._check_unmoved(now)
+            if state.epoch not in prepared:  # what holds for one state holds for all of its epoch
+                prepared[state.epoch] = prepare(Head(repository, state, self.head.branch))
+            extensions, calls_off = prepared[state.epoch]
             branch = replace(now, sets=now.sets | sets, progress=now.progress | progress)
-            indexes = {name: extend(state.indexes.get(name, ())) for name, extend in extensions.items()}
-            return replace(state, branches=state.branches | {self.head.branch: branch}, indexes=state.indexes | indexes)
+            indexes = {name: extension.apply(state.indexes.get(name, ())) for name, extension in extensions.items()}
+            return replace(
+                state.with_sweep(None) if calls_off else state,
+                branches=state.branches | {self.head.branch: branch},
+                indexes=state.indexes | indexes,
+            )
 
         self.head = Head(repository, repository.log.commit(change), self.head.branch)
-        self._index_rows = {}
-
-    def _extension(self, name: str, rows: pl.DataFrame) -> Callable[[tuple[Segment, ...]], tuple[Segment, ...]]:
-        """An index never conflicts: if two writers merge the same segments, some rows are there twice for a while."""
-        before = self.head.state.indexes.get(name, ())
-        *kept, new = self.head.repository.segments.extend(before, rows, lambda merged: merged.unique().sort(KEY))
-        absorbed = set(before[len(kept) :])
-        return lambda segments: (*(segment for segment in segments if segment not in absorbed), new)
+        self._index_rows, self._adopted = {}, []
 
     def _check_unmoved(self, now: Branch) -> None:
         then = self.head.pointers

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, get_args
 import polars as pl
 import tenacity
 
-from media_assets.errors import ConflictError, InvalidInputError
+from media_assets.errors import CollectedError, ConflictError, InvalidInputError
 from media_assets.store import items, metadata, schema
 from media_assets.store.blobs import BlobWriter
 from media_assets.store.content import Content, store_content
@@ -35,6 +35,12 @@ class Terms:
     transactionless: bool = False
     append_only: bool = False
     hide_previous: bool = False
+
+
+def _is_hopeless(retries: tenacity.RetryCallState) -> bool:
+    """A collected listing can be written again, but collected bytes cannot."""
+    collected = retries.outcome is not None and isinstance(retries.outcome.exception(), CollectedError)
+    return retries.attempt_number >= (3 if collected else 100)
 
 
 class SetWriter(SetReader):
@@ -71,16 +77,18 @@ class SetWriter(SetReader):
         """
         blind = self.terms.transactionless or not self._was_read
         with self._lock:
+            if blind:
+                self._follow(self._head.refreshed())
             transaction = Transaction(self._head)
             self.stage(transaction)
             for attempt in tenacity.Retrying(
                 retry=tenacity.retry_if_exception_type(ConflictError),
-                stop=tenacity.stop_after_attempt(100 if blind else 1),
+                stop=_is_hopeless if blind else tenacity.stop_after_attempt(1),
                 wait=tenacity.wait_random_exponential(0.01, max=1),
                 reraise=True,
             ):
                 with attempt:
-                    if blind:
+                    if attempt.retry_state.attempt_number > 1:
                         transaction.rebase()
                         self._follow(transaction.head)
                     changes = transaction.write(
@@ -219,7 +227,7 @@ class MediaSetWriter(SetWriter, MediaSetReader):
 
     def stage(self, transaction: Transaction) -> Listing:
         self._blobs.flush()
-        self._adopted = pl.concat([self._adopted, transaction.adopt(self._unadopted())])
+        self._adopted = transaction.adopt(pl.concat([self._adopted, self._unadopted()]))
         self._writes.clear()
         return self._listing()
 

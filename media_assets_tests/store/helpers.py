@@ -1,5 +1,10 @@
 import random
 
+import polars as pl
+
+import media_assets as ma
+from media_assets.transforms.node import Request
+
 MIB = 1 << 20
 
 
@@ -24,3 +29,21 @@ def put(store, name, files):
     with store.media_set(name).write() as out:
         for path, data in files.items():
             out.put_media_item(data, path)
+
+
+def holds(store, text, *folders):
+    """Whether any object has these bytes in it, compressed or not."""
+    storage = store.head().repository.storage
+    for location in objects(store, *folders):
+        data = storage.read(location)
+        if location.endswith(".parquet"):
+            data = repr(pl.read_parquet(data).rows()).encode()
+        if text in data:
+            return True
+    return False
+
+
+def run(*nodes, url=None):
+    """Build in this order without starting Dagster, for tests that build hundreds of times."""
+    for node in nodes:
+        list(node.build(Request(ma.Store(url).head())))

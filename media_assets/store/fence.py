@@ -1,0 +1,82 @@
+"""A commit's side of garbage collection: it may name nothing that has gone or is about to."""
+
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import polars as pl
+
+from media_assets.errors import CollectedError, StoreError
+from media_assets.store import reach
+from media_assets.store.documents import Manifest, Progress
+from media_assets.store.head import BLOB_PLACES, BLOBS, Head
+from media_assets.store.segments import KEY, Keys, texts
+from media_assets.store.storage import IN_FLIGHT
+
+
+@dataclass(frozen=True)
+class Offer:
+    """What a commit brings: the objects that it wrote, its documents, the blobs it adopted, and those it packed."""
+
+    written: Collection[str]
+    manifests: Mapping[str, Manifest]
+    progress: Mapping[str, Progress]
+    adopted: Sequence[pl.Series]
+    packed: pl.Series
+
+
+def calls_off_collection(head: Head, offer: Offer) -> bool:
+    """Whether the offer needs something that is only proposed for removal. If it is too late for that, this raises."""
+    state, repository = head.state, head.repository
+    if not repository.log.has_met_collection(state):
+        return False
+    objects = _objects(head, offer)
+    condemned = _condemned(head)
+    with ThreadPoolExecutor(IN_FLIGHT) as threads:
+        present = list(threads.map(repository.storage.exists, objects))
+    doomed = condemned.is_in(texts(objects)).any()
+    if not all(present) or (doomed and state.sweep and state.sweep.final):
+        raise collected(head)
+    shared = _shared_blobs(head, offer)
+    if head.look_up(BLOBS, shared, BLOB_PLACES)[KEY].n_unique() < shared.len():
+        raise collected(head)
+    return doomed or condemned.is_in(shared.implode()).any()
+
+
+def collected(head: Head) -> CollectedError:
+    return CollectedError(
+        f"Garbage collection in {head.repository.storage.root} removed something that this write needed, so nothing "
+        "was committed. Write again. To spare long writes, collect with a longer grace period."
+    )
+
+
+def _objects(head: Head, offer: Offer) -> list[str]:
+    needed, current = set(offer.written), set(head.readable().values())
+    for name, manifest in offer.manifests.items():
+        needed |= (reach.segments(manifest) - reach.segments(head.manifest(name))) | {manifest.parent or ""}
+    for key, progress in offer.progress.items():
+        needed |= reach.segments(progress) - reach.segments(head.progress(key))
+        needed |= {location for _, location in reach.pinned(progress)}
+    return sorted(needed - current - {""})
+
+
+def _shared_blobs(head: Head, offer: Offer) -> pl.Series:
+    """Those that the offer counts on the store to hold."""
+    repository = head.repository
+    listed = [reach.blobs(repository, progress) for progress in offer.progress.values()]
+    for manifest in offer.manifests.values():
+        parent = repository.load(manifest.parent, Manifest) if manifest.parent else None
+        listed.append(reach.blobs(repository, manifest, parent))
+    stored = [rows.filter(pl.col("url").is_null())["sha256"] for rows in listed]
+    hashes = pl.concat([offer.packed.clear(), *stored, *offer.adopted]).unique()
+    return hashes.to_frame(KEY).filter(~Keys(offer.packed).filter)[KEY]
+
+
+def _condemned(head: Head) -> pl.Series:
+    try:
+        if head.state.sweep:
+            return head.repository.segments.read(head.state.sweep.location)[KEY]
+    except (CollectedError, StoreError):
+        if head.refreshed().state.sweep == head.state.sweep:
+            raise  # otherwise the log has moved on, and the commit will be put to it again
+    return pl.Series(KEY, dtype=pl.String)

@@ -1,0 +1,1 @@
+"""Looking after a store: garbage collection, verification and purging."""

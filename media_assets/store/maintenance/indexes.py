@@ -1,0 +1,36 @@
+"""The shared indexes as maintenance sees them: whole, and rewritten as a whole."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from media_assets.store import items
+from media_assets.store.documents import Segment, State
+from media_assets.store.head import BLOB_PLACES, BLOBS, Repository
+from media_assets.store.schema import Schema
+from media_assets.store.segments import FULL_ROWS, KEY, describe
+
+RESULTS, NUMBER = "results", "__result"
+# An entry's key is `version:hash`, and its rows are those with its number in the file at `location`.
+_ENTRY: Schema = {KEY: pl.String(), "location": pl.String(), "size": pl.Int64(), NUMBER: pl.UInt32(), "at": pl.Int64()}
+
+
+def read_index(repository: Repository, state: State, name: str) -> pl.DataFrame:
+    parts = [repository.segments.read(segment.location) for segment in state.indexes.get(name, ())]
+    empty = pl.DataFrame(schema=BLOB_PLACES if name == BLOBS else _ENTRY)
+    return pl.concat([*parts, empty], how="diagonal_relaxed").unique()
+
+
+def write_index(repository: Repository, rows: pl.DataFrame) -> tuple[Segment, ...]:
+    return tuple(describe(part, *repository.segments.put(part)) for part in rows.sort(KEY).iter_slices(FULL_ROWS))
+
+
+def result_files(entries: pl.DataFrame) -> Iterator[tuple[str, pl.Expr]]:
+    """Each file that `entries` use, with a filter for their rows in it."""
+    for location, numbers in entries.drop_nulls("location").group_by("location").agg(NUMBER).iter_rows():
+        yield location, pl.col(NUMBER).is_in(numbers)
+
+
+def blobs_in(results: pl.DataFrame) -> pl.DataFrame:
+    is_media = all(results.schema.get(name) == items.COLUMNS[name] for name in (*items.BLOB, "mime", "metadata"))
+    return results.select(*items.BLOB) if is_media else pl.DataFrame(schema=items.BLOB)

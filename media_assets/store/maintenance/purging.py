@@ -1,0 +1,125 @@
+"""Erasing a path for good: every version that mentions it is written again without it, and the old ones collected."""
+
+import math
+from datetime import UTC, datetime
+
+import polars as pl
+from msgspec.structs import replace
+
+from media_assets.errors import ConflictError, NotFoundError
+from media_assets.store.documents import Branch, Changes, Ledger, Manifest, Progress, Segment, State
+from media_assets.store.head import Repository
+from media_assets.store.maintenance.collection import collect_garbage, finish_sweep
+from media_assets.store.maintenance.lineage import Erasure, Lineage
+from media_assets.store.segments import KEY, describe, texts
+from media_assets.store.storage import new_id
+
+
+def purge(repository: Repository, name: str, path: str, *, dry_run: bool) -> Erasure:
+    before = repository.log.latest()
+    state = before if dry_run else finish_sweep(repository)
+    lineage = Lineage(repository, state, name, path)
+    erasure = lineage.erasure()
+    if not erasure.paths and not (before.erased or before.sweep):  # else this may be finishing an interrupted purge
+        raise NotFoundError(f"No kept version of {name!r} has the path {path!r}. Check the set's name and the path.")
+    if not dry_run:
+        if erasure.paths:
+            _Rewrite(repository, lineage).commit(state)
+        collect_garbage(repository, math.inf, 0, dry_run=False)
+        if Lineage(repository, repository.log.latest(), name, path).erasure().paths:
+            raise ConflictError(f"A writer brought {path!r} back during the purge. Stop it, and purge again.")
+    return erasure
+
+
+class _Rewrite:
+    def __init__(self, repository: Repository, lineage: Lineage) -> None:
+        self._repository, self._lineage, self._marks = repository, lineage, lineage.marks
+        self._segments: dict[Segment, tuple[Segment, ...]] = {}
+        self._moved: dict[str, str] = {}
+        self._tips: dict[str, str] = {}
+        self._hashes = {""}  # never empty, since it also says that a purge is unfinished
+
+    def commit(self, seen: State) -> None:
+        for location, manifest in sorted(self._marks.manifests.items(), key=lambda pair: pair[1].version):
+            if (keys := self._lineage.keys.get(self._marks.names[location])) is not None:
+                self._moved[location] = self._repository.save(self._manifest(manifest, keys))
+        branches = {name: self._branch(branch) for name, branch in seen.branches.items()}
+
+        def change(state: State) -> State:
+            if (state.branches, state.epoch) != (seen.branches, seen.epoch) or (state.sweep and state.sweep.final):
+                raise ConflictError("The store was written during the purge, which erased nothing. Purge again.")
+            erased = tuple(sorted(self._hashes.union(state.erased)))
+            return replace(state.with_sweep(None), branches=branches, oldest=state.number + 1, erased=erased)
+
+        self._repository.log.commit(change)
+
+    def _branch(self, branch: Branch) -> Branch:
+        return replace(
+            branch,
+            sets={name: self._tip(location) for name, location in branch.sets.items()},
+            progress={key: self._progress(key, location) for key, location in branch.progress.items()},
+        )
+
+    def _manifest(self, manifest: Manifest, keys: set[str]) -> Manifest:
+        listing = self._repository.listing(manifest.ledger)
+        shown = listing.get(pl.Series(sorted(keys), dtype=pl.String), newest=manifest.kind == "media_set")
+        return replace(
+            manifest,
+            parent=self._moved.get(manifest.parent or "", manifest.parent),
+            count=manifest.count - shown.height,
+            ledger=self._ledger(manifest.ledger, keys),
+        )
+
+    def _tip(self, location: str) -> str:
+        """One more version, which replaces: with no tombstone left, that is how readers learn of the change."""
+        if location in self._moved and location not in self._tips:
+            manifest = self._repository.load(self._moved[location], Manifest)
+            self._tips[location] = self._repository.save(
+                replace(
+                    manifest,
+                    id=new_id(),
+                    version=manifest.version + 1,
+                    generation=new_id(),
+                    parent=self._moved[location],
+                    committed_at=datetime.now(UTC),
+                    mode="replace",
+                    producer=None,
+                    writers=(None,),
+                    changes=Changes(),
+                )
+            )
+        return self._tips.get(location, location)
+
+    def _progress(self, key: str, location: str) -> str:
+        progress = self._marks.progress[location]
+        rewritten = self._track(progress)
+        if key in self._lineage.keys:
+            keys = self._lineage.keys[key] | self._lineage.read_by(key)
+            ledgers = {name: self._ledger(ledger, keys) for name, ledger in progress.ledgers.items()}
+            rewritten = replace(rewritten, ledgers=ledgers)
+        if key in self._lineage.keys or self._lineage.read_by(key):
+            rewritten = replace(rewritten, staged=None)
+        return location if rewritten == progress else self._repository.save(rewritten)
+
+    def _track(self, progress: Progress) -> Progress:
+        positions = {
+            name: replace(at, manifest=self._moved.get(at.manifest, at.manifest))
+            for name, at in progress.positions.items()
+        }
+        return replace(progress, positions=positions, staged=progress.staged and self._track(progress.staged))
+
+    def _ledger(self, ledger: Ledger, keys: set[str]) -> Ledger:
+        return replace(ledger, segments=tuple(new for old in ledger.segments for new in self._segment(old, keys)))
+
+    def _segment(self, segment: Segment, keys: set[str]) -> tuple[Segment, ...]:
+        if segment not in self._segments:
+            rows = self._repository.segments.read(segment.location)
+            erased = pl.col(KEY).is_in(texts(keys)).fill_null(False)
+            if rows.schema.get("sha256") == pl.String:
+                self._hashes.update(rows.filter(erased)["sha256"].drop_nulls())
+            kept = rows.filter(~erased)
+            if kept.height == rows.height:
+                self._segments[segment] = (segment,)
+            else:
+                self._segments[segment] = (describe(kept, *self._repository.segments.put(kept)),) if kept.height else ()
+        return self._segments[segment]

@@ -1,0 +1,69 @@
+import pytest
+
+import media_assets as ma
+from media_assets_tests.store.helpers import holds, objects, run
+from media_assets_tests.support import command, contents, upload
+
+
+def test_a_purge_leaves_no_trace_and_the_rest_of_history(any_store, calls):
+    @ma.map_media("s")
+    def pages(item):
+        calls.note("pages")
+        yield ma.File(item.read().upper(), name="1.txt")
+
+    @ma.map_rows(pages)
+    def text(item):
+        calls.note("text")
+        return {"text": item.read().decode()}
+
+    @ma.incremental()
+    @ma.transform(src=ma.MediaSetInput("s"), out=ma.MediaSetOutput("copies"))
+    def copy(src, out):
+        for number, rid in enumerate(src.dataframe()["media_item_rid"]):
+            out.fast_copy_media_item(src, rid, f"{number}")
+
+    upload(any_store, "s", {"public": "first", "secret-name": "secret one"})
+    run(pages, text, copy)
+    any_store.fork("fork")
+    upload(any_store, "s", {"secret-name": "secret two", "public": "second"})
+    run(pages, text)
+    calls.take()
+    before = objects(any_store)
+    foreseen = any_store.purge("s", "secret-name", dry_run=True)
+    assert objects(any_store) == before
+    assert holds(any_store, b"secret") and holds(any_store, b"SECRET")
+    assert any_store.purge("s", "secret-name") == foreseen
+    derived = ["secret-name/1.txt"]
+    assert foreseen.paths == {"copies": ["1"], "pages": derived, "s": ["secret-name"], "text": derived}
+    assert foreseen.untraced == ["copies"]
+    assert not holds(any_store, b"secret") and not holds(any_store, b"SECRET")
+    assert any_store.verify()
+    photos = ma.Store().media_set("s")
+    assert photos.history()["total"].to_list() == [1, 1, 1]
+    assert photos.at(1).get_media_item_by_path("public").read() == b"first"
+    assert contents(ma.Store(branch="fork"), "pages") == {"public/1.txt": "FIRST"}
+    run(pages, text, copy)
+    assert (calls.take(), any_store.table("text").dataframe().rows()) == ([], [("public/1.txt", "SECOND")])
+    assert contents(any_store, "copies") == {"0": "second"}
+    any_store.gc()
+    assert ma.Store().media_set("s").at(1).get_media_item_by_path("public").read() == b"first"
+
+
+def test_other_items_with_the_same_bytes_are_named_and_kept(store):
+    upload(store, "s", {"a": "same", "b": "same"})
+    assert store.purge("s", "a").copies == [("s", "b")]
+    assert contents(ma.Store(), "s") == {"b": "same"}
+    with pytest.raises(ma.NotFoundError, match="No kept version"):
+        store.purge("s", "a")
+
+
+def test_the_command_erases_only_when_confirmed(store):
+    from typer.testing import CliRunner
+
+    from media_assets.cli.main import app
+
+    upload(store, "s", {"a": "1"})
+    assert CliRunner().invoke(app, ["purge", "s", "a"], input="n\n").exit_code == 1
+    assert contents(store, "s") == {"a": "1"}
+    command("media-assets", "purge", "s", "a", "--yes")
+    assert contents(store, "s") == {}
