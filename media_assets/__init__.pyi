@@ -19,8 +19,11 @@ from .orchestration.assembly import to_definitions as to_definitions
 from .orchestration.build import build as build
 from .orchestration.schedules import schedule as schedule
 from .orchestration.sensors import Sensor as Sensor
+from .pipeline.gallery import gallery as gallery
+from .pipeline.preview import preview as preview
 from .pipeline.project import accept as accept
 from .pipeline.project import plan as plan
+from .pipeline.tracker import UserPipelineTracker as UserPipelineTracker
 from .sources.export import folder_export as folder_export
 from .sources.folder import folder_source as folder_source
 from .sources.manifest import manifest_source as manifest_source
