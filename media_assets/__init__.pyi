@@ -1,4 +1,8 @@
+from .compute.dataframes import process_dataframe as process_dataframe
+from .compute.sampling import sample_rows as sample_rows
+from .compute.tensors import Finished as Finished
 from .errors import BuildError as BuildError
+from .errors import CollectedError as CollectedError
 from .errors import CommitUnknownError as CommitUnknownError
 from .errors import ConflictError as ConflictError
 from .errors import DecodeError as DecodeError
@@ -33,12 +37,14 @@ from .store.sets import Table as Table
 from .store.store import Store as Store
 from .store.write_requests import Modify as Modify
 from .store.write_requests import Replace as Replace
+from .transforms.batches import map_batches as map_batches
 from .transforms.file import File as File
 from .transforms.general import TransformContext as TransformContext
 from .transforms.general import incremental as incremental
 from .transforms.general import transform as transform
 from .transforms.inputs import MediaSetInput as MediaSetInput
 from .transforms.inputs import TableInput as TableInput
+from .transforms.lookups import Lookup as Lookup
 from .transforms.outputs import MediaSetOutput as MediaSetOutput
 from .transforms.outputs import TableOutput as TableOutput
 from .transforms.per_item import map_media as map_media
