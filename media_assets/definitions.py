@@ -1,12 +1,19 @@
 """A ready-made media library over the folder in `$MEDIA_ASSETS_SOURCE`, or over generated sample files."""
 
 import os
+import sys
+from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
 import media_assets as ma
 
 _SOURCE = os.environ.get("MEDIA_ASSETS_SOURCE")
+# Empty without the `av` extra. The transforms below reach them, so installing it puts those out of date.
+_AUDIO = ma.audio.MIME_TYPES if ma.audio.available() else ()
+_VIDEO = ma.video.MIME_TYPES if ma.video.available() else ()
+_IMAGES, _PDF = ma.images.MIME_TYPES, ma.pdf.MIME_TYPES
 
 originals = ma.folder_source(
     "originals", _SOURCE or ma.sample_folder(".media_assets_samples"), copy=False, expendable=not _SOURCE
@@ -24,20 +31,70 @@ originals = ma.folder_source(
         "duration_s": pl.Float64,
         "taken_at": pl.Datetime("us"),
     },
+    max_recompute=sys.maxsize,  # probing is cheap, and a sensor must not hold back what the extra brings
 )
 def catalog(item: ma.Item) -> dict[str, object]:
-    """One row for each file: its type and size and, for an image, its size as displayed and when it was taken."""
+    """One row for each file: its type and size, its size as displayed, its length, and when it was taken."""
     row: dict[str, object] = {"mime": item.mime, "size": item.size}
-    if item.mime in ma.images.MIME_TYPES:
+    if item.mime in _IMAGES:
         image = ma.images.probe(item)
         row |= {"width": image.width, "height": image.height, "pages": image.frames, "taken_at": image.taken_at}
+    elif item.mime in _PDF:
+        row |= ma.pdf.probe(item)._asdict()
+    elif item.mime in _VIDEO:
+        video = ma.video.probe(item)
+        taken_at = video.created_at and video.created_at.replace(tzinfo=None)
+        row |= {"width": video.width, "height": video.height, "duration_s": video.duration_s, "taken_at": taken_at}
+    elif item.mime in _AUDIO:
+        row["duration_s"] = ma.audio.probe(item).duration_s
     return row
 
 
-@ma.map_media(originals, accepts=ma.images.MIME_TYPES)
-def thumbnails(item: ma.Item) -> bytes:
-    """An upright JPEG of each image, at most 256 pixels a side, with no EXIF or GPS."""
-    return ma.images.thumbnail(item, 256)
+@ma.map_media(originals, accepts=(*_IMAGES, *_PDF, *_VIDEO))
+def thumbnails(item: ma.Item) -> ma.File | bytes | None:
+    """An upright JPEG of each image, PDF and video, at most 256 pixels a side, with no EXIF or GPS."""
+    if item.mime in _IMAGES:
+        small = ma.images.thumbnail(item, 256)
+        return ma.File(small, metadata={"perceptual_hash": ma.images.perceptual_hash(ma.Item.from_bytes(small))})
+    if item.mime in _PDF:
+        return ma.pdf.thumbnail(item, 256)
+    return ma.video.thumbnail(item, 256) if ma.video.probe(item).width else None
 
 
-defs = ma.to_definitions(originals, catalog, thumbnails)
+@ma.map_rows(originals, accepts=_PDF, schema={"page": pl.Int64, "text": pl.String})
+def page_text(item: ma.Item) -> Iterator[dict[str, object]]:
+    """One row for each page of each PDF, counted from 1."""
+    for page, text in enumerate(ma.pdf.text(item), 1):
+        yield {"page": page, "text": text}
+
+
+@ma.transform(files=ma.MediaSetInput(originals), small=ma.MediaSetInput(thumbnails), out=ma.TableOutput("duplicates"))
+def duplicates(files: Any, small: Any, out: Any) -> None:
+    """Files that share their bytes, and images that look alike. A group is named after its largest file."""
+    pictures = small.dataframe(metadata=True)
+    hashes = pictures.get_column("perceptual_hash", default=pl.Series([None] * pictures.height, dtype=pl.Int64))
+    hashed = hashes.fill_null(0) != 0  # plain pictures all hash to 0, whatever their colour
+    looks = pl.DataFrame(
+        {
+            "path": pictures["derived_from_path"].filter(hashed),
+            "look": pl.Series(ma.images.group_near_duplicates(hashes.filter(hashed)), dtype=pl.Int64),
+        }
+    )
+    alike = pl.coalesce(pl.col("look").cast(pl.String), "sha256")
+    out.write_dataframe(
+        files.dataframe()
+        .join(looks, on="path", how="left")
+        .filter(alike.is_duplicated())
+        .sort("size", "path", descending=[True, False])
+        .select(
+            group=pl.col("path").first().over(alike),
+            path="path",
+            match=pl.when(pl.col("sha256").is_duplicated()).then(pl.lit("exact")).otherwise(pl.lit("near")),
+            sha256="sha256",
+            size="size",
+        )
+        .sort("group", "path")
+    )
+
+
+defs = ma.to_definitions(originals, catalog, thumbnails, page_text, duplicates)

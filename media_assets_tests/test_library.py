@@ -1,8 +1,13 @@
 """The ready-made library, through the commands that users run."""
 
-import csv
+import importlib
 import io
+import math
+import os
+import shutil
+import sys
 
+import numpy as np
 import polars as pl
 import pytest
 from PIL import Image
@@ -20,23 +25,78 @@ def picture(number, size=(40, 30)):
 
 
 @pytest.mark.skipif(not SHARED_MEDIA.is_dir(), reason="the public sample files are not here")
-def test_real_files_are_catalogued_and_get_upright_thumbnails(store):
+def test_real_files_are_catalogued_and_get_upright_thumbnails_and_text(store):
     command(*MATERIALIZE, MEDIA_ASSETS_SOURCE=SHARED_MEDIA)
 
-    catalog = {row["path"]: row for row in store.table("catalog").dataframe().to_dicts()}
-    thumbnails = store.media_set("thumbnails")
+    locked = "pdf-samples/libreoffice-writer-password.pdf"
+    expected = pl.read_csv(SHARED_MEDIA.with_name("media-expected.csv"), infer_schema_length=None)
+    expected = expected.filter(pl.col("path") != locked).sort("path")
+    catalog, thumbnails, text = store.table("catalog"), store.media_set("thumbnails"), store.table("page_text")
+    assert catalog.dataframe().columns == ["path", "mime", "size", "width", "height", "pages", "duration_s", "taken_at"]
+    exact = ["path", "mime", "width", "height", "pages"]
+    assert catalog.dataframe()[exact].rows() == expected[exact].rows()
+    assert catalog.dataframe()["duration_s"].to_list() == pytest.approx(expected["duration_s"].to_list(), abs=0.15)
+    for each in (catalog, thumbnails, text):
+        ((path, error),) = each.failures()["path", "error"].rows()
+        assert path == locked and "password-protected" in error
+
     made = dict(thumbnails.dataframe()["derived_from_path", "path"].rows())
-    with SHARED_MEDIA.with_name("media-expected.csv").open() as file:
-        expected = {row["path"]: row for row in csv.DictReader(file)}
-    assert {path: row["mime"] for path, row in catalog.items()} == {path: row["mime"] for path, row in expected.items()}
-    images = {path: row for path, row in expected.items() if row["mime"].startswith("image/")}
-    assert made.keys() == images.keys()
-    for path, row in images.items():
-        width, height = int(row["width"]), int(row["height"])
-        assert [catalog[path][column] for column in ("width", "height", "pages")] == [width, height, int(row["pages"])]
-        scale = min(1, 256 / max(width, height))
+    visible = expected.drop_nulls("width")
+    assert sorted(made) == visible["path"].to_list()
+    for path, mime, width, height in visible["path", "mime", "width", "height"].rows():
+        scale = min(math.inf if mime == "application/pdf" else 1, 256 / max(width, height))
         size = Image.open(thumbnails.get_media_item_by_path(made[path]).open()).size
         assert size == pytest.approx((width * scale, height * scale), abs=1)
+
+    documents = expected.filter(mime="application/pdf")["path", "pages"].rows()
+    assert text.dataframe()["path", "page"].rows() == [(path, n + 1) for path, pages in documents for n in range(pages)]
+    assert "Lorem ipsum" in text.dataframe().filter(path="pdf-samples/minimal-document.pdf")["text"].item()
+
+
+def library(monkeypatch, folder):
+    monkeypatch.setenv("MEDIA_ASSETS_SOURCE", os.fspath(folder))
+    monkeypatch.delitem(sys.modules, "media_assets.definitions", raising=False)
+    return importlib.import_module("media_assets.definitions").defs
+
+
+def test_duplicates_are_equal_files_and_pictures_that_look_alike(store, monkeypatch, tmp_path):
+    samples = ma.sample_folder(tmp_path / "samples")
+    shutil.copy(samples / "documents/notes.txt", samples / "notes.txt")
+    for number in (1, 200):  # plain, and so alike in nothing but their hash
+        (samples / f"plain-{number}.png").write_bytes(picture(number))
+    ma.build(library(monkeypatch, samples))
+
+    (small,) = (f"shared/{file.name}" for file in (samples / "shared").iterdir())
+    large = small.removeprefix("shared/").replace("-small", "").replace("-", "/")
+    assert store.table("duplicates").dataframe()["group", "path", "match"].rows() == [
+        ("documents/notes.txt", "documents/notes.txt", "exact"),
+        ("documents/notes.txt", "notes.txt", "exact"),
+        (large, large, "near"),
+        (large, small, "near"),
+    ]
+
+
+def test_audio_and_video_are_listed_without_the_extra_and_picked_up_with_it(store, monkeypatch, folder):
+    av = pytest.importorskip("av")
+    for name, codec in (("film.webm", "libvpx"), ("sound.webm", "libopus"), ("sound.flac", "flac")):
+        with av.open(folder.root / name, "w") as file:
+            if codec == "libvpx":
+                stream, frame = file.add_stream(codec, 1, width=64, height=48), av.VideoFrame(64, 48)
+            else:
+                frame = av.AudioFrame.from_ndarray(np.zeros((1, 48_000), np.int16), layout="mono")
+                stream, frame.rate = file.add_stream(codec, 48_000), 48_000
+            file.mux([*stream.encode(frame), *stream.encode()])
+
+    with monkeypatch.context() as without:
+        without.setitem(sys.modules, "av", None)
+        ma.build(library(monkeypatch, folder))
+    assert store.table("catalog").dataframe()["duration_s"].to_list() == [None] * 3
+    assert len(store.media_set("thumbnails")) == len(store.table("duplicates")) == 0
+
+    ma.build(library(monkeypatch, folder))
+    assert store.table("catalog").dataframe()["duration_s"].to_list() == pytest.approx([1] * 3, abs=0.15)
+    assert store.media_set("thumbnails").dataframe()["path"].to_list() == ["film.webm.jpg"]
+    assert store.media_set("thumbnails").failures().is_empty()
 
 
 def test_a_change_costs_one_call_for_each_new_content_and_equals_a_build_from_scratch(store, folder, tmp_path):
