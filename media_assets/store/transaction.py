@@ -1,5 +1,6 @@
 """Everything that one commit changes: sets, a producer's progress, and the shared indexes."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -123,6 +124,7 @@ class Transaction:
         fresh, wasteful = written.filter(needed), written.filter(~needed)["location"].unique()
         if wasteful.len():
             fresh = self._repack(fresh, wasteful)
+            self._discard(written.filter(pl.col("location").is_in(wasteful.implode())))
         self.index(BLOBS, fresh.select(*BLOB_PLACES))
         if not wasteful.len() and not blobs["location"].has_nulls():
             return rows
@@ -148,9 +150,15 @@ class Transaction:
                 raise
             raise fence.collected(self.head) from error
         writer.flush()
-        for location in wasteful:
-            repository.storage.delete(location)
         return pl.concat([fresh.filter(~moving), pl.DataFrame(moved, schema=fresh.schema, orient="row")])
+
+    def _discard(self, blobs: pl.DataFrame) -> None:
+        """Delete the objects that hold nothing but `blobs`. Another transaction may have the rest of a pack."""
+        storage = self.head.repository.storage
+        for location, size in blobs.group_by("location").agg(pl.col("size").sum()).iter_rows():
+            with suppress(FileNotFoundError):
+                if location.startswith("blobs/") or (size and len(storage.read(location, size - 1, size + 1)) == 1):
+                    storage.delete(location)
 
     @property
     def is_empty(self) -> bool:

@@ -8,6 +8,9 @@ import polars as pl
 import pytest
 
 import media_assets as ma
+from media_assets.store import items
+from media_assets.store.blobs import BlobWriter
+from media_assets.store.transaction import Transaction
 from media_assets_tests.store.helpers import MIB, noise, objects, put, stored_bytes
 from media_assets_tests.support import contents, upload, wait_until
 
@@ -189,3 +192,31 @@ def test_metadata_has_a_limit_and_a_setting(store, monkeypatch):
         monkeypatch.setenv("MEDIA_ASSETS_MAX_METADATA_BYTES", str(2 * MIB))
         out.put_media_item(b"1", "a", metadata={"text": "x" * MIB})
     assert len(store.media_set("s")) == 1
+
+
+def test_a_pack_that_two_commits_share_is_not_discarded_with_a_duplicate(store):
+    upload(store, "s", {"a": "known"})
+    writer = BlobWriter(store.head().repository.storage)
+    new, duplicate = writer.add(b"new"), writer.add(b"known")
+    writer.flush()
+    for blob in (new, new, duplicate):
+        transaction = Transaction(store.head())
+        transaction.adopt(pl.DataFrame([blob], schema=items.BLOB, orient="row"))
+        transaction.commit()
+    upload(store, "s", {"b": "new"})
+    assert contents(ma.Store(), "s") == {"a": "known", "b": "new"}
+
+
+def test_transactionless_writes_outlive_a_failed_commit(store):
+    outages = [ma.StoreError("unreachable")]
+
+    def commit(transaction):
+        if outages:
+            raise outages.pop()
+        transaction.commit()
+
+    with ma.MediaSet(store.head(), "s", commit).write(transactionless=True) as out:
+        out.put_media_item(b"1", "a")
+        wait_until(lambda: not outages)
+    assert contents(store, "s") == {"a": "1"}
+    assert store.verify()

@@ -67,3 +67,21 @@ def test_the_command_erases_only_when_confirmed(store):
     assert contents(store, "s") == {"a": "1"}
     command("media-assets", "purge", "s", "a", "--yes")
     assert contents(store, "s") == {}
+
+
+def test_a_purge_reaches_kept_results_and_the_next_build_reaches_exports(store, folder, tmp_path):
+    originals = ma.folder_source("originals", folder, settle=0)
+
+    @ma.map_rows(originals)
+    def text(item):
+        return {"text": item.read().decode().upper()}
+
+    site = ma.folder_export("site", originals, tmp_path / "site")
+    folder.write({"a.txt": "secret", "b.txt": "public"})
+    run(originals, text, site)
+    folder.delete("a.txt")
+    assert store.purge("originals", "a.txt").untraced == ["site"]
+    assert not holds(store, b"secret") and not holds(store, b"SECRET")
+    run(originals, text, site)
+    assert [file.name for file in (tmp_path / "site").glob("*.txt")] == ["b.txt"]
+    assert store.table("text").dataframe().rows() == [("b.txt", "PUBLIC")]

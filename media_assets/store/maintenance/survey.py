@@ -121,14 +121,12 @@ class Survey:
 
     def _kept_results(self, entries: pl.DataFrame, state: State) -> pl.DataFrame:
         self._recorded += self._marks.recorded_hashes(state)
-        hashes = pl.concat([self._marks.blobs()["sha256"], *self._recorded]).unique()
         version, subject = (pl.col(KEY).str.extract(r"^(.*):([^:]*)$", group) for group in (1, 2))
         recent, running = (pl.col("at") > int(moment.timestamp() * 1e9) for moment in (self._keep, self._grace))
-        in_use = version.is_in(texts(self._marks.versions()))
-        erased = subject.is_in(texts(state.erased))
-        return entries.filter(
-            pl.when(subject.is_in(hashes.implode())).then(in_use | recent | running).otherwise(recent & ~erased)
-        )
+        listed = subject.is_in(self._marks.blobs()["sha256"].implode())
+        recorded = subject.is_in(pl.concat([pl.Series(dtype=pl.String), *self._recorded]).unique().implode())
+        wanted = (listed | recorded) & (running | version.is_in(texts(self._marks.versions())))
+        return entries.filter(recent | wanted, listed | ~subject.is_in(texts(state.erased)))
 
     def _live_blobs(self, results: pl.DataFrame) -> tuple[pl.DataFrame, set[str], dict[str, float]]:
         """Also the result files that are all live, and the dead share of each other one."""
