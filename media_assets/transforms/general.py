@@ -117,9 +117,12 @@ class Transform(Engine):
         if self.runs_on(request.head.branch):
             yield from super().build(request)
 
+    @property
+    def writes_outside(self) -> bool:
+        return self._writes_to is not None or not self.outputs
+
     def runs_on(self, branch: str) -> bool:
-        outside = self._writes_to is not None or not self.outputs
-        return not outside or branch == MAIN or "{branch}" in (self._writes_to or "")
+        return not self.writes_outside or branch == MAIN or "{branch}" in (self._writes_to or "")
 
     def _destination(self, head: Head) -> str | None:
         return self._writes_to and self._writes_to.replace("{branch}", head.branch)

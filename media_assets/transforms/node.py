@@ -62,6 +62,8 @@ class Outcome:
     partition: str | None = None
     snapshot_reason: str | None = None
     aborted: bool = False
+    tally: Mapping[str, int] = field(default_factory=dict)
+    """A node's own counts, such as what became of a manifest's rows."""
 
 
 class Node(ABC):
@@ -89,6 +91,11 @@ class Node(ABC):
     def assets(self) -> tuple[str, ...]:
         """The names that stand for it in the graph: its outputs, or its own if it has none."""
         return tuple(self.outputs) or (self.name,)
+
+    @property
+    def writes_outside(self) -> bool:
+        """Whether a build has effects outside the store."""
+        return not self.outputs
 
     @property
     @abstractmethod
