@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -25,6 +26,12 @@ def up(
     """Start the UI and the daemon on loopback, with the sensor on. Ctrl-C stops them."""
     if folder and "://" not in folder and not Path(folder).expanduser().is_dir():
         raise typer.BadParameter(f"{folder} is not a folder.")
+    if file and module:
+        raise typer.BadParameter("Both a file and a module were given. Use -f or -m.")
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise typer.BadParameter(f"Port {port} cannot be used: {error.strerror}. Pick another with --port.") from None
     home = Path(os.environ.get("DAGSTER_HOME") or ".media_assets_dagster").resolve()
     home.mkdir(parents=True, exist_ok=True)
     if not (home / "dagster.yaml").exists():

@@ -8,21 +8,14 @@ from media_assets.errors import DefinitionError
 from media_assets.orchestration import naming
 from media_assets.orchestration.assets import assets_of, increments_job
 from media_assets.orchestration.io_managers import IO_MANAGERS
-from media_assets.orchestration.launches import BUILD_JOB
+from media_assets.orchestration.launches import BUILD_JOB, JOBS
+from media_assets.orchestration.maintenance import maintenance, weekly_maintenance
 from media_assets.orchestration.resources import RUN, SETTINGS, BuildSettings, Watcher, run_config, run_resource
 from media_assets.orchestration.schedules import Schedule, schedule_for
 from media_assets.orchestration.sensors import Sensor, sensor_for
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.project import RESOURCE, Project, StoreLike
 from media_assets.transforms.node import Node
-
-_JOBS: dict[str, tuple[str, dict[str, object]]] = {
-    BUILD_JOB: ("Build what is out of date.", {}),
-    "build_missing": ("Build what was never built or is empty, then the last sets.", {"strategy": "missing"}),
-    "build_non_recursive": ("Run each selected set's own transform.", {"strategy": "non-recursive"}),
-    "build_forced": ("Build everything again, reusing no earlier result.", {"strategy": "forced"}),
-    "retry_failed": ("Try failed items again, and build what follows.", {"retry_failed": True}),
-}
 
 
 def resources_for(project: Project, watcher: Watcher | None = None) -> dict[str, Any]:
@@ -49,21 +42,23 @@ def to_definitions(
     selection = dg.AssetSelection.assets(*(naming.asset_key(name) for node in built for name in node.assets))
     jobs = {
         name: dg.define_asset_job(name, selection, description=description, config=run_config(**settings))
-        for name, (description, settings) in (_JOBS if built else {}).items()
+        for name, (description, settings) in (JOBS if built else {}).items()
     }
-    increments = [increments_job(node) for node in built if node.batched]
+    resources = resources_for(project) | (resources or {})
+    increments = [increments_job(node, resources) for node in built if node.batched]
     schedules = [part for part in flat if isinstance(part, Schedule)]
     return dg.Definitions(
         assets=[
             *(asset for node in project.graph.nodes for asset in assets_of(node)),
             *(part for part in flat if isinstance(part, dg.AssetsDefinition | dg.AssetSpec)),
         ],
-        jobs=[*jobs.values(), *increments],
+        jobs=[*jobs.values(), *increments, maintenance],
         sensors=[sensor_for(project, sensor or Sensor(), [jobs[BUILD_JOB], *increments])] if built else [],
         schedules=[
-            schedule_for(project, each, number, jobs.get(BUILD_JOB)) for number, each in enumerate(schedules, 1)
+            *(schedule_for(project, each, n, jobs.get(BUILD_JOB)) for n, each in enumerate(schedules, 1)),
+            weekly_maintenance,
         ],
-        resources=resources_for(project) | (resources or {}),
+        resources=resources,
         # Each step already uses every core, and a process for each would add two seconds a step.
         executor=dg.in_process_executor,
     )

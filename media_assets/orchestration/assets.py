@@ -6,9 +6,9 @@ from typing import Any
 
 import dagster as dg
 
-from media_assets.orchestration import display, launches, naming, partitions
+from media_assets.orchestration import launches, naming, partitions
 from media_assets.orchestration.io_managers import IO_MANAGERS, MediaSetIOManager
-from media_assets.orchestration.resources import RUN, Run
+from media_assets.orchestration.resources import RUN
 from media_assets.orchestration.step import Step
 from media_assets.pipeline.planner import what_waits
 from media_assets.transforms.node import Node
@@ -63,7 +63,7 @@ def buildable(node: Node) -> dg.AssetsDefinition:
     )
 
 
-def increments_job(node: Node) -> dg.JobDefinition:
+def increments_job(node: Node, resources: dict[str, Any]) -> dg.JobDefinition:
     """A plain job, because an asset job over the companion has no partition picker in the UI."""
     name = naming.increments_job_name(node)
 
@@ -75,6 +75,7 @@ def increments_job(node: Node) -> dg.JobDefinition:
         name=name,
         description=f"One increment of `{node.assets[0]}`, after any earlier ones that still wait.",
         partitions_def=naming.increments_partitions(node),
+        resource_defs=resources,
         run_tags=launches.one_at_a_time(name),
     )
     def job() -> None:
@@ -95,18 +96,23 @@ def _companion(node: Node) -> dg.AssetsDefinition:
     )
 
     def observe(context: dg.AssetExecutionContext) -> Iterator[dg.ObserveResult]:
+        """With a partition it runs that increment, unless the set's own step does. Without, it lists them."""
         step_context = context.op_execution_context
-        if _partition(step_context) and _selected(step_context).isdisjoint(map(naming.asset_key, node.assets)):
+        if not _partition(step_context):
+            head = getattr(context.resources, RUN).store.head()
+            waiting = what_waits(node, head).increments
+            partitions.add_keys(context.instance, node, waiting)
+            context.log_event(partitions.observation(node, head, partitions.board((), waiting)))
+        elif _selected(step_context).isdisjoint(map(naming.asset_key, node.assets)):
             _run_increment(node, step_context)
-        run: Run = getattr(context.resources, RUN)
-        waiting = what_waits(node, run.store.head()).increments
-        for event in partitions.announce(context.instance, node, waiting):
-            context.log_event(event)
-        yield dg.ObserveResult(asset_key=key, metadata={"waiting_increments": display.increments_table(waiting)})
+        yield from ()  # an output would need a partition, and would hide that partition's counts
 
     with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):  # the choice is ours, not the user's
         companion: dg.AssetsDefinition = dg.multi_observable_source_asset(
-            specs=[spec], name=f"{naming.increments_job_name(node)}s", required_resource_keys=_RESOURCES
+            specs=[spec],
+            name=f"{naming.increments_job_name(node)}s",
+            required_resource_keys=_RESOURCES,
+            can_subset=True,
         )(observe)
     return companion
 
@@ -125,12 +131,11 @@ def _partition(context: dg.OpExecutionContext) -> str | None:
 
 def _spec(node: Node, name: str) -> dg.AssetSpec:
     kind, folder = node.outputs.get(name), name.rpartition("/")[0]
-    role = "exports" if not node.outputs else "transforms" if node.upstream else "sources"
     return dg.AssetSpec(
         naming.asset_key(name),
         deps=[naming.asset_key(upstream) for upstream in node.upstream],
-        description=node.description,
-        group_name=naming.identifier(folder).removesuffix("_set") if folder else role,
+        description=node.description or f"Built by `{node.name}` ({node.technique}).",
+        group_name=naming.identifier(folder).removesuffix("_set") if folder else "media",
         kinds={node.technique, *([kind] if kind else [])},
         code_version=node.version,
         tags={"rebuild": node.rebuild} if node.rebuild != "normal" else {},

@@ -1,4 +1,4 @@
-"""What a materialization shows. Users' text goes into tables and text fields only, never into Markdown."""
+"""What a materialization shows. Users' text goes into tables, text fields and code blocks, never into markup."""
 
 import base64
 import reprlib
@@ -22,7 +22,7 @@ from media_assets.transforms.node import Pending
 
 Metadata = dict[str, Any]
 
-_PICTURES, _PICTURE_SIZE, _PICTURE_TIMEOUT_S, _PICTURE_BYTES = 12, 128, 5, 100 << 20
+_PICTURES, _PICTURE_SIZE, _PICTURE_TIMEOUT_S, _PICTURE_BYTES = 12, 176, 5, 100 << 20
 _RECENT_ROWS, _TABLE_ROWS, _TABLE_COLUMNS, _LISTED, _CELL = 200, 10, 30, 50, 300
 _COUNTS = ("added", "changed", "removed", "failed", "reused", "processed")
 _SAMPLES = ("contact_sheet", "newest_items", "preview")
@@ -31,25 +31,26 @@ _SAMPLES = ("contact_sheet", "newest_items", "preview")
 def of_build(summary: Summary, head: Head, pending: Pending, shown: Metadata) -> Metadata:
     why = {"snapshot_reason": summary.snapshot_reason} if summary.snapshot_reason else {}
     counts = {name: getattr(summary, name) for name in _COUNTS}
-    return of_state(head, summary.name, pending, {"mode": summary.mode, **why, **shown, **counts})
+    return of_state(head, summary.name, pending, {"mode": summary.mode, **why, **counts, **shown})
 
 
 def of_state(head: Head, name: str, pending: Pending, shown: Metadata) -> Metadata:
-    shown = shown | {"backlog": pending.items, "branch": head.branch}
+    """The UI keeps this order, so the tables come last."""
+    samples = {key: shown[key] for key in _SAMPLES if key in shown}
+    shown = {key: value for key, value in shown.items() if key not in samples}
+    shown |= {"backlog": pending.items, "branch": head.branch}
     if manifest := head.manifest(name):
         shown |= {"dagster/row_count": manifest.count, "version": manifest.version}
     if pending.note:
         shown["note"] = pending.note
-    if pending.increments:
-        shown["waiting_increments"] = increments_table(pending.increments)
-    return shown
+    return shown | samples
 
 
 def of_upload(head: Head, name: str, before: Manifest | None, mode: str) -> Metadata:
     after = head.manifest(name)
     changes = after.changes if after and after != before else Changes()
     counts = {"added": changes.added, "changed": changes.changed, "removed": changes.removed}
-    return of_state(head, name, Pending(), {"mode": mode, **contents(head, name, before, None), **counts})
+    return of_state(head, name, Pending(), {"mode": mode, **counts, **contents(head, name, before, None)})
 
 
 def contents(head: Head, name: str, before: Manifest | None, last: dg.AssetMaterialization | None) -> Metadata:
@@ -69,7 +70,7 @@ def contents(head: Head, name: str, before: Manifest | None, last: dg.AssetMater
         return {"preview": table(recent.head(_TABLE_ROWS)[list(listing.columns)])} | shown
     if sheet := _contact_sheet(head, recent):
         shown["contact_sheet"] = dg.MetadataValue.md(sheet)
-    return shown | {"newest_items": table(items.public(recent)["path", "mime", "size"])}
+    return shown | {"newest_items": table(items.public(recent)["path", "mime", "size"].head(_TABLE_ROWS))}
 
 
 def failures_check(head: Head, name: str) -> dict[str, Any]:
@@ -79,7 +80,8 @@ def failures_check(head: Head, name: str) -> dict[str, Any]:
     if failures.height:
         metadata["items"] = table(failures["path", "error"])
         if traceback := failures["traceback"][0]:
-            metadata["first_traceback"] = dg.MetadataValue.text(traceback)
+            # A text field loses line breaks. Every line is indented, so nothing in it can end the code block.
+            metadata["traceback"] = dg.MetadataValue.md("\n".join(f"    {line}" for line in traceback.splitlines()))
     return {
         "passed": failures.is_empty(),
         "asset_key": naming.asset_key(name),
@@ -88,10 +90,6 @@ def failures_check(head: Head, name: str) -> dict[str, Any]:
         "description": "Launch the retry_failed job to try these again." if failures.height else None,
         "metadata": metadata,
     }
-
-
-def increments_table(increments: Mapping[str, int]) -> dg.MetadataValue[Any]:
-    return table(pl.DataFrame({"increment": list(increments), "items": list(increments.values())}))
 
 
 def table(rows: pl.DataFrame) -> dg.MetadataValue[Any]:

@@ -12,6 +12,13 @@ from media_assets.pipeline.planner import Plan, Step
 from media_assets.transforms.node import Node
 
 BUILD_JOB = "build_all"
+JOBS: dict[str, tuple[str, dict[str, object]]] = {
+    BUILD_JOB: ("Build what is out of date.", {}),
+    "build_missing": ("Build what was never built or is empty, then the last sets.", {"strategy": "missing"}),
+    "build_non_recursive": ("Run each selected set's own transform.", {"strategy": "non-recursive"}),
+    "build_forced": ("Build everything again, reusing no earlier result.", {"strategy": "forced"}),
+    "retry_failed": ("Try failed items again, and build what follows.", {"retry_failed": True}),
+}
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
 _SILENT_S = 10 * HEARTBEAT_S
 

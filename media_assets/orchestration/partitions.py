@@ -1,43 +1,55 @@
-"""Telling Dagster about increments: each is a partition of a companion asset."""
+"""Telling Dagster about increments: each is a partition of a companion asset, and a row in a table on the set."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import dagster as dg
+import polars as pl
 
-from media_assets.orchestration import naming
+from media_assets.orchestration import display, naming
+from media_assets.orchestration.records import DATA_VERSION, data_version
+from media_assets.store.head import Head
 from media_assets.transforms.node import Node, Outcome
 
 _KEYS_AT_ONCE = 200
-# An event costs milliseconds, so only the next few waiting increments get one.
-_OBSERVED = 50
+_DONE_SHOWN = 20
 
 
-def add_keys(instance: dg.DagsterInstance, node: Node, keys: list[str]) -> list[str]:
-    """Returns those that are new."""
-    name = str(naming.increments_partitions(node).name)
+def add_keys(instance: dg.DagsterInstance, node: Node, keys: Iterable[str]) -> bool:
+    """Whether any of them was new."""
+    name, keys = str(naming.increments_partitions(node).name), list(keys)
     known = set(instance.get_dynamic_partitions(name)) if keys else set()
     new = [key for key in keys if key not in known]
     for start in range(0, len(new), _KEYS_AT_ONCE):
         instance.add_dynamic_partitions(name, new[start : start + _KEYS_AT_ONCE])
-    return new
+    return bool(new)
 
 
-def announce(instance: dg.DagsterInstance, node: Node, waiting: Mapping[str, int]) -> Iterator[dg.AssetObservation]:
-    for key in add_keys(instance, node, list(waiting))[:_OBSERVED]:
-        yield observation(node, key, "waiting", waiting[key])
+def announce(
+    instance: dg.DagsterInstance, node: Node, head: Head, waiting: Mapping[str, int]
+) -> list[dg.AssetObservation]:
+    """Make the waiting increments launchable, and show them if that is news."""
+    return [observation(node, head, board((), waiting))] if add_keys(instance, node, waiting) else []
 
 
-def observation(node: Node, key: str, status: str, items: int, **more: str) -> dg.AssetObservation:
-    metadata: dict[str, str | int] = {"status": status, "items": items, **more}
-    return dg.AssetObservation(naming.increments_key(node), partition=key, metadata=metadata)
+def board(outcomes: Sequence[Outcome], waiting: Mapping[str, int], error: str | None = None) -> display.Metadata:
+    """Dagster's own marks cannot tell a failed increment from a waiting one, and show no counts.
+
+    `error` is that of the first waiting increment.
+    """
+    rows = [(each.partition, "done", each.items) for each in outcomes[-_DONE_SHOWN:] if each.partition]
+    rows += [(key, "failed" if error and not n else "waiting", items) for n, (key, items) in enumerate(waiting.items())]
+    table = pl.DataFrame(rows, schema=["increment", "status", "items"], orient="row")
+    return ({"increments": display.table(table)} if rows else {}) | ({"error": error} if error else {})
+
+
+def observation(node: Node, head: Head, metadata: display.Metadata) -> dg.AssetObservation:
+    name = node.assets[0]
+    version = data_version(head, name)  # another code location takes the set's version from its newest event
+    return dg.AssetObservation(
+        naming.asset_key(name), metadata=metadata, tags={DATA_VERSION: version} if version else {}
+    )
 
 
 def materialization(node: Node, outcome: Outcome) -> dg.AssetMaterialization:
-    counts = {
-        "items": outcome.items,
-        "processed": outcome.processed,
-        "reused": outcome.reused,
-        "failed": outcome.failed,
-    }
-    metadata: dict[str, str | int] = {"status": "done", **counts}
-    return dg.AssetMaterialization(naming.increments_key(node), partition=outcome.partition, metadata=metadata)
+    counts = {name: getattr(outcome, name) for name in ("items", "processed", "reused", "failed")}
+    return dg.AssetMaterialization(naming.increments_key(node), partition=outcome.partition, metadata=counts)

@@ -51,16 +51,16 @@ def schedule_for(project: Project, wanted: Schedule, number: int, job: Any) -> d
             f"{name} would never build anything: schedules pass over explicit sets. Pick other targets."
         )
 
-    def tick(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+    def tick(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | list[dg.SkipReason]:
         head = project.open_store().head()
         plan = make_plan(graph, head, goal, Scanner(head, _SCAN_BUDGET_S).look)
         steps = [step for step in plan if step.runs]
         if not steps:
-            return dg.SkipReason(launches.why_idle(plan))
+            return [dg.SkipReason(launches.why_idle(plan))]
         for run, nodes in launches.runs_in_flight(context.instance, graph):
             # Any other run would leave this tick's work undone until the next, which may be a day away.
             if run.tags.get(_SCHEDULE_TAG) == name or (goal.strategy == "smart" and nodes >= {s.node for s in steps}):
-                return dg.SkipReason(f"Run {run.run_id[:8]} is in flight.")
+                return [dg.SkipReason(f"Run {run.run_id[:8]} is in flight.")]
         tags, requests = {_SCHEDULE_TAG: name, **launches.one_at_a_time(name)}, []
         for step in steps if wanted.run_per_increment and goal.strategy != "forced" else ():
             # The last increment is left to the run that also builds what follows.
@@ -76,7 +76,7 @@ def schedule_for(project: Project, wanted: Schedule, number: int, job: Any) -> d
             cron_schedule=wanted.cron,
             execution_timezone=wanted.timezone,
             job=job,
-            execution_fn=tick,
+            execution_fn=lambda context: (yield from tick(context)),
             default_status=dg.DefaultScheduleStatus.RUNNING if wanted.running else dg.DefaultScheduleStatus.STOPPED,
             description=f"A {goal.strategy} build, skipped when there is nothing to do.",
         )

@@ -10,6 +10,7 @@ import dagster as dg
 from media_assets.errors import MediaAssetsError
 from media_assets.orchestration import display, naming, partitions
 from media_assets.orchestration.io_managers import MediaSetIOManager
+from media_assets.orchestration.launches import JOBS
 from media_assets.orchestration.progress import ProgressLog
 from media_assets.orchestration.records import DATA_VERSION, Records, own_tags
 from media_assets.orchestration.resources import RUN, Run
@@ -19,8 +20,6 @@ from media_assets.pipeline.planner import is_source, reason_to_pass_over, reques
 from media_assets.pipeline.summary import Summary
 from media_assets.transforms.node import Node, Outcome, Pending, Request
 from media_assets.transforms.partition_keys import PartitionKey
-
-_ERROR_LENGTH = 2000
 
 
 class Step:
@@ -37,8 +36,11 @@ class Step:
         self._run: Run = getattr(context.resources, RUN)
         self._graph, self._store = self._run.project.graph, self._run.store
         ours = {naming.asset_key(name): producer for name, producer in self._graph.producers.items()}
-        plain = set(selected) - set(ours) - {naming.increments_key(each) for each in self._graph.nodes}
-        self._selection = Selection({ours[key] for key in selected if key in ours}, has_others=bool(plain))
+        companions = {naming.increments_key(each) for each in self._graph.nodes}
+        self._has_plain_assets = bool(set(selected) - set(ours) - companions)
+        whole_job = context.job_name in JOBS and not context.run.asset_selection
+        nodes = {ours[key] for key in selected if key in ours}
+        self._selection = Selection(nodes, by_name=not (whole_job or self._has_plain_assets))
         self._roles: dict[Node, Role] = {}
         self._outcomes: list[Outcome] = []
         self._passed_over: str | None = None
@@ -123,7 +125,7 @@ class Step:
 
     def _announce(self, node: Node, pending: Pending) -> None:
         if self._run.watcher.recorded:
-            for event in partitions.announce(self._context.instance, node, pending.increments):
+            for event in partitions.announce(self._context.instance, node, self._store.head(), pending.increments):
                 self._context.log_event(event)
 
     def _record(self, outcome: Outcome, announced: Pending) -> None:
@@ -138,22 +140,25 @@ class Step:
     def _fail(self, error: Exception) -> None:
         node = self._node
         self._run.watcher.errors[node.assets[0]] = error
-        waiting = what_waits(node, self._store.head()).increments if node.batched else {}
-        if key := next(iter(waiting), None):
-            partitions.add_keys(self._context.instance, node, [key])
-            text = str(error)[:_ERROR_LENGTH]
-            self._context.log_event(partitions.observation(node, key, "failed", waiting[key], error=text))
+        if node.batched and self._run.watcher.recorded:
+            head = self._store.head()
+            board = partitions.board(
+                self._outcomes, what_waits(node, head).increments, f"{type(error).__name__}: {error}"[:2000]
+            )
+            self._context.log_event(partitions.observation(node, head, board))
         if isinstance(error, MediaAssetsError):
             raise dg.Failure(str(error), allow_retries=False) from None
 
     def _is_awaited(self) -> bool:
         """Dagster skips every step after an output that is not yielded."""
-        return self._selection.has_others or any(
+        return self._has_plain_assets or any(
             each in self._roles for each in reach([self._node], self._graph.children)[1:]
         )
 
     def _metadata(self, summary: Summary, pending: Pending, records: Records) -> display.Metadata:
         head, name = self._store.head(), summary.name
         shown = display.contents(head, name, self._before.manifest(name), records.latest(name))
-        metadata = display.of_build(summary, head, pending, shown)
+        metadata = display.of_build(summary, head, pending, shown) | partitions.board(
+            self._outcomes, pending.increments
+        )
         return metadata | {"mode": "not built", "note": self._passed_over} if self._passed_over else metadata

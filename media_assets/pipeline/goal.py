@@ -22,10 +22,11 @@ class Role:
 
 @dataclass(frozen=True)
 class Selection:
-    """What a Dagster run selects, outside which nothing is built. `has_others` is for assets that are no nodes."""
+    """What a Dagster run selects, outside which nothing is built."""
 
     nodes: Collection[Node]
-    has_others: bool = False
+    by_name: bool
+    """Someone picked just these. Only then, and if it is alone, does a node count as a named target."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Goal:
     def _named(self, graph: Graph, selected: Selection | None) -> Collection[Node]:
         if self.automatic or self.downstream:
             return ()
-        if not self.targets and selected is not None and len(selected.nodes) == 1 and not selected.has_others:
+        if not self.targets and selected is not None and len(selected.nodes) == 1 and selected.by_name:
             return selected.nodes
         return [graph.buildable(name) for name in self.targets]
 

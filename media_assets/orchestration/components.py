@@ -1,0 +1,40 @@
+"""The Dagster Component that declares a pipeline in YAML."""
+
+import importlib
+
+import dagster as dg
+from pydantic import Field
+
+from media_assets.orchestration.assembly import to_definitions
+from media_assets.orchestration.components_steps import Export, Folder, Manifest, Operation, located
+from media_assets.orchestration.sensors import Sensor
+from media_assets.transforms.node import Node
+
+
+class MediaPipeline(dg.Component, dg.Model, dg.Resolvable):
+    """Versioned media sets: sources, built-in operations and exports, in which only what changed is processed.
+
+    A code location holds one, because its sets share a build plan, a sensor and their jobs.
+    """
+
+    sources: list[Folder | Manifest] = Field(default=[], description="Folders, buckets and CSV manifests.")
+    operations: list[Operation] = Field(default=[], description="Built-in functions of one item.")
+    exports: list[Export] = Field(default=[], description="Sets to mirror to a folder or a bucket.")
+    modules: list[str] = Field(default=[], description="Python modules whose nodes join the pipeline.")
+    store: str | None = Field(default=None, description="In place of $MEDIA_ASSETS_STORE or ./.media_assets.")
+    sensor_running: bool | None = Field(default=None, description="Whether the sensor starts switched on.")
+
+    def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        root = context.project_root
+        nodes = [source.node(root) for source in self.sources]
+        for module in map(importlib.import_module, self.modules):
+            nodes += [value for value in vars(module).values() if isinstance(value, Node)]
+
+        def node_or_name(name: str) -> Node | str:
+            return next((node for node in nodes if list(node.outputs) == [name]), name)
+
+        for operation in self.operations:
+            nodes.append(operation.node(node_or_name(operation.input)))
+        nodes += [export.node(root, node_or_name(export.input)) for export in self.exports]
+        store = self.store and located(root, self.store)
+        return to_definitions(nodes, store=store, sensor=Sensor(running=self.sensor_running))

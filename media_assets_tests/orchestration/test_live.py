@@ -1,0 +1,106 @@
+"""With real processes: the daemon, the webserver, and Ctrl-C."""
+
+import socket
+from pathlib import Path
+
+import dagster as dg
+import pytest
+
+from media_assets_tests.orchestration.servers import Started, serving
+from media_assets_tests.support import command, contents, upload, wait_until
+
+DIAMOND = """
+import os
+import media_assets as ma
+from media_assets_tests.support import Calls
+
+calls = Calls(os.path.abspath("calls"))
+raw = ma.folder_source("raw", os.environ["MEDIA_ASSETS_SOURCE"], scan_every=1)
+
+def side(letter):
+    @ma.map_media(raw, name=letter, workers=1)
+    def pick(item):
+        if item.path.startswith(letter):
+            calls.note(item.path)
+            if item.read() == b"hang":
+                __import__("time").sleep(600)
+            return item.read().upper()
+    return pick
+
+@ma.transform(l=ma.MediaSetInput(side("l")), r=ma.MediaSetInput(side("r")), out=ma.MediaSetOutput("both"))
+def both(l, r, out):
+    for source in (l, r):
+        for rid, path in source.dataframe()["media_item_rid", "path"].rows():
+            out.fast_copy_media_item(source, rid, path)
+
+defs = ma.to_definitions(both)
+"""
+LOCATION = """
+import os
+import media_assets as ma
+from media_assets_tests.orchestration.pipelines import copier
+from media_assets_tests.support import Calls
+
+node = copier({name!r}, {source!r}, Calls(os.path.abspath("calls")), batch_limit=2)
+defs = ma.to_definitions(node, sensor=ma.Sensor(running=True, interval=1, run_per_increment={per_increment}))
+"""
+
+
+def holds(store, name, expected):
+    return lambda: store.media_set(name).exists() and contents(store, name) == expected
+
+
+def test_up_follows_a_folder_with_no_click_and_stops_cleanly(store, folder, calls):
+    Path("diamond.py").write_text(DIAMOND)
+    folder.write({"l1": "a", "l2": "b", "r1": "c"})
+    with serving("media-assets", "up", folder.root, "-f", "diamond.py") as server:
+        listening = [each for process in server.alive() for each in process.net_connections("tcp") if not each.raddr]
+        assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+        wait_until(holds(store, "both", {"l1": "A", "l2": "B", "r1": "C"}), 300)
+        calls.take()
+        right = store.media_set("r").version
+
+        folder.write({"l1": "changed", "l3": "new"})
+        folder.delete("l2")
+        wait_until(holds(store, "both", {"l1": "CHANGED", "l3": "NEW", "r1": "C"}), 300)
+        assert (calls.take(), store.media_set("r").version) == (["l1", "l3"], right)
+        wait_until(lambda: server.stale() == [])
+
+        folder.write({"r2": "hang"})
+        wait_until(calls.peek, 300)
+        assert server.press_ctrl_c() == 0
+    with dg.DagsterInstance.from_config(".media_assets_dagster") as instance:
+        assert all(run.is_finished for run in instance.get_runs())
+
+
+def test_two_code_locations_share_a_set(store, lasting):
+    Path("owner.py").write_text(LOCATION.format(name="shared", source="inbox", per_increment=True))
+    Path("reader.py").write_text(LOCATION.format(name="mirror", source="shared", per_increment=False))
+    with serving("dagster", "dev", "-f", "owner.py", "-f", "reader.py") as server:
+        upload(store, "inbox", {"x": "1", "y": "2"})
+        wait_until(holds(store, "mirror", {"x": "1", "y": "2"}), 300)
+        wait_until(lambda: all(run.is_finished for run in lasting.get_runs()))
+        assert [run.job_name for run in lasting.get_runs()] == ["build_all", "shared_increment"]
+        assert all(run.is_success for run in lasting.get_runs())
+        wait_until(lambda: server.stale() == [])
+        server.press_ctrl_c()
+    assert store.media_set("shared").history().height == 1
+
+
+@pytest.mark.parametrize("build", [("media-assets", "build"), ("dagster", "asset", "materialize", "--select", "*")])
+def test_ctrl_c_ends_a_build_and_its_workers(store, folder, calls, build):
+    Path("diamond.py").write_text(DIAMOND)
+    folder.write({"l1": "hang", "r1": "hang"})
+    with Started(*build, "-f", "diamond.py", MEDIA_ASSETS_SOURCE=folder.root) as started:
+        wait_until(calls.peek)
+        assert any("media_assets.compute.worker" in process.cmdline() for process in started.alive())
+        assert started.press_ctrl_c() != 0
+    assert len(calls.take()) == 1
+    assert list(store.sets()) == ["raw"]
+    assert build[0] == "dagster" or "Traceback" not in started.log.read_text()
+
+
+def test_up_refuses_a_missing_folder_and_a_port_in_use():
+    assert "not a folder" in command("media-assets", "up", "nowhere", check=False).stderr
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "--port" in command("media-assets", "up", "--port", taken.getsockname()[1], check=False).stderr
