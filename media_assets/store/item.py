@@ -112,10 +112,5 @@ class Item:
                 shutil.copyfileobj(stream, copy)
             yield file
 
-    def _repr_html_(self) -> str:
-        from media_assets.pipeline.notebook import html_of  # decoders and templates, which only a notebook needs
-
-        return html_of(self)
-
     def __repr__(self) -> str:
         return f"Item({self.path!r}, {self.mime}, {self.size} bytes)"

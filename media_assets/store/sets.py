@@ -111,11 +111,6 @@ class StoredSet(SetReader, Generic[_Writer]):
         finally:
             self._pin(writer._head)
 
-    def _repr_html_(self) -> str:
-        from media_assets.pipeline.notebook import html_of  # decoders and templates, which only a notebook needs
-
-        return html_of(self)
-
     def _pin(self, head: Head) -> None:
         manifest = head.manifest(self.name)
         self._head, self._manifest = head, manifest and check_kind(self.name, manifest, self.kind)

@@ -61,5 +61,6 @@ def test_killed_builds_lose_nothing_and_do_nothing_twice(any_store, folder, kill
         whole = whole * 1.02 if was_killed else took * 1.1
         if not was_killed:
             assert_complete(ma.Store(), files)
+            print(f"complete after {killed} kills")
     attempt()
     assert_complete(ma.Store(), files)
