@@ -9,7 +9,7 @@ from media_assets.sources.downloads import RemoteReader
 from media_assets.sources.origin import Keeping, Scan, unusable_path
 from media_assets.sources.places import bucket_and_key, is_within
 from media_assets.sources.reading import Reader
-from media_assets.sources.s3 import S3, stamp_of
+from media_assets.sources.s3 import REFERENCE_OPTIONS, S3, stamp_of
 from media_assets.sources.selection import Selection
 from media_assets.store.names import path_fault
 from media_assets.store.storage import Storage
@@ -26,7 +26,7 @@ class BucketFolder:
 
     @property
     def identity(self) -> str:
-        return self.root
+        return " ".join(filter(None, [self.root, *map(self.options.get, REFERENCE_OPTIONS)]))
 
     def reader(self, storage: Storage, keeping: Keeping, scan: Scan) -> Reader:
         return RemoteReader(S3(self.owner, self.options), storage, keeping)

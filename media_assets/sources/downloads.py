@@ -49,9 +49,9 @@ class Remote(ABC):
     def is_unchanged(self, url: str, stamp: str) -> bool:
         """Without fetching the file."""
 
-    def reference(self, url: str) -> str:
-        """What an item that is not copied keeps, to find the file again."""
-        return url
+    def reference(self, url: str) -> str | None:
+        """What an item that is not copied keeps to find the file again, if the store can read such files."""
+        return None
 
     def close(self) -> None:
         return

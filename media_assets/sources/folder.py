@@ -17,6 +17,7 @@ from media_assets.sources.local_files import SETTLE_S
 from media_assets.sources.local_folder import LocalFolder
 from media_assets.sources.origin import UNREADABLE, Keeping, Problem, Scan
 from media_assets.sources.places import folder_place
+from media_assets.sources.s3 import REFERENCE_OPTIONS
 from media_assets.sources.selection import Globs, Selection
 from media_assets.sources.source import Source
 from media_assets.store import metadata
@@ -151,9 +152,17 @@ def folder_source(
     if not prune and not copy:
         raise DefinitionError(f"{name}: prune=False keeps items whose files are gone, so it needs copy=True.")
     root, selection = folder_place(name, folder), Selection(include, exclude, skip_clutter)
+    options = storage_options or {}
+    if options and not root.startswith("s3://"):
+        raise DefinitionError(f"{name}: storage_options are for an s3:// folder. Leave them out.")
+    if not copy and (unkept := sorted(set(options) - set(REFERENCE_OPTIONS))):
+        raise DefinitionError(
+            f"{name}: with copy=False, items remember only the profile and endpoint_url of storage_options, and not "
+            f"{', '.join(unkept)}. Move those to an AWS profile, or use copy=True."
+        )
     return FolderSource(
         name,
-        BucketFolder(name, root, selection, storage_options or {})
+        BucketFolder(name, root, selection, options)
         if root.startswith("s3://")
         else LocalFolder(name, root, selection, settle),
         copy=copy,

@@ -20,10 +20,13 @@ _FILES = "files"
 
 
 class Holdings:
-    """An `upload` writes to the set as a person would: it is not the set's producer, and its notes are kept apart."""
+    """An `upload` writes to the set as a person would: it is not the set's producer, and its notes are kept apart.
 
-    def __init__(self, head: Head, name: str, version: str, *, upload: bool = False) -> None:
-        self._name, self._version = name, version
+    A source that `adopts` builds on whatever the set holds, so a stamp is good for as long as the bytes are there.
+    """
+
+    def __init__(self, head: Head, name: str, version: str, *, adopts: bool = False, upload: bool = False) -> None:
+        self._name, self._version, self._adopts = name, version, adopts
         self._producer = None if upload else name
         self._key = f"load:{name}" if upload else name
         self._follow(head)
@@ -31,7 +34,8 @@ class Holdings:
     def _follow(self, head: Head) -> None:
         self.head, listing = head, head.repository.listing
         manifest, progress = head.manifest(self._name, own=self._producer is not None), head.progress(self._key)
-        ledgers = progress.ledgers if progress and _FILES in progress.ledgers else {}
+        known = progress or head.progress(self._name)
+        ledgers = known.ledgers if known and _FILES in known.ledgers else {}
         self.exists, self._transactionless = manifest is not None, bool(manifest and manifest.transactionless)
         self.output = listing(check_kind(self._name, manifest, "media_set").ledger if manifest else None, items.COLUMNS)
         self.files = listing(ledgers.get(_FILES), FILE).with_columns(FILE)
@@ -39,8 +43,11 @@ class Holdings:
         self.notes = progress.notes if progress else {}
         written = (progress.outputs.get(self._name), progress.version) if progress else None
         if manifest is None or written != (manifest.id, self._version):
-            # Someone else wrote to the set, or the source was redefined: with no stamps, every file is read again.
-            self.files = self.files.emptied().append(collect(self.output.live(newest=True).select(KEY, "sha256")))
+            # Someone else wrote to the set, or the source was redefined. A file with no stamp is read again.
+            now = self.output.live(newest=True).select(KEY, "sha256")
+            if self._adopts:
+                now = now.join(self.files.live().select(KEY, *FILE), on=[KEY, "sha256"], how="left")
+            self.files = self.files.emptied().append(collect(now))
 
     def commit(
         self,

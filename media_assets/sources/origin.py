@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-UNREADABLE, CHANGING, TRANSIENT, DENIED, INVALID = "unreadable", "changing", "transient", "denied", "invalid"
+UNREADABLE, CHANGING, INVALID = "unreadable", "changing", "invalid"
+MISSING, DENIED, TRANSIENT = "missing", "denied", "transient"
 
 
 class Problem(NamedTuple):

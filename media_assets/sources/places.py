@@ -5,7 +5,7 @@ import re
 
 from media_assets.errors import DefinitionError
 
-_BUCKET_PREFIX = re.compile(r"s3://[\w.-]+(/.*)?", re.DOTALL)
+_BUCKET_PREFIX = re.compile(r"s3://[\w.{}-]+(/.*)?", re.DOTALL)
 
 
 def folder_place(owner: str, folder: str | os.PathLike[str]) -> str:

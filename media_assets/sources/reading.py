@@ -18,7 +18,7 @@ from media_assets.store.storage import Storage
 
 UNREAD: Schema = {KEY: pl.String(), "at": pl.String(), "stamp": pl.String(), "size": pl.Int64(), "held": pl.String()}
 """`at` is where the file is, and `held` the hash of what the store has for it."""
-_FETCHED: Schema = {"stamp": pl.String(), "mime": pl.String(), "sha1": pl.String(), **items.BLOB}
+FETCHED: Schema = {"stamp": pl.String(), "mime": pl.String(), "sha1": pl.String(), **items.BLOB}
 _INCREMENT_BYTES = 4 << 30
 _WORTH_WORKERS_FILES, _WORTH_WORKERS_BYTES = 5_000, 128 << 20
 
@@ -49,7 +49,7 @@ class Reader(ABC):
         parts, done = [unread] if at_once else self._increments(unread), 0
         try:
             for part in parts:
-                rows: list[pl.DataFrame] = [pl.DataFrame(schema={KEY: pl.String(), **_FETCHED})]
+                rows: list[pl.DataFrame] = [pl.DataFrame(schema={KEY: pl.String(), **FETCHED})]
                 problems: dict[str, Problem] = {}
                 for indexes, outcomes in self._run(part) if part.height else ():
                     rows.append(_tabulated(part[KEY].gather(list(indexes)), outcomes, problems))
@@ -71,7 +71,7 @@ def _tabulated(keys: pl.Series, outcomes: Sequence[Any], problems: dict[str, Pro
                 problems[key] = Problem(outcome.reason, UNREADABLE) if isinstance(outcome, Lost) else outcome
         keys = keys.filter([type(outcome) is tuple for outcome in outcomes])
         outcomes = [outcome for outcome in outcomes if type(outcome) is tuple]
-    return pl.DataFrame(list(zip(*outcomes, strict=True)), schema=_FETCHED, orient="col").insert_column(0, keys)
+    return pl.DataFrame(list(zip(*outcomes, strict=True)), schema=FETCHED, orient="col").insert_column(0, keys)
 
 
 class LocalReader(Reader):

@@ -8,10 +8,12 @@ from typing import Any
 
 from media_assets.errors import MediaAssetsError, SourceError
 from media_assets.sources.downloads import BLOCK, Body, Refusal, Remote
-from media_assets.sources.origin import DENIED, TRANSIENT, UNREADABLE
+from media_assets.sources.origin import DENIED, MISSING, TRANSIENT, UNREADABLE
 from media_assets.sources.places import bucket_and_key
+from media_assets.store.references import s3_reference
 from media_assets.store.storage import s3_filesystem
 
+REFERENCE_OPTIONS = ("profile", "endpoint_url")
 _CREDENTIALS = "Check the AWS credentials: AWS_PROFILE, AWS_ACCESS_KEY_ID or storage_options."
 _ENDPOINT = "Check the network, and the endpoint in AWS_ENDPOINT_URL or storage_options."
 # By S3's error code, or by the name of botocore's exception. No object would get past these.
@@ -22,7 +24,7 @@ _FATAL = {
 }
 _PERMISSIONS = ("Check that these credentials may use it.", DENIED)
 _BUCKET = ("Check the bucket's name.", DENIED)
-_KEY = ("Check the key.", "missing")
+_KEY = ("Check the key.", MISSING)
 _LASTING = {
     **dict.fromkeys(("AccessDenied", "AllAccessDisabled", "403"), _PERMISSIONS),
     **dict.fromkeys(("NoSuchBucket", "InvalidBucketName", "ParamValidationError"), _BUCKET),
@@ -56,7 +58,7 @@ class S3(Remote):
         try:
             return self.call("head_object", url)
         except Refusal as refusal:
-            if refusal.problem.cause != _KEY[1]:
+            if refusal.problem.cause != MISSING:
                 raise
         return None
 
@@ -74,6 +76,9 @@ class S3(Remote):
                 arguments["ContinuationToken"] = page["NextContinuationToken"]
         except Refusal as refusal:
             raise SourceError(f"{self._owner}: {refusal.problem.error} Nothing was changed.") from refusal
+
+    def reference(self, url: str) -> str:
+        return s3_reference(url, **{name: self._options.get(name) for name in REFERENCE_OPTIONS})
 
     def is_unchanged(self, url: str, stamp: str) -> bool:
         found = self.head(url)

@@ -28,8 +28,10 @@ class Selection:
 
     def selects(self, path: str) -> bool:
         """Whether a walk would arrive at this file and take it."""
-        left_out = (self._skip_clutter and _has_clutter(path)) or (self._excludes and self._excludes(path))
-        return not left_out and (self.includes is None or self.includes(path))
+        return not self.leaves_out(path) and (self.includes is None or self.includes(path))
+
+    def leaves_out(self, path: str) -> bool:
+        return (self._skip_clutter and _has_clutter(path)) or bool(self._excludes and self._excludes(path))
 
 
 def _has_clutter(names: str) -> bool:

@@ -54,7 +54,7 @@ class Source(Node, Generic[_Survey]):
     def _follow(self, holdings: Holdings, survey: _Survey, request: Request) -> Iterator[Outcome]: ...
 
     def pending(self, head: Head) -> Pending:
-        began, holdings = time.monotonic(), Holdings(head, self.name, self.version)
+        began, holdings = time.monotonic(), self._holdings(head)
         survey = self._survey(holdings, reread=False)
         if (looks := _looks.get()) is not None:
             now = time.monotonic()
@@ -65,7 +65,7 @@ class Source(Node, Generic[_Survey]):
     def build(self, request: Request) -> Generator[Outcome, None, None]:
         head, look = request.head, (_looks.get() or {}).pop(self, None)
         for conflicts in range(_MAX_CONFLICTS + 1):
-            holdings = Holdings(head, self.name, self.version)
+            holdings = self._holdings(head)
             if look and not request.force and look.basis == self._basis(head) and time.monotonic() < look.fresh_until:
                 survey = look.survey
             else:
@@ -77,6 +77,9 @@ class Source(Node, Generic[_Survey]):
                 if conflicts == _MAX_CONFLICTS:
                     raise
                 head, look = head.refreshed(), None
+
+    def _holdings(self, head: Head) -> Holdings:
+        return Holdings(head, self.name, self.version)
 
     def _basis(self, head: Head) -> object:
         pointers = head.pointers

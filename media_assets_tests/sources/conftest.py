@@ -1,10 +1,15 @@
 import ctypes
 import os
 import socket
+import threading
 
 import pytest
 
+import media_assets as ma
+from media_assets.sources import downloads
+from media_assets.sources.manifests import locations
 from media_assets_tests.sources.places import BucketPlace, LocalPlace
+from media_assets_tests.sources.web_server import WebServer
 
 
 @pytest.fixture(autouse=True)
@@ -58,3 +63,33 @@ def permissions_apply():
     yield
     capabilities[0] = effective
     assert libc.capset(header, capabilities) == 0
+
+
+@pytest.fixture
+def web():
+    with WebServer() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The waits between attempts at a download, which are noted and not waited."""
+    noted = []
+    monkeypatch.setattr(downloads._RETRYING, "sleep", noted.append)
+    return noted
+
+
+@pytest.fixture
+def load(store, folder, monkeypatch):
+    """Saves lines as the manifest in `folder`, and loads it into the set `pets`."""
+    monkeypatch.setattr(locations, "SETTLE_S", 0)
+
+    def save_and_load(*lines, name="pets", dry_run=False, confirm_delete=False, **options):
+        folder.write({"pets.csv": lines[0] if isinstance(lines[0], bytes) else "".join(f"{line}\n" for line in lines)})
+        source = ma.manifest_source(name, folder.root / "pets.csv", **options)
+        return source.load(store, dry_run=dry_run, confirm_delete=confirm_delete)
+
+    return save_and_load

@@ -19,3 +19,16 @@ def failures(store, name):
 
 def commits(store):
     return store.head().state.number
+
+
+def results(report):
+    return report.rows["result"].to_list()
+
+
+def errors(report):
+    return dict(report.rows.filter(result="failed").select("line", "error").rows())
+
+
+def properties(store, name="pets"):
+    items = store.media_set(name)
+    return {path: items.get_media_item_by_path(path).metadata for path in items.dataframe()["path"]}

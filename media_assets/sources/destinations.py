@@ -1,0 +1,160 @@
+"""Where an export writes: a local folder or a bucket. A file appears whole or not at all."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import stat
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any
+
+from media_assets.errors import BuildError
+from media_assets.sources.downloads import Refusal
+from media_assets.sources.origin import INVALID, TRANSIENT
+from media_assets.sources.places import is_within
+from media_assets.sources.s3 import S3
+from media_assets.store.item import Item
+
+FOREIGN = "foreign"
+_ONE_REQUEST_BYTES = 16 << 20
+
+
+class Destination(ABC):
+    """One file's trouble is a `Refusal`."""
+
+    @abstractmethod
+    def opened(self) -> AbstractContextManager[None]:
+        """Around one build. It fails, with one message, if nothing could be written."""
+
+    @abstractmethod
+    def sha256(self, path: str) -> str | None:
+        """Of what is there: None for nothing, and `FOREIGN` for what no export can have written."""
+
+    @abstractmethod
+    def write(self, path: str, item: Item, *, new: bool) -> None: ...
+
+    @abstractmethod
+    def delete(self, path: str) -> None: ...
+
+
+class Bucket(Destination):
+    """Each object carries its hash as metadata, which anyone else's upload replaces."""
+
+    def __init__(self, owner: str, root: str, options: Mapping[str, Any]) -> None:
+        self._root, self._s3 = root, S3(owner, options)
+
+    def opened(self) -> AbstractContextManager[None]:
+        next(self._s3.pages(self._root, MaxKeys=1))  # a HEAD cannot tell a missing bucket from a missing key
+        return nullcontext()
+
+    def sha256(self, path: str) -> str | None:
+        found = self._s3.head(f"{self._root}/{path}")
+        if found is None:
+            return None
+        return next((str(value) for name, value in found["Metadata"].items() if name.lower() == "sha256"), FOREIGN)
+
+    def write(self, path: str, item: Item, *, new: bool) -> None:
+        url, described = f"{self._root}/{path}", {"ContentType": item.mime, "Metadata": {"sha256": item.sha256}}
+        if item.size <= _ONE_REQUEST_BYTES:
+            self._s3.call("put_object", url, Body=item.read(), **described)
+            return
+        upload = {"UploadId": self._s3.call("create_multipart_upload", url, **described)["UploadId"]}
+        try:
+            with item.open() as stream:
+                blocks = iter(lambda: stream.read(max(_ONE_REQUEST_BYTES, item.size // 9_999)), b"")
+                parts = [
+                    {
+                        "PartNumber": number,
+                        "ETag": self._s3.call("upload_part", url, PartNumber=number, Body=block, **upload)["ETag"],
+                    }
+                    for number, block in enumerate(blocks, 1)
+                ]
+            self._s3.call("complete_multipart_upload", url, MultipartUpload={"Parts": parts}, **upload)
+        except BaseException:
+            with suppress(Exception):
+                self._s3.call("abort_multipart_upload", url, **upload)
+            raise
+
+    def delete(self, path: str) -> None:
+        self._s3.call("delete_object", f"{self._root}/{path}")
+
+
+class Folder(Destination):
+    def __init__(self, owner: str, root: str) -> None:
+        self._owner, self._root = owner, os.path.realpath(root)
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        try:
+            os.makedirs(self._root, exist_ok=True)
+            descriptor = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
+        except OSError as error:
+            raise BuildError(
+                f"{self._owner}: the folder {self._root} cannot be used: {error.strerror}. "
+                "Check the path, the mount and the permissions."
+            ) from error
+        try:
+            with suppress(OSError):  # network mounts may not lock folders
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def sha256(self, path: str) -> str | None:
+        with self._at(path) as file:
+            try:
+                if not stat.S_ISREG(os.lstat(file).st_mode):
+                    return FOREIGN
+            except (FileNotFoundError, NotADirectoryError):
+                return None
+            with open(file, "rb") as stream:
+                return hashlib.file_digest(stream, "sha256").hexdigest()
+
+    def write(self, path: str, item: Item, *, new: bool) -> None:
+        with self._at(path) as file, item.open() as stream:
+            draft = _draft(file)
+            os.makedirs(os.path.dirname(file), exist_ok=True)
+            _remove(draft)
+            try:
+                with open(draft, "xb") as copy:
+                    shutil.copyfileobj(stream, copy)
+                    copy.flush()
+                    os.fsync(copy.fileno())
+                if new and os.path.lexists(file):  # such as the same name in other letter case
+                    raise Refusal("Another file has taken its place. Rename one of them.", INVALID)
+                os.replace(draft, file)
+            finally:
+                _remove(draft)
+
+    def delete(self, path: str) -> None:
+        with self._at(path) as file:
+            _remove(_draft(file))
+            _remove(file)
+            with suppress(OSError):  # as far up as the folders are empty
+                while (file := os.path.dirname(file)) != self._root:
+                    os.rmdir(file)
+
+    @contextmanager
+    def _at(self, path: str) -> Iterator[str]:
+        file = os.path.join(self._root, path)
+        if not is_within(os.path.realpath(os.path.dirname(file)), self._root):
+            raise Refusal(f"A link on its way leads out of {self._root}. Remove the link.", INVALID)
+        try:
+            yield file
+        except (FileExistsError, NotADirectoryError, IsADirectoryError):
+            raise Refusal("A file and a folder would have the same name. Rename one of them.", INVALID) from None
+        except OSError as error:
+            raise Refusal(f"{file} cannot be written: {error.strerror}. Check the folder.", TRANSIENT) from None
+
+
+def _draft(file: str) -> str:
+    """Always the same name, so that the next build clears away what a crash left."""
+    folder, name = os.path.split(file)
+    return f"{folder}/.{hashlib.sha256(name.encode()).hexdigest()[:16]}.part"
+
+
+def _remove(file: str) -> None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        os.unlink(file)

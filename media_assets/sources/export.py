@@ -1,0 +1,219 @@
+"""`folder_export`: a set mirrored to a folder or a bucket, as plain files."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+from msgspec.structs import replace
+
+from media_assets.errors import BuildError, ConflictError, DefinitionError
+from media_assets.sources.destinations import Bucket, Destination, Folder
+from media_assets.sources.exporting import CLAIM, Claims, export_files
+from media_assets.sources.folder import FolderSource
+from media_assets.sources.holdings import reporting
+from media_assets.sources.origin import Problem
+from media_assets.sources.places import folder_place, is_within
+from media_assets.store import items, metadata
+from media_assets.store.documents import Position, Progress
+from media_assets.store.head import FAILURE_COLUMNS, FAILURES, Head
+from media_assets.store.item import Blob, Item
+from media_assets.store.listing import Listing
+from media_assets.store.names import MAIN
+from media_assets.store.readers import TableReader
+from media_assets.store.segments import KEY, collect
+from media_assets.store.transaction import Transaction
+from media_assets.transforms.inputs import MediaSetInput, StoredWindow, TableInput
+from media_assets.transforms.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request, defined_name
+
+_WRITTEN, _DESTINATION = "written", "destination"
+_INCREMENT_FILES = 5_000
+_PARQUET = "application/vnd.apache.parquet"
+
+
+@dataclass(frozen=True)
+class _Backlog:
+    """`paths` may differ from what the destination holds."""
+
+    progress: Progress
+    window: StoredWindow
+    paths: pl.Series
+    snapshot_reason: str | None
+
+
+class FolderExport(Node):
+    technique = "export"
+    version = "export"
+    lists_failures = True
+
+    def __init__(self, name: str, source: Node | str, place: str, options: Mapping[str, Any], rebuild: Rebuild) -> None:
+        self._source = source.assets[0] if isinstance(source, Node) else defined_name(source)
+        upstream = {self._source: source if isinstance(source, Node) else None}
+        super().__init__(name, upstream, {}, rebuild, f"Mirrors {self._source} to {place}.")
+        self._place, self._options = place, options
+
+    def runs_on(self, branch: str) -> bool:
+        return branch == MAIN or "{branch}" in self._place
+
+    def pending(self, head: Head) -> Pending:
+        if not self.runs_on(head.branch):
+            return Pending()
+        if head.manifest(self._source) is None:
+            return Pending(f"input {self._source!r} does not exist yet", snapshot_reason=FIRST_BUILD)
+        backlog = self._backlog(head, force=False)
+        count = backlog.paths.len()
+        reason = backlog.snapshot_reason or (f"{count:,} files are to be written or deleted" if count else None)
+        return Pending(reason, count, backlog.snapshot_reason, token=backlog.window.position.manifest)
+
+    def build(self, request: Request) -> Generator[Outcome, None, None]:
+        head = request.head
+        while self.runs_on(head.branch):
+            try:
+                with self._destination(head) as destination:
+                    head = head.refreshed()  # another build may have had the folder until now
+                    yield from self._export(head, request, destination)
+                return
+            except ConflictError:
+                before, head = head, head.refreshed()
+                if before.state.number == head.state.number:
+                    raise
+
+    def _root(self, head: Head) -> str:
+        return self._place.replace("{branch}", head.branch)
+
+    @contextmanager
+    def _destination(self, head: Head) -> Iterator[Destination]:
+        root, store = self._root(head), head.repository.storage.root
+        local = not root.startswith("s3://")
+        if is_within(os.path.realpath(root) if local else root, store):
+            raise BuildError(f"{self.name}: {root} is inside the store. Export to another folder.")
+        destination = Folder(self.name, root) if local else Bucket(self.name, root, self._options)
+        with destination.opened():
+            yield destination
+
+    def _backlog(self, head: Head, *, force: bool) -> _Backlog:
+        progress, reason = head.progress(self.name), None
+        if progress is None or progress.notes.get(_DESTINATION) != self._root(head):
+            reason = "its destination changed" if progress else FIRST_BUILD
+            series = hashlib.sha256(os.fsencode(self._root(head))).hexdigest()[:8]
+            progress = Progress(self.name, self.version, series=series, notes={_DESTINATION: self._root(head)})
+        manifest, position = head.manifest(self._source), progress.positions.get(self._source)
+        source = (TableInput if manifest and manifest.kind == "table" else MediaSetInput)(self._source)
+        window = source.window(head, position, restart=False, limit=None)
+        written = head.repository.listing(progress.ledgers.get(_WRITTEN), CLAIM)
+        failed = head.repository.listing(progress.ledgers.get(FAILURES), FAILURE_COLUMNS).get()[KEY]
+        if source.kind == "table":
+            changed = force or position is None or source.has_changed(head, position)
+            paths = pl.concat([pl.Series([self._table_file]), written.get()[KEY]]) if changed else failed
+        else:
+            paths = _differing(window, written, None if force else position, force)
+        return _Backlog(progress, window, pl.concat([paths, failed]).unique().sort(), reason)
+
+    @property
+    def _table_file(self) -> str:
+        return f"{self._source.rpartition('/')[2]}.parquet"
+
+    def _export(self, head: Head, request: Request, destination: Destination) -> Iterator[Outcome]:
+        backlog = self._backlog(head, force=request.force)
+        progress, paths, repository = backlog.progress, backlog.paths, head.repository
+        if paths.is_empty() and not backlog.snapshot_reason:
+            return
+
+        def commit(ledgers: Mapping[str, Listing], **changes: Any) -> None:
+            nonlocal head, progress
+            saved = {name: listing.save() for name, listing in ledgers.items()}
+            progress, transaction = replace(progress, ledgers=progress.ledgers | saved, **changes), Transaction(head)
+            transaction.remember(self.name, progress)
+            request.commit(transaction)
+            head = transaction.head
+
+        problems: dict[str, Problem] = {}
+        for start in range(0, max(paths.len(), 1), _INCREMENT_FILES):
+            batch = paths.slice(start, _INCREMENT_FILES)
+            claims = Claims(repository.listing(progress.ledgers.get(_WRITTEN), CLAIM), batch)
+            with self._wanted(backlog.window, batch) as wanted:
+                done = export_files(destination, wanted, claims, lambda listing: commit({_WRITTEN: listing}))
+            problems |= done.problems
+            last = start + _INCREMENT_FILES >= paths.len()
+            failures = reporting(repository.listing(progress.ledgers.get(FAILURES), FAILURE_COLUMNS), problems)
+            # Until the last increment the position stays, so that whatever a crash interrupts is looked at again.
+            commit(
+                {_WRITTEN: claims.settled(repository.listing(progress.ledgers.get(_WRITTEN), CLAIM))}
+                | ({FAILURES: failures} if last else {}),
+                positions={self._source: backlog.window.position} if last else progress.positions,
+                increments=progress.increments + bool(done.changes),
+            )
+            request.report(start + batch.len(), paths.len())
+            yield Outcome(
+                batch.len(),
+                {self.name: done.changes},
+                processed=done.changes.added + done.changes.changed,
+                failed=len(done.problems),
+                snapshot_reason=None if start else backlog.snapshot_reason,
+            )
+
+    @contextmanager
+    def _wanted(self, window: StoredWindow, paths: pl.Series) -> Iterator[dict[str, Item]]:
+        table = window.reader("current")
+        if not isinstance(table, TableReader):
+            rows = collect(window.view.listing.live(paths, newest=True).select(items.HANDLE))
+            yield {row[0]: Item.from_row(row, window.repository.blobs) for row in rows.iter_rows()}
+        elif self._table_file not in paths:
+            yield {}
+        else:
+            with tempfile.TemporaryDirectory(prefix="media-assets-") as folder:
+                table.scan("current").sink_parquet(file := f"{folder}/table.parquet")
+                with open(file, "rb") as stream:
+                    blob = Blob(hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell(), url=file)
+                yield {
+                    self._table_file: Item(self._table_file, _PARQUET, metadata.EMPTY, blob, window.repository.blobs)
+                }
+
+
+def _differing(window: StoredWindow, written: Listing, position: Position | None, force: bool) -> pl.Series:
+    """The paths at which the set and what was written of it may differ. It costs what changed."""
+    listing = window.view.listing
+    followed = position is not None and position.generation == window.position.generation
+    keys = listing.keys_written(position.stop) if position and followed else None
+    wanted, have = listing.live(keys, newest=True).select(KEY, "sha256"), written.live(keys).select(KEY, *CLAIM)
+    both = wanted.join(have, on=KEY, how="full", coalesce=True)
+    agree = pl.col("sha256").eq_missing(pl.col("sha256_right")) & pl.col("settled").fill_null(False)
+    return collect((both if force else both.filter(~agree)).select(KEY))[KEY]
+
+
+def _folders_behind(node: Node) -> Iterator[FolderSource]:
+    if isinstance(node, FolderSource):
+        yield node
+    for upstream in filter(None, node.upstream.values()):
+        yield from _folders_behind(upstream)
+
+
+def folder_export(
+    name: str,
+    source: Node | str,
+    destination: str | os.PathLike[str],
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+    rebuild: Rebuild = "normal",
+) -> FolderExport:
+    """Mirror a set to a folder or an `s3://` prefix: a media set as plain files, and a table as one Parquet file.
+
+    It overwrites and deletes only what it wrote itself. It runs on `main` only, unless `destination` holds `{branch}`.
+    `storage_options` go to s3fs.
+    """
+    name = defined_name(name)
+    if isinstance(source, Node) and len(source.outputs) != 1:
+        raise DefinitionError(f"{name}: {source.name!r} has {len(source.outputs)} outputs. Name the set to export.")
+    place = folder_place(name, destination)
+    for origin in _folders_behind(source) if isinstance(source, Node) else ():
+        root, inner = origin.folder.root, place[len(origin.folder.root) + 1 :]
+        if is_within(place, root) and (not inner or not origin.folder.selection.leaves_out(inner)):
+            raise DefinitionError(
+                f"{name}: {place} is within the folder of {origin.name!r}, which would take in what is exported. "
+                "Export elsewhere, or exclude that folder from the source."
+            )
+    return FolderExport(name, source, place, storage_options or {}, rebuild)

@@ -1,0 +1,115 @@
+"""Bringing some paths of a destination into line with a set, touching only what the export wrote itself."""
+
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar
+
+import polars as pl
+
+from media_assets.errors import TransientError
+from media_assets.sources.destinations import FOREIGN, Destination
+from media_assets.sources.downloads import CONCURRENCY, Refusal
+from media_assets.sources.origin import TRANSIENT, Problem
+from media_assets.store.documents import Changes
+from media_assets.store.item import Item
+from media_assets.store.listing import Listing
+from media_assets.store.schema import Schema
+from media_assets.store.segments import KEY
+
+CLAIM: Schema = {"sha256": pl.String(), "settled": pl.Boolean()}
+_IN_THE_WAY = Problem("Something that this export did not write is there. Move that away.", FOREIGN)
+_Result = TypeVar("_Result")
+
+
+class Claims:
+    """The hashes that the export may have left at some paths.
+
+    A claim is committed before its file is written, so that after a crash the export still knows its own files.
+    """
+
+    def __init__(self, listing: Listing, paths: pl.Series) -> None:
+        self._listing, self.paths = listing, paths.to_list()
+        self._claimed = set(listing.get(paths).select(KEY, "sha256").rows())
+        self.claimed_paths = {path for path, _ in self._claimed}
+        self.outcomes: dict[str, str | None] = {}
+        """The export's own file that each path is known to hold now, or None."""
+
+    def owns(self, path: str, sha256: str | None) -> bool:
+        return (path, sha256) in self._claimed
+
+    def staked(self, writes: Mapping[str, str], deletions: Iterable[str]) -> Listing:
+        """A path that is about to change is no longer settled."""
+        paths = {*writes, *deletions}
+        rows = sorted({(path, sha256) for path, sha256 in self._claimed if path in paths} | set(writes.items()))
+        return self._listing.sync(pl.Series(sorted(paths), dtype=pl.String), _frame(rows, settled=False))
+
+    def settled(self, listing: Listing) -> Listing:
+        rows = [(path, sha256) for path, sha256 in self.outcomes.items() if sha256]
+        return listing.sync(pl.Series(list(self.outcomes), dtype=pl.String), _frame(rows, settled=True))
+
+
+def _frame(rows: list[tuple[str, str]], *, settled: bool) -> pl.DataFrame:
+    frame = pl.DataFrame(rows, schema={KEY: pl.String, "sha256": pl.String}, orient="row")
+    return frame.with_columns(settled=pl.lit(settled))
+
+
+class Exported(NamedTuple):
+    changes: Changes
+    problems: dict[str, Problem]
+
+
+def export_files(
+    destination: Destination, wanted: Mapping[str, Item], claims: Claims, commit: Callable[[Listing], None]
+) -> Exported:
+    problems: dict[str, Problem] = {}
+    found = _each(destination.sha256, claims.paths, problems)
+    unwanted = [path for path in found if path not in wanted]
+    # Where nothing is there, a crash may still have left a draft.
+    deletions = [
+        path
+        for path in unwanted
+        if claims.owns(path, found[path]) or (not found[path] and path in claims.claimed_paths)
+    ]
+    claims.outcomes |= dict.fromkeys(set(unwanted) - set(deletions))
+    if deletions:
+        commit(claims.staked({}, deletions))
+    deleted = _each(destination.delete, deletions, problems)
+    claims.outcomes |= dict.fromkeys(deleted)
+    if deleted:  # a folder that was in a file's way may have gone with them
+        found |= _each(destination.sha256, [path for path in wanted if found.get(path) == FOREIGN], problems)
+
+    writes = {}
+    for path in wanted.keys() & found.keys():
+        there, own = found[path], claims.owns(path, found[path])
+        if there == wanted[path].sha256:
+            claims.outcomes[path] = there if own else None  # someone else's equal file serves, and stays theirs
+        elif there is None or own:
+            writes[path] = wanted[path].sha256
+        else:
+            claims.outcomes[path], problems[path] = None, _IN_THE_WAY
+    if writes:
+        commit(claims.staked(writes, deletions))
+    written = _each(lambda path: destination.write(path, wanted[path], new=not found[path]), sorted(writes), problems)
+    claims.outcomes |= {path: writes[path] for path in written}
+
+    added = sum(not found[path] for path in written)
+    return Exported(Changes(added, len(written) - added, sum(bool(found[path]) for path in deleted)), problems)
+
+
+def _each(act: Callable[[str], _Result], paths: list[str], problems: dict[str, Problem]) -> dict[str, _Result]:
+    results: dict[str, _Result] = {}
+
+    def attempt(path: str) -> None:
+        try:
+            results[path] = act(path)
+        except Refusal as refusal:
+            problems[path] = refusal.problem
+        except TransientError as error:
+            problems[path] = Problem(str(error), TRANSIENT)
+
+    threads = ThreadPoolExecutor(CONCURRENCY)
+    try:
+        list(threads.map(attempt, paths))
+    finally:
+        threads.shutdown(cancel_futures=True)
+    return results

@@ -1,0 +1,229 @@
+"""One load: each row is matched with an item, its file is read if need be, and the verdicts are committed."""
+
+import os
+from collections.abc import Generator
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from media_assets.errors import InvalidInputError, SourceError
+from media_assets.sources.deletion_guard import DeletionGuard
+from media_assets.sources.downloads import Refusal
+from media_assets.sources.holdings import Holdings
+from media_assets.sources.manifests.gates import passage
+from media_assets.sources.manifests.header import ManifestFault
+from media_assets.sources.manifests.locations import locations_for
+from media_assets.sources.manifests.options import Options
+from media_assets.sources.manifests.report import Entry, Result
+from media_assets.sources.manifests.rows import Key, Row, read_rows
+from media_assets.sources.manifests.sheet import read_sheet
+from media_assets.sources.origin import DENIED, INVALID, Keeping, Problem
+from media_assets.sources.reading import FETCHED, UNREAD, Batch
+from media_assets.store import metadata
+from media_assets.store.documents import Changes
+from media_assets.store.segments import KEY, collect
+from media_assets.transforms.node import Request
+
+
+class Held(NamedTuple):
+    """An item of the set. `stamp` is that of the file that it came from."""
+
+    path: str
+    metadata: str
+    sha256: str
+    size: int
+    mime: str
+    url: str | None
+    stamp: str | None
+    sha1: str | None
+
+
+class Verdict(NamedTuple):
+    result: Result
+    path: str
+    metadata: str
+
+
+class Step(NamedTuple):
+    """One increment. `changes` is None if it committed nothing."""
+
+    entries: list[Entry]
+    files_read: int
+    changes: Changes | None
+
+
+class Load:
+    """Making one looks at the manifest and its files, and reads none of them. It can be followed once."""
+
+    def __init__(self, name: str, file: str, options: Options, holdings: Holdings, *, reread: bool) -> None:
+        self._name, self._file, self._prune, self._began = name, file, options.prune, datetime.now(UTC)
+        try:
+            with open(file, "rb") as stream:
+                sheet = read_sheet(stream.read(), options.encoding)
+            self._header = sheet.header
+            self._locations = locations_for(sheet.header.kind, name, os.path.dirname(file), options)
+            rows, repeats, self.bad = read_rows(sheet, self._locations, options)
+        except OSError as error:
+            raise SourceError(f"{name}: {file} cannot be read: {error.strerror}. Check the path.") from error
+        except ManifestFault as fault:
+            raise SourceError(f"{name}: nothing was loaded from {file}: {fault}") from None
+        self._needs_sha1 = "blobsha1" in self._header.generated.values()
+        stamps = holdings.files.live().select(KEY, "stamp", "sha1")
+        self._held = collect(
+            holdings.output.live(newest=True).join(stamps, on=KEY, how="left").select(KEY, *Held._fields[1:])
+        )
+        self._settled: list[Entry] = [(row.line, row.path, "unchanged", None) for row in repeats]
+        self.unread: dict[str, tuple[Row, Held | None]] = {}
+        self.updates: list[tuple[Row, Held, Verdict]] = []
+        matches = self._matched(rows)
+        self._sort_out(matches, reread)
+        named = pl.Series([held.path for _, held in matches if held], dtype=pl.String)
+        self._unnamed = self._held.filter(~pl.col(KEY).is_in(named.implode()))[KEY].sort()
+
+    @property
+    def gone(self) -> pl.Series:
+        """A row that failed might have named any item, so then none is pruned."""
+        return self._unnamed if self._prune and not self.bad else self._unnamed.clear()
+
+    @property
+    def problems(self) -> dict[str, Problem]:
+        name = os.path.basename(self._file)
+        return {f"{name}:{line}": Problem(f"Line {line}: {error}", cause) for line, (error, cause) in self.bad.items()}
+
+    def _matched(self, rows: list[Row]) -> list[tuple[Row, Held | None]]:
+        by_path = {held.path: held for held in map(Held._make, self._held.iter_rows())}
+        if not (self._header.constraints and by_path):
+            return [(row, by_path.get(row.path)) for row in rows]
+        by_key: dict[Key, list[Held]] = {}
+        for held in by_path.values():
+            stored = metadata.decode(held.metadata)
+            by_key.setdefault(tuple(str(stored.get(name, "")) for name in self._header.constraints), []).append(held)
+        matches: list[tuple[Row, Held | None]] = []
+        for row in rows:
+            found = by_key.get(row.key, [])
+            if len(found) > 1:
+                error = f"Both {found[0].path!r} and {found[1].path!r} have its key. Add a constraint_ column."
+                self.bad[row.line] = Problem(error, INVALID)
+            elif row.path in by_path and by_path[row.path] not in found:
+                error = f"An item with another key is at {row.path!r}. Delete that item, or change this key."
+                self.bad[row.line] = Problem(error, INVALID)
+            else:
+                matches.append((row, found[0] if found else None))
+        return matches
+
+    def _sort_out(self, matches: list[tuple[Row, Held | None]], reread: bool) -> None:
+        """Into the rows whose files must be read, those that update an item, and those that are settled already."""
+        stamped: list[tuple[Row, Held]] = []
+        for row, held in matches:
+            if held and self._is_shut_out(row, held):
+                continue
+            if held and held.stamp and not (reread or held.url) and (held.sha1 or not self._needs_sha1):
+                stamped.append((row, held))
+            else:
+                self.unread[row.path] = row, held
+        files = [(row.at, row.stamp, str(held.stamp)) for row, held in stamped]
+        for (row, held), same in zip(stamped, self._locations.unchanged(files) if files else (), strict=True):
+            if not same:
+                self.unread[row.path] = row, held
+            elif verdict := self._verdict(row, held, held.sha256, held.size, held.sha1):
+                if verdict.result == "updated":
+                    self.updates.append((row, held, verdict))
+                else:
+                    self._settled.append((row.line, held.path, verdict.result, None))
+
+    def _is_shut_out(self, row: Row, held: Held) -> bool:
+        """Whether its gates decide without its file, which may be long gone."""
+        gates = self._header.gates
+        if not gates or any(gate.name in self._header.generated for gate in gates):
+            return False
+        try:
+            if passage(gates, row.gates, row.properties, metadata.decode(held.metadata)) != "closed":
+                return False
+            self._settled.append((row.line, held.path, "skipped", None))
+        except Refusal as refusal:
+            self.bad[row.line] = refusal.problem
+        return True
+
+    def _verdict(self, row: Row, held: Held | None, sha256: str, size: int, sha1: str | None) -> Verdict | None:
+        """None if the row fails."""
+        header, properties = self._header, row.properties
+        if header.generated:
+            facts = {"blobsha1": sha1, "blobsize": size, "insertdate": self._began}
+            properties = properties | {name: facts[generator] for name, generator in header.generated.items()}
+        try:
+            if held is None:
+                return Verdict("added", row.path, self._encoded(properties))
+            stored, same = metadata.decode(held.metadata), sha256 == held.sha256
+            through = passage(header.gates, row.gates, properties, stored)
+            if through == "closed" or (same and through == "equal"):
+                return Verdict("skipped", held.path, held.metadata)
+            if not same:
+                return Verdict("replaced", row.path, self._encoded(properties))
+            dates = {
+                name: stored[name] for name, by in header.generated.items() if by == "insertdate" and name in stored
+            }
+            text = self._encoded(stored | properties | dates)
+            return Verdict("unchanged" if (row.path, text) == (held.path, held.metadata) else "updated", row.path, text)
+        except Refusal as refusal:
+            self.bad[row.line] = refusal.problem
+        except InvalidInputError as error:
+            self.bad[row.line] = Problem(str(error), INVALID)
+        return None
+
+    def _encoded(self, properties: dict[str, Any]) -> str:
+        if None in properties.values():
+            properties = {name: value for name, value in properties.items() if value is not None}
+        return metadata.encode(properties, self._name)
+
+    def follow(self, holdings: Holdings, request: Request, *, dry_run: bool = False) -> Generator[Step, None, None]:
+        tasks = [
+            (path, row.at, row.stamp, row.size, held.sha256 if held and not held.url else None)
+            for path, (row, held) in self.unread.items()
+        ]
+        unread = pl.DataFrame(list(zip(*tasks, strict=True)), schema=UNREAD, orient="col")
+        reader = self._locations.reader(holdings.head.repository.storage, Keeping(not dry_run, self._needs_sha1))
+        # Pruning goes in one commit with all that takes the place of what it deletes.
+        with closing(reader.batches(unread, request.report, at_once=self.gone.len() > 0)) as batches:
+            for batch in batches:
+                self._check_access(batch)
+                entries, rows, moved = self._judged(batch)
+                gone = self.gone if batch.last else self.gone.clear()
+                DeletionGuard(self._name, self._file, self._held, gone, request.confirm_delete).check(rows)
+                if batch.last:
+                    entries += self._settled + [(None, path, "pruned", None) for path in gone]
+                    entries += [(line, None, "failed", problem.error) for line, problem in self.bad.items()]
+                keys = pl.concat([rows[KEY], moved, gone])
+                changes = None if dry_run else holdings.commit(request.commit, keys, rows, self.problems)
+                yield Step(entries, batch.asked.height, changes)
+
+    def _check_access(self, batch: Batch) -> None:
+        """A wrong bucket or credential is one mistake, and not one for each row."""
+        denied = [problem.error for problem in batch.problems.values() if problem.cause == DENIED]
+        if denied and len(denied) == len(self.unread) and not (self._settled or self.updates):
+            raise SourceError(f"{self._name}: nothing was loaded from {self._file}: {denied[0]}")
+
+    def _judged(self, batch: Batch) -> tuple[list[Entry], pl.DataFrame, pl.Series]:
+        """What to report, the items to write, and the paths that items have left."""
+        self.bad |= {self.unread[path][0].line: problem for path, problem in batch.problems.items()}
+        judged: list[tuple[Row, Held | None, Verdict | None]] = []
+        usable: list[bool] = []
+        for path, sha256, size, sha1 in batch.read.select(KEY, "sha256", "size", "sha1").iter_rows():
+            row, held = self.unread[path]
+            judged.append((row, held, verdict := self._verdict(row, held, sha256, size, sha1)))
+            usable.append(verdict is not None and not (held and verdict.result == "skipped" and sha256 != held.sha256))
+        blobs = batch.read
+        if batch.last and self.updates:
+            # With no location, the store finds the bytes that it has.
+            kept = [(h.path, h.stamp, h.mime, h.sha1, h.sha256, h.size, None, None, None) for _, h, _ in self.updates]
+            blobs = pl.concat([blobs, pl.DataFrame(kept, schema={KEY: pl.String(), **FETCHED}, orient="row")])
+            judged += self.updates
+            usable += [True] * len(kept)
+        rows = blobs.with_columns(
+            pl.Series(KEY, [verdict and verdict.path for _, _, verdict in judged], dtype=pl.String),
+            pl.Series("metadata", [verdict and verdict.metadata for _, _, verdict in judged], dtype=pl.String),
+        ).filter(pl.Series(usable, dtype=pl.Boolean))
+        moved = [held.path for _, held, verdict in judged if held and verdict and held.path != verdict.path]
+        entries: list[Entry] = [(row.line, verdict.path, verdict.result, None) for row, _, verdict in judged if verdict]
+        return entries, rows, pl.Series(KEY, moved, dtype=pl.String)

@@ -1,0 +1,131 @@
+"""A sheet's rows as entities: each with a key, a path, a file and typed properties."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+from media_assets.sources.downloads import Refusal
+from media_assets.sources.manifests.cells import read_cells
+from media_assets.sources.manifests.header import ManifestFault
+from media_assets.sources.manifests.locations import Locations
+from media_assets.sources.manifests.options import Options
+from media_assets.sources.manifests.sheet import Sheet
+from media_assets.sources.origin import INVALID, Problem
+from media_assets.store.names import did_you_mean, path_fault
+
+_ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]{2}")
+
+Key = tuple[str, ...]
+
+
+class Row(NamedTuple):
+    """A property that is None has an empty cell. `gates` has a value for each of the header's gates."""
+
+    line: int
+    key: Key
+    path: str
+    at: str
+    stamp: str | None
+    size: int | None
+    properties: dict[str, Any]
+    gates: tuple[Any, ...]
+
+
+class Rows(NamedTuple):
+    """`repeats` are the lines that say again what an earlier one said."""
+
+    good: list[Row]
+    repeats: list[Row]
+    bad: dict[int, Problem]
+
+
+def read_rows(sheet: Sheet, locations: Locations, options: Options) -> Rows:
+    header = sheet.header
+    rows = Rows([], [], {line: Problem(fault, INVALID) for line, fault in sheet.faults.items()})
+    columns: list[Sequence[str]] = list(zip(*sheet.rows.values(), strict=True)) or [()] * len(header.names)
+    properties, gates = _typed_columns(sheet, columns, options, rows.bad)
+    keys = [_key_column(sheet, columns, name, rows.bad) for name in header.constraints]
+    properties |= dict(zip(header.constraints, keys, strict=True))
+    by_path: dict[str, Row] = {}
+    by_key: dict[Key, Row] = {}
+    for line, cell, key, values, gate_values in zip(
+        sheet.rows,
+        columns[header.location],
+        _across(keys),
+        _across([*properties.values()]),
+        _across(gates),
+        strict=False,
+    ):
+        if line in rows.bad:
+            continue
+        try:
+            at, own, stamp, size = locations.locate(cell)
+        except Refusal as refusal:
+            rows.bad[line] = refusal.problem
+            continue
+        path = "/".join(key) + _extension(own) if key else own
+        row = Row(line, key or (path,), path, at, stamp, size, dict(zip(properties, values, strict=True)), gate_values)
+        if fault := path_fault(path):
+            remedy = "Change its key." if key else "Add a constraint_ column to name it."
+            rows.bad[line] = Problem(f"{path!r:.200} cannot be an item's path: {fault}. {remedy}", INVALID)
+        elif (earlier := by_key.get(row.key) or by_path.get(path)) is None:
+            by_key[row.key] = by_path[path] = row
+            rows.good.append(row)
+        elif earlier[1:] == row[1:]:
+            rows.repeats.append(row)
+        else:
+            shared = "key" if earlier.key == row.key and key else "path"
+            error = (
+                f"Line {earlier.line} has the same {shared}, {earlier.path!r}, with other values. Remove one of them."
+            )
+            rows.bad[line] = Problem(error, INVALID)
+    return rows
+
+
+def _typed_columns(
+    sheet: Sheet, columns: list[Sequence[str]], options: Options, bad: dict[int, Problem]
+) -> tuple[dict[str, Sequence[Any]], list[Sequence[Any]]]:
+    """The values of the properties and of the gates. A gate has its property's type, and stands in for it."""
+    header = sheet.header
+    sources = {name: [at] for name, at in header.properties.items() if name not in header.constraints}
+    for gate in header.gates:
+        sources.setdefault(gate.name, []).append(gate.column)
+    for name in options.types.keys() - sources.keys():
+        raise ManifestFault(
+            f"it has no property {name!r} to give a type, and keys are text.{did_you_mean(name, sources)}"
+        )
+    typed: dict[int, Sequence[Any]] = {}
+    for name, positions in sources.items():
+        kind = options.types.get(name)
+        cells = [cell for at in positions for cell in columns[at]]
+        values = read_cells(name, cells, kind, options.decimal, sheet.delimiter)
+        for at in positions:
+            typed[at] = list(map(values.get, columns[at]))
+            for line, cell in zip(sheet.rows, columns[at], strict=True) if kind else ():
+                if cell not in values:
+                    bad[line] = Problem(f"{cell!r:.100} does not fit {name}'s type, {kind}. Correct it.", INVALID)
+    properties = {name: typed[positions[0]] for name, positions in sources.items() if name not in header.generated}
+    return properties, [typed[gate.column] for gate in header.gates]
+
+
+def _key_column(sheet: Sheet, columns: list[Sequence[str]], name: str, bad: dict[int, Problem]) -> Sequence[str]:
+    keys = columns[sheet.header.constraints[name]]
+    stated = columns[sheet.header.properties[name]] if name in sheet.header.properties else keys
+    for line, key, value in zip(sheet.rows, keys, stated, strict=True):
+        if not key:
+            bad[line] = Problem(f"Its constraint_{name} is empty. Fill it in.", INVALID)
+        elif value and value != key:
+            bad[line] = Problem(f"Its {name} is {value!r} and its constraint_{name} {key!r}. Make them equal.", INVALID)
+        elif "E+" in key and _ROUNDED.fullmatch(key):
+            bad[line] = Problem(f"A spreadsheet has rounded its key to {key}. Format {name} as text.", INVALID)
+    return keys
+
+
+def _across(columns: Sequence[Sequence[Any]]) -> Iterator[tuple[Any, ...]]:
+    return zip(*columns, strict=True) if columns else repeat(())
+
+
+def _extension(path: str) -> str:
+    stem, dot, extension = path.rpartition("/")[2].rpartition(".")
+    return dot + extension if stem and extension else ""
