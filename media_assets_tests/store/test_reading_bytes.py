@@ -1,6 +1,7 @@
 """A read gives the bytes that were hashed, or an error."""
 
 import hashlib
+import os
 from pathlib import Path
 
 import pytest
@@ -77,10 +78,9 @@ def test_a_referenced_file_never_gives_other_bytes(store, tmp_path, request, pla
 
 
 def test_a_reference_carries_its_endpoint_and_profile_and_no_secret(store, s3, bucket, tmp_path, monkeypatch):
-    import os
-
     s3.pipe_file(f"{bucket}/a", b"abc")
-    (tmp_path / "keys").write_text("[other]\naws_access_key_id=a\naws_secret_access_key=b\n")
+    keys = [f"{name}={os.environ[name.upper()]}" for name in ("aws_access_key_id", "aws_secret_access_key")]
+    (tmp_path / "keys").write_text("\n".join(["[other]", *keys]))
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
 
     def read(**options):
