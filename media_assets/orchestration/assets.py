@@ -102,7 +102,7 @@ def _companion(node: Node) -> dg.AssetsDefinition:
             head = getattr(context.resources, RUN).store.head()
             waiting = what_waits(node, head).increments
             partitions.add_keys(context.instance, node, waiting)
-            context.log_event(partitions.observation(node, head, partitions.board((), waiting)))
+            context.log_event(partitions.observation(node, partitions.board((), waiting)))
         elif _selected(step_context).isdisjoint(map(naming.asset_key, node.assets)):
             _run_increment(node, step_context)
         yield from ()  # an output would need a partition, and would hide that partition's counts

@@ -2,6 +2,7 @@
 
 import base64
 import reprlib
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ from media_assets.transforms.node import Pending
 Metadata = dict[str, Any]
 
 _PICTURES, _PICTURE_SIZE, _PICTURE_TIMEOUT_S, _PICTURE_BYTES = 12, 176, 5, 100 << 20
+_SHEET_TIMEOUT_S = 15
 _RECENT_ROWS, _TABLE_ROWS, _TABLE_COLUMNS, _LISTED, _CELL = 200, 10, 30, 50, 300
 _COUNTS = ("added", "changed", "removed", "failed", "reused", "processed")
 _SAMPLES = ("contact_sheet", "newest_items", "preview")
@@ -31,6 +33,7 @@ _SAMPLES = ("contact_sheet", "newest_items", "preview")
 def of_build(summary: Summary, head: Head, pending: Pending, shown: Metadata) -> Metadata:
     why = {"snapshot_reason": summary.snapshot_reason} if summary.snapshot_reason else {}
     counts = {name: getattr(summary, name) for name in _COUNTS}
+    counts |= {f"rows_{name}": count for name, count in summary.tally.items()}
     return of_state(head, summary.name, pending, {"mode": summary.mode, **why, **counts, **shown})
 
 
@@ -102,9 +105,13 @@ def _contact_sheet(head: Head, recent: pl.DataFrame) -> str:
     drawable = recent.filter(pl.col("mime").str.contains_any(list(PREVIEWABLE)), pl.col("size") < _PICTURE_BYTES)
     tasks = drawable.gather_every(max(1, drawable.height // _PICTURES)).head(_PICTURES).select(items.HANDLE).rows()
     job = DrawPreviews(head.repository.blobs, _PICTURE_SIZE)
+    pictures, deadline = list[bytes](), time.monotonic() + _SHEET_TIMEOUT_S
     try:
         with WorkerPool(job, "The contact sheet", workers=1, timeout=_PICTURE_TIMEOUT_S) as pool:
-            pictures = [each for _, outcomes in pool.run(tasks) for each in outcomes if isinstance(each, bytes)]
+            for _, outcomes in pool.run(tasks):
+                pictures += [each for each in outcomes if isinstance(each, bytes)]
+                if time.monotonic() > deadline:
+                    break
     except MediaAssetsError:  # the set is committed, and its pictures are not worth failing the step for
         return ""
     return " ".join(f"![](data:image/jpeg;base64,{base64.b64encode(picture).decode()})" for picture in pictures)

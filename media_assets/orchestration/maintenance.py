@@ -5,18 +5,27 @@ import dataclasses
 import dagster as dg
 from pydantic import Field
 
+from media_assets.errors import ConflictError
 from media_assets.orchestration.resources import RUN
+from media_assets.store.store import Store
 
 
 class Retention(dg.Config):
     keep_days: float = Field(default=30, ge=0, description="How much history to keep.")
     dry_run: bool = Field(default=False, description="Only report what would be removed.")
+    verify: bool = Field(default=False, description="Then check every hash, which reads the whole store.")
 
 
 @dg.op(required_resource_keys={RUN})
 def collect_garbage(context: dg.OpExecutionContext, config: Retention) -> None:
-    report = getattr(context.resources, RUN).store.gc(keep_days=config.keep_days, dry_run=config.dry_run)
-    context.log.info(", ".join(f"{name}: {value}" for name, value in dataclasses.asdict(report).items()))
+    store: Store = getattr(context.resources, RUN).store
+    try:
+        report = store.gc(keep_days=config.keep_days, dry_run=config.dry_run)
+        context.log.info(", ".join(f"{name}: {value:,}" for name, value in dataclasses.asdict(report).items()))
+    except ConflictError as error:  # another collection is doing the same work
+        context.log.info(f"Skipped: {error}")
+    if config.verify and not (found := store.verify()):
+        raise dg.Failure("\n".join(["The store is damaged. `media-assets verify` lists it all.", *found.problems[:20]]))
 
 
 @dg.job(description="Remove old history and the bytes that nothing needs any more, from the whole store.")

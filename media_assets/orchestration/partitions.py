@@ -6,8 +6,6 @@ import dagster as dg
 import polars as pl
 
 from media_assets.orchestration import display, naming
-from media_assets.orchestration.records import DATA_VERSION, data_version
-from media_assets.store.head import Head
 from media_assets.transforms.node import Node, Outcome
 
 _KEYS_AT_ONCE = 200
@@ -24,11 +22,9 @@ def add_keys(instance: dg.DagsterInstance, node: Node, keys: Iterable[str]) -> b
     return bool(new)
 
 
-def announce(
-    instance: dg.DagsterInstance, node: Node, head: Head, waiting: Mapping[str, int]
-) -> list[dg.AssetObservation]:
+def announce(instance: dg.DagsterInstance, node: Node, waiting: Mapping[str, int]) -> list[dg.AssetObservation]:
     """Make the waiting increments launchable, and show them if that is news."""
-    return [observation(node, head, board((), waiting))] if add_keys(instance, node, waiting) else []
+    return [observation(node, board((), waiting))] if add_keys(instance, node, waiting) else []
 
 
 def board(outcomes: Sequence[Outcome], waiting: Mapping[str, int], error: str | None = None) -> display.Metadata:
@@ -42,12 +38,8 @@ def board(outcomes: Sequence[Outcome], waiting: Mapping[str, int], error: str | 
     return ({"increments": display.table(table)} if rows else {}) | ({"error": error} if error else {})
 
 
-def observation(node: Node, head: Head, metadata: display.Metadata) -> dg.AssetObservation:
-    name = node.assets[0]
-    version = data_version(head, name)  # another code location takes the set's version from its newest event
-    return dg.AssetObservation(
-        naming.asset_key(name), metadata=metadata, tags={DATA_VERSION: version} if version else {}
-    )
+def observation(node: Node, metadata: display.Metadata) -> dg.AssetObservation:
+    return dg.AssetObservation(naming.asset_key(node.assets[0]), metadata=metadata)
 
 
 def materialization(node: Node, outcome: Outcome) -> dg.AssetMaterialization:

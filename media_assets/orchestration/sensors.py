@@ -65,7 +65,7 @@ def sensor_for(project: Project, options: Sensor, jobs: list[Any]) -> dg.SensorD
         plan = make_plan(graph, head, Goal(automatic=True), watch.look)
         events = Records(context.instance, graph).missed(plan, head)
         for step in plan:
-            events += partitions.announce(context.instance, step.node, head, step.pending.increments)
+            events += partitions.announce(context.instance, step.node, step.pending.increments)
         single, together = _split(plan, graph, options.run_per_increment)
         if not single and not together:
             return dg.SensorResult(skip_reason=launches.why_idle(plan), cursor=watch.cursor, asset_events=events)

@@ -125,7 +125,7 @@ class Step:
 
     def _announce(self, node: Node, pending: Pending) -> None:
         if self._run.watcher.recorded:
-            for event in partitions.announce(self._context.instance, node, self._store.head(), pending.increments):
+            for event in partitions.announce(self._context.instance, node, pending.increments):
                 self._context.log_event(event)
 
     def _record(self, outcome: Outcome, announced: Pending) -> None:
@@ -145,7 +145,7 @@ class Step:
             board = partitions.board(
                 self._outcomes, what_waits(node, head).increments, f"{type(error).__name__}: {error}"[:2000]
             )
-            self._context.log_event(partitions.observation(node, head, board))
+            self._context.log_event(partitions.observation(node, board))
         if isinstance(error, MediaAssetsError):
             raise dg.Failure(str(error), allow_retries=False) from None
 

@@ -57,7 +57,7 @@ def of_preview(preview: Preview) -> list[Card]:
     named: dict[str | None, list[Card]] = defaultdict(list)
     for card in inputs:
         named[card.title].append(card)
-    loose = []
+    loose: list[Card] = []
     for name, output in preview.outputs.items():
         for origin, card in _cards(output, None):
             card.detail = " · ".join(filter(None, (name if len(preview.outputs) > 1 else "", card.detail)))

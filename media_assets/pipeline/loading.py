@@ -25,7 +25,7 @@ def load_project(file: Path | None, module: str | None, store: str | None = None
         raise DefinitionError("Both a file and a module were given. Use -f or -m.")
     sys.path.insert(0, os.getcwd())
     loaded = _from_file(file) if file else _from_name(module or LIBRARY)
-    values = list(vars(loaded).values())
+    values = [value() if type(value).__name__ == "LazyDefinitions" else value for value in vars(loaded).values()]
     definitions = [
         value for value in values if type(value).__name__ == "Definitions" and RESOURCE in (value.resources or {})
     ]

@@ -1,4 +1,4 @@
-"""The built-in decoders as functions of one item, for pipelines that are declared and not written. Workers import it."""
+"""The built-in decoders as functions of one item, for pipelines that are declared in YAML. Workers import it."""
 
 from collections.abc import Iterator
 

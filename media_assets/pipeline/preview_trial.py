@@ -1,6 +1,7 @@
 """Running a pipeline on a sample, in a scratch store."""
 
 import copy
+import math
 import time
 import traceback
 from collections.abc import Callable, Hashable
@@ -114,10 +115,9 @@ class Trial:
     def _read(self, source: Source[object], step: Step, readers: list[Node], whole_up_to: int) -> None:
         if whole_up_to and source not in self._waiting:
             self._waiting[source] = source.pending(self._real).items
-        if readers or whole_up_to:
-            if self._waiting.get(source, float("inf")) <= max(whole_up_to, self._sample.n):
-                self._build(source, step)
-                return
+        if (readers or whole_up_to) and self._waiting.get(source, math.inf) <= max(whole_up_to, self._sample.n):
+            self._build(source, step)
+            return
         wanted = [_accepted(_main_input(reader)[1]) for reader in readers if isinstance(reader, Engine)]
         files = FileSample(self._sample, pl.any_horizontal(wanted or [True]))
         self.head = repointed(self.head, source.assets, Branch())
@@ -195,7 +195,7 @@ class Trial:
 
     def _item_failures(self, node: Node) -> list[Failure]:
         failures = self.head.failures(node.assets[0]).select("path", "error", "traceback")
-        return [(node.assets[0], *failure) for failure in failures.rows()]
+        return [(node.assets[0], path, error, traceback) for path, error, traceback in failures.rows()]
 
     def _stored(self, name: str) -> Input:
         manifest = self.head.manifest(name)

@@ -1,5 +1,6 @@
 """What a build did."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -23,11 +24,15 @@ class Summary:
     increments: int
     snapshot_reason: str | None
     aborted: bool
+    tally: Mapping[str, int]
+    """What became of a manifest's rows."""
 
     @classmethod
     def of(cls, name: str, node: Node, outcomes: Sequence[Outcome], head: Head) -> "Summary":
         changes = sum((outcome.changes.get(name, Changes()) for outcome in outcomes), Changes())
-        manifest = head.manifest(name)
+        manifest, tally = head.manifest(name), Counter[str]()
+        for outcome in outcomes:
+            tally.update(outcome.tally)
         return cls(
             name,
             changes.added,
@@ -40,6 +45,7 @@ class Summary:
             sum(not outcome.aborted for outcome in outcomes),
             next((outcome.snapshot_reason for outcome in outcomes if outcome.snapshot_reason), None),
             any(outcome.aborted for outcome in outcomes),
+            dict(tally),
         )
 
     @property

@@ -24,7 +24,7 @@ def open_page(port, width=1440, height=1000):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
         page = browser.new_page(base_url=f"http://127.0.0.1:{port}", viewport={"width": width, "height": height})
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         page.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
         page.add_init_script("localStorage.setItem('communityNux', '1')")  # the first visit's sign-up dialog
         try:

@@ -97,7 +97,8 @@ defs = ma.to_definitions(copier("copy", source("media"), Calls({calls.file!r}), 
 
     def materialize(*arguments):
         assert (
-            "Beta" not in command("dagster", "asset", "materialize", "-f", "copying.py", "--select", *arguments).stderr
+            "multi_observable_source_asset"
+            not in command("dagster", "asset", "materialize", "-f", "copying.py", "--select", *arguments).stderr
         )
         return calls.take()
 

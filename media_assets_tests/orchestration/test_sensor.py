@@ -229,6 +229,17 @@ def test_it_tells_dagster_of_builds_that_ran_elsewhere_without_a_run(daemon, sto
     assert len(daemon.instance.fetch_materializations(dg.AssetKey("a"), limit=9).records) == 1
 
 
+def test_it_tells_dagster_of_an_upload_so_that_readers_are_marked_stale(daemon, store, calls):
+    upload(store, "in", {"x": "1"})
+    daemon.load(plain("a", ["in"], calls))
+    daemon.settle()
+    built_from = latest(daemon.instance, "a").tags["dagster/input_data_version/in"]
+    assert latest(daemon.instance, "in").tags["dagster/data_version"] == built_from
+    upload(store, "in", {"y": "2"})
+    daemon.tick()
+    assert latest(daemon.instance, "in").tags["dagster/data_version"] != built_from
+
+
 def test_an_edited_cursor_is_forgotten(daemon, store, calls):
     upload(store, "in", {"x": "1"})
     daemon.load(plain("a", ["in"], calls))
