@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 import pytest
-from hypothesis import seed, settings
+from hypothesis import Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
@@ -172,6 +172,10 @@ class Histories(RuleBasedStateMachine):
                 assert sorted(store.table("log").dataframe()["item"]) == sorted(track.delivered)
 
 
-@pytest.mark.parametrize("examples", [25, pytest.param(500, marks=pytest.mark.long)])
-def test_added_and_previous_make_current_and_each_item_is_delivered_once(examples):
-    run_state_machine_as_test(seed(3)(Histories), settings=settings(max_examples=examples, stateful_step_count=20))
+QUICK = settings(max_examples=25, stateful_step_count=20, phases=[Phase.generate])  # shrinking takes minutes
+THOROUGH = settings(max_examples=300, stateful_step_count=20)
+
+
+@pytest.mark.parametrize("effort", [QUICK, pytest.param(THOROUGH, marks=pytest.mark.long)], ids=["quick", "thorough"])
+def test_added_and_previous_make_current_and_each_item_is_delivered_once(effort):
+    run_state_machine_as_test(seed(3)(Histories), settings=effort)

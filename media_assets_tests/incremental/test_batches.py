@@ -182,3 +182,16 @@ def test_a_partition_that_is_no_key_is_refused(store, probe):
     with pytest.raises(ma.MediaAssetsError, match="'7' is not an increment"):
         probe.build(probe.node(2), partition="7")
     assert probe.calls == []
+
+
+def test_garbage_collection_between_increments_harms_neither_a_hidden_snapshot_nor_a_position(store, probe, folder):
+    folder.write({"t.csv": "n\n1\n"})
+    node = probe.node(2, more={"labels": ma.VirtualTableInput(folder)})
+    upload(store, "src", named("x1"))
+    ma.build(node)
+    upload(store, "src", FIVE, mode="replace")
+    ma.build(node, partition=next(iter(waiting(node))))
+    upload(store, "src", delete="a")
+    store.gc(keep_days=0, grace_hours=0)
+    assert [(call.read, call.removed) for call in probe.build(node)] == [(["c1", "d1"], ["a1"]), (["e1"], [])]
+    assert held(ma.Store()) == list(FIVE.values())
