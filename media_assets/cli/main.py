@@ -1,11 +1,15 @@
 """The `media-assets` command. Each subcommand imports what it needs when it runs, so that all of them start quickly."""
 
 import sys
+import traceback
+from typing import Annotated
 
 import typer
 
-from media_assets.cli import building, maintenance, manifests, serving
+from media_assets.cli import building, editing, looking, maintenance, manifests, reading, serving, starting
+from media_assets.cli.output import plain_lines
 from media_assets.errors import MediaAssetsError
+from media_assets.pipeline import loading
 
 app = typer.Typer(
     help="Versioned media sets as Dagster assets.",
@@ -13,16 +17,54 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for commands in (building, maintenance, manifests, serving):
-    app.add_typer(commands.app)
+for panel, modules in {
+    "Pipelines": (starting, looking, building, serving),
+    "Reading the store": (reading,),
+    "Changing the store": (editing, manifests, maintenance),
+}.items():
+    for module in modules:
+        for command in module.app.registered_commands:
+            command.rich_help_panel = panel
+        app.add_typer(module.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(version("media-assets"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
     try:
         app()
-    except MediaAssetsError as error:
-        typer.echo(f"Error: {error}", err=True)
+    except Exception as error:
+        if (message := _explained(error)) is None:
+            raise
+        typer.echo(f"Error: {plain_lines(message)}", err=True)
         sys.exit(1)
+
+
+def _explained(error: Exception) -> str | None:
+    """None for a bug of ours, which keeps its traceback."""
+    if isinstance(error, MediaAssetsError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    loaders = [number for number, frame in enumerate(frames) if frame.filename == loading.__file__]
+    if not loaders:
+        return str(error) if isinstance(error, OSError) else None
+    theirs = [frame for frame in frames[loaders[-1] + 1 :] if "importlib" not in frame.filename]
+    return "".join(
+        ["the pipeline cannot be loaded.\n", *traceback.format_list(theirs), *traceback.format_exception_only(error)]
+    )
 
 
 if __name__ == "__main__":

@@ -5,12 +5,30 @@ from typing import Annotated
 
 import typer
 
+PROJECT_FILE = "pipeline.py"
+
+
+def _or_the_projects(context: typer.Context, file: Path | None) -> Path | None:
+    """Options that were given are read first, so a module is known by now."""
+    if file is None and not context.params.get("module") and Path(PROJECT_FILE).is_file():
+        return Path(PROJECT_FILE)
+    return file
+
+
 File = Annotated[
-    Path | None, typer.Option("--file", "-f", exists=True, dir_okay=False, help="The pipeline's Python file.")
+    Path | None,
+    typer.Option(
+        "--file",
+        "-f",
+        exists=True,
+        dir_okay=False,
+        callback=_or_the_projects,
+        help=f"The pipeline's Python file. The default is ./{PROJECT_FILE} or, without one, the ready-made library.",
+    ),
 ]
-Module = Annotated[
-    str | None, typer.Option("--module", "-m", help="The pipeline's module. The default is the ready-made library.")
-]
+Module = Annotated[str | None, typer.Option("--module", "-m", help="The pipeline's module, in place of a file.")]
+SetName = Annotated[str, typer.Argument(metavar="SET")]
+Version = Annotated[int | None, typer.Option(min=1, help="Read this version, and not the newest.")]
 StoreUrl = Annotated[
     str | None, typer.Option("--store", help="A folder or s3:// prefix, in place of the default store.")
 ]

@@ -14,7 +14,7 @@ from media_assets.pipeline import operations
 from media_assets.sources.export import folder_export
 from media_assets.sources.folder import folder_source
 from media_assets.sources.manifest import manifest_source
-from media_assets.transforms.node import Node
+from media_assets.transforms.node import Node, check_at_least
 from media_assets.transforms.per_item import map_media, map_rows
 
 
@@ -84,6 +84,8 @@ class _Operation(_Entry):
 
     def node(self, source: Node | str) -> Node:
         kind, parameters = self.model_dump()["type"], self.model_dump(exclude={"type", *_Operation.model_fields})
+        numbers = {setting: value for setting, value in parameters.items() if not isinstance(value, str)}
+        check_at_least(0.001, self.name, whole=False, **numbers)
         function = partial(getattr(operations, kind), **parameters)
         function.__doc__ = self.__doc__
         options = self.model_dump(include={"name", "rebuild", "batch_limit"}, exclude_none=True)
@@ -94,14 +96,14 @@ class _Operation(_Entry):
 
 class _Pictures(_Operation):
     format: Literal["jpeg", "png", "webp"] = "jpeg"
-    quality: int = Field(default=80, ge=1, le=100)
+    quality: int = 80
 
 
 class Thumbnail(_Pictures):
     """A small picture of each image, PDF and video."""
 
     type: Literal["thumbnail"]
-    size: int = Field(default=256, ge=1)
+    size: int = 256
     _accepts = (*images.MIME_TYPES, *pdf.MIME_TYPES, *(video.MIME_TYPES if video.available() else ()))
 
 
@@ -117,7 +119,7 @@ class PdfPages(_Pictures):
     """A picture of each page of each PDF."""
 
     type: Literal["pdf_pages"]
-    dpi: float = Field(default=150, gt=0)
+    dpi: float = 150
     _accepts = pdf.MIME_TYPES
 
 
@@ -133,8 +135,8 @@ class VideoFrames(_Pictures):
     """Stills from each video, at even intervals."""
 
     type: Literal["video_frames"]
-    every_s: float = Field(default=1, gt=0)
-    max_size: int | None = Field(default=None, ge=1)
+    every_s: float = 1
+    max_size: int | None = None
     _accepts = video.MIME_TYPES
 
 
@@ -142,7 +144,7 @@ class VideoClips(_Operation):
     """Each video cut into clips, with no re-encoding."""
 
     type: Literal["video_clips"]
-    seconds: float = Field(default=30, gt=0)
+    seconds: float = 30
     _accepts = video.MIME_TYPES
 
 
@@ -150,8 +152,8 @@ class AudioClips(_Operation):
     """Each recording cut into mono WAV clips."""
 
     type: Literal["audio_clips"]
-    seconds: float = Field(default=30, gt=0)
-    sample_rate: int = Field(default=16_000, ge=1)
+    seconds: float = 30
+    sample_rate: int = 16_000
     _accepts = audio.MIME_TYPES
 
 

@@ -1,0 +1,82 @@
+"""Commands for working on a function: try it on a few items, and try its failed items again."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import media_assets as ma
+from media_assets.cli import building, options
+from media_assets.cli.output import plain, plain_lines, print_json, print_table, progress_bars
+from media_assets.pipeline.loading import load_project
+
+if TYPE_CHECKING:
+    from media_assets.pipeline.cards import Card
+
+app = typer.Typer()
+_RESULTS, _TRACEBACKS, _RESULT_WIDTH = 3, 3, 120
+
+
+@app.command()
+def preview(
+    name: options.SetName,
+    n: Annotated[int, typer.Option("--items", "-n", min=1, help="How many items to try.")] = 20,
+    seed: Annotated[int | None, typer.Option(min=0, help="Take them at random, and not the first.")] = None,
+    glob: Annotated[list[str] | None, typer.Option(help="Take only paths like this.")] = None,
+    gallery: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also write a page of pictures.")] = None,
+    file: options.File = None,
+    module: options.Module = None,
+    store: options.StoreUrl = None,
+    branch: options.Branch = None,
+    as_json: options.Json = False,
+) -> None:
+    """Try a set's transform on a few items. The store is only read."""
+    from media_assets.pipeline.cards import of_preview
+
+    project = load_project(file, module, store)
+    with progress_bars() as on_progress:
+        tried = ma.preview(project, name, n=n, seed=seed, glob=glob, branch=branch, on_progress=on_progress)
+        page = ma.gallery(tried, gallery, on_progress=on_progress) if gallery else None
+    failures = tried.failures()
+    if as_json:
+        inputs = tried.input.dataframe().to_dicts() if tried.input else []
+        rows = {"inputs": inputs, "outputs": tried.dataframe().to_dicts(), "failures": failures.to_dicts()}
+        print_json({"set": tried.name, **rows, "estimate": dataclasses.asdict(tried.estimate), "notes": tried.notes})
+    else:
+        cards = of_preview(tried)
+        print_table(("item", "result"), [row for card in cards for row in _rows(card)])
+        for traceback in failures.filter(failures["traceback"] != "").unique("error", maintain_order=True)["traceback"][
+            :_TRACEBACKS
+        ]:
+            typer.echo(f"\n{plain_lines(traceback)}")
+        typer.echo("\n".join(["", *map(plain, [*tried.notes, tried.summary])]))
+    if page:
+        typer.echo(f"Open {page.resolve().as_uri()}", err=as_json)
+    raise typer.Exit(1 if failures.height and tried.dataframe().is_empty() else 0)
+
+
+def _rows(card: "Card") -> list[tuple[str, str]]:
+    results = [_described(result) for result in card.results[:_RESULTS]]
+    results += [f"and {len(card.results) - _RESULTS:,} more"] if len(card.results) > _RESULTS else []
+    results += [f"failed: {card.error}"] if card.error else []
+    first = card.title if card.handle or results else _described(card)
+    return [(first if number == 0 else "", result) for number, result in enumerate(results or [""])]
+
+
+def _described(card: "Card") -> str:
+    text = card.text.replace("\n", ", " if card.handle is None else " ")
+    parts = (card.title if card.handle else "", card.detail, text[:_RESULT_WIDTH])
+    return " · ".join(filter(None, parts))
+
+
+@app.command()
+def retry(
+    targets: Annotated[list[str] | None, typer.Argument(metavar="[SET]...", help="With none, every set.")] = None,
+    file: options.File = None,
+    module: options.Module = None,
+    store: options.StoreUrl = None,
+    branch: options.Branch = None,
+    as_json: options.Json = False,
+) -> None:
+    """Build, and try failed items again."""
+    building.build(targets, file, module, retry_failed=True, store=store, branch=branch, as_json=as_json)

@@ -1,0 +1,54 @@
+"""`init`: a small project of the user's own."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from media_assets.errors import InvalidInputError
+
+app = typer.Typer()
+_TEMPLATES = Path(__file__).with_name("starter")
+_FILES = {
+    "pipeline.py": "pipeline.py.txt",
+    "test_pipeline.py": "test_pipeline.py.txt",
+    ".github/workflows/test.yml": "workflow.yml.txt",
+    ".gitignore": "gitignore.txt",
+}
+_LISTS = (".gitignore", "requirements.txt")
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(file_okay=False, help="Where to put it.")] = Path()) -> None:
+    """Start a project: a pipeline, a test and a CI step. It overwrites nothing."""
+    if (folder / "pipeline.py").exists():
+        raise InvalidInputError(f"{folder / 'pipeline.py'} exists already. Name another folder.")
+    requirement, portable = _requirement()
+    contents = {name: (_TEMPLATES / template).read_text() for name, template in _FILES.items()}
+    for name, text in (contents | {"requirements.txt": f"{requirement}\npytest\n"}).items():
+        file = folder / name
+        if file.exists():
+            typer.echo(f"Kept {file} as it was." + (f" Add these lines to it:\n{text}" if name in _LISTS else ""))
+            continue
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(text)
+        typer.echo(f"Wrote {file}")
+    if not portable:
+        typer.echo("Before CI can run, point requirements.txt at a copy of media_assets that it can reach.")
+    steps = ["media-assets preview thumbnails", "media-assets build", "media-assets up"]
+    typer.echo("\n  ".join(["\nNext:", *([] if folder == Path() else [f"cd {shlex.quote(str(folder))}"]), *steps]))
+
+
+def _requirement() -> tuple[str, bool]:
+    """This very copy, by the address it was installed from, and whether that works on other machines."""
+    from importlib.metadata import distribution
+    from urllib.parse import urlsplit
+
+    origin = json.loads(distribution("media-assets").read_text("direct_url.json") or "{}")
+    if "url" not in origin:
+        return "# Add media_assets here, as: media-assets @ git+<the address of its repository>", False
+    url, vcs = origin["url"], origin.get("vcs_info")
+    address = f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
+    return f"media-assets @ {address}", urlsplit(url).scheme != "file"
