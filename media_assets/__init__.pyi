@@ -1,6 +1,6 @@
 from .compute.dataframes import process_dataframe as process_dataframe
 from .compute.sampling import sample_rows as sample_rows
-from .compute.tensors import Finished as Finished
+from .compute.tensors import Done as Done
 from .errors import BuildError as BuildError
 from .errors import CollectedError as CollectedError
 from .errors import CommitUnknownError as CommitUnknownError

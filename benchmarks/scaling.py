@@ -1,0 +1,182 @@
+"""What stays cheap as a store grows: small increments in large sets, after many commits, on S3, and doing nothing."""
+
+import argparse
+import os
+import resource
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
+from multiprocessing import get_context
+from pathlib import Path
+
+import tenacity
+from timing import measure, program
+
+import media_assets as ma
+
+UPLOAD_CHUNK = 250_000
+
+
+def seconds(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def two_steps() -> list[object]:
+    @ma.map_media("items")
+    def doubled(item: ma.Item) -> bytes:
+        return item.read() * 2
+
+    @ma.map_rows(doubled)
+    def sizes(item: ma.Item) -> dict[str, int]:
+        return {"size": item.size}
+
+    return [sizes]
+
+
+def put(store: ma.Store, numbers: range, edition: str = "") -> None:
+    with store.media_set("items").write() as out:
+        for number in numbers:
+            out.put_media_item(f"{number}{edition}".encode(), f"{number // 1000:05}/{number}.txt")
+
+
+def _increments(url: str, size: int) -> tuple[float, float]:
+    """In a process of its own, so that nothing is cached and its memory is the increment's."""
+    with tempfile.TemporaryDirectory() as scratch:  # Dagster's start-up is not the work
+        put(ma.Store(scratch), range(1))
+        ma.build(two_steps(), store=scratch)
+    times = []
+    for edition in range(5):
+        put(ma.Store(url), range(edition, size, size // 100), f"-{time.time()}")
+        began = time.perf_counter()
+        built = ma.build(two_steps(), store=url)
+        times.append(time.perf_counter() - began)
+        assert [summary.processed for summary in built.values()] == [100, 100]
+    return statistics.median(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def _fill(url: str, size: int) -> float:
+    for start in range(0, size, UPLOAD_CHUNK):
+        put(ma.Store(url), range(start, min(size, start + UPLOAD_CHUNK)))
+    return seconds(lambda: ma.build(two_steps(), store=url))
+
+
+def apart(function: Callable[..., object], *arguments: object) -> object:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def large_sets(work: Path, options: argparse.Namespace) -> None:
+    for size in (100_000, options.items):
+        first = apart(_fill, str(work / str(size)), size)
+        took, memory = apart(_increments, str(work / str(size)), size)
+        print(f"{size:,} items through two steps: {first:.1f} s at first; 100 changed: {took:.2f} s, {memory:.0f} MB")
+
+
+def many_commits(work: Path, options: argparse.Namespace) -> None:
+    for commits in (10, options.commits):
+        url, each = str(work / f"commits-{commits}"), max(1, options.commits // commits)
+        store = ma.Store(url)
+        committing = seconds(lambda: [put(store, range(n * each, (n + 1) * each)) for n in range(commits)])  # noqa: B023
+        ma.build(two_steps(), store=url)
+        opening = statistics.median(seconds(lambda: len(ma.Store(url).media_set("items"))) for _ in range(21))  # noqa: B023
+        took, _ = apart(_increments, url, commits * each)
+        print(
+            f"After {commits:,} commits of {1000 * committing / commits:.1f} ms: opening {1000 * opening:.2f} ms, an increment {took:.2f} s"
+        )
+
+
+@contextmanager
+def s3_server() -> Iterator[None]:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    keys = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing", "AWS_EC2_METADATA_DISABLED": "true"}
+    os.environ.update(keys, AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}")
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            connect = tenacity.retry(stop=tenacity.stop_after_delay(60), wait=tenacity.wait_fixed(0.2))
+            connect(socket.create_connection)(("127.0.0.1", port)).close()
+            yield
+        finally:
+            server.terminate()
+
+
+def small_items_on_s3(work: Path, options: argparse.Namespace) -> None:
+    import s3fs
+
+    files = {f"{number:06}.bin": os.urandom(4096) for number in range(options.objects)}
+
+    def ours() -> None:
+        with ma.Store("s3://bench/store").media_set("items").write() as out:
+            for path, data in files.items():
+                out.put_media_item(data, path)
+        items = ma.Store("s3://bench/store").media_set("items")
+        assert {path: items.get_media_item_by_path(path).read() for path in items.dataframe()["path"]} == files
+
+    def one_request_each() -> None:
+        with ThreadPoolExecutor(32) as pool:
+            list(pool.map(lambda path: fs.pipe_file(f"bench/plain/{path}", files[path]), files))
+            read = pool.map(lambda path: fs.cat_file(f"bench/plain/{path}", max_concurrency=1), files)
+            assert list(read) == list(files.values())
+
+    with s3_server():
+        fs = s3fs.S3FileSystem(use_listings_cache=False, config_kwargs={"max_pool_connections": 32})
+        fs.mkdir("bench")
+        packed, plain = seconds(ours), seconds(one_request_each)
+    print(
+        f"{len(files):,} items to S3 and back: {packed:.2f} s, against {plain:.1f} s at one request each ({plain / packed:.0f}x)"
+    )
+
+
+EMPTY = """
+import dagster as dg
+assets = [dg.asset(name=f"a{n}", deps=[f"a{(n - 1) // 2}"] if n else [])(lambda: None) for n in range(COUNT)]
+defs = dg.Definitions(assets, executor=dg.in_process_executor)
+"""
+OURS = """
+import media_assets as ma
+nodes = [ma.folder_source("a0", "media")]
+for n in range(1, COUNT):
+    nodes.append(ma.map_media(nodes[(n - 1) // 2], name=f"a{n}")(lambda item: item.read()))
+defs = ma.to_definitions(nodes)
+"""
+
+
+def nothing_to_do(work: Path, options: argparse.Namespace) -> None:
+    (work / "media").mkdir()
+    (work / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    for number in range(10):
+        (work / "media" / f"{number}.txt").write_text(str(number))
+    for count in (5, 200):
+        times = []
+        for source in (EMPTY, OURS):
+            (work / "pipeline.py").write_text(source.replace("COUNT", str(count)))
+            command = [program("dagster"), "asset", "materialize", "-f", "pipeline.py", "--select", "*"]
+            times.append(min([measure(command, work, {})["wall_s"] for _ in range(4 if count < 100 else 2)][1:]))
+        direct = measure([program("media-assets"), "build", "-f", "pipeline.py"], work, {})["wall_s"]
+        print(
+            f"Nothing to do in {count} assets: {times[1]:.2f} s, against {times[0]:.2f} s for empty ones; media-assets build: {direct:.2f} s"
+        )
+
+
+CASES = {case.__name__: case for case in (nothing_to_do, many_commits, small_items_on_s3, large_sets)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--items", type=int, default=10_000_000)
+    parser.add_argument("--commits", type=int, default=10_000)
+    parser.add_argument("--objects", type=int, default=20_000)
+    arguments = parser.parse_args()
+    for name in arguments.cases:
+        with tempfile.TemporaryDirectory() as folder:
+            CASES[name](Path(folder), arguments)
