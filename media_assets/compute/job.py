@@ -1,7 +1,11 @@
 """What a worker pool runs."""
 
+import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from media_assets.compute.pace import Pace
 
 
 class Job(ABC):
@@ -13,9 +17,19 @@ class Job(ABC):
     keeps_journal = False
     """Whether finished tasks outlive their worker, for a few microseconds each. Otherwise they run again."""
 
+    descriptors: tuple[int, ...] = ()
+    """Open files that each worker gets, under the same numbers."""
+
+    pace: Pace | None = None
+    """How often tasks may begin. Waiting for a turn does not count toward a task's timeout."""
+
     def start(self) -> Any:
         """Set up, once per worker."""
         return None
+
+    async def stop(self) -> None:
+        """With `concurrency`: close what belongs to the worker's event loop."""
+        return
 
     @abstractmethod
     def run(self, task: Any) -> Any: ...
@@ -41,3 +55,8 @@ class Lost(NamedTuple):
     @classmethod
     def timed_out(cls, seconds: float) -> "Lost":
         return cls(f"it took more than {seconds:g} s. Raise timeout= if that is normal")
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    candidates = (function, type(function).__call__)
+    return any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in candidates)

@@ -9,12 +9,13 @@ import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, Self
 
 from media_assets.compute import worker
+from media_assets.compute.inbox import Inbox
 from media_assets.compute.job import Job, Lost
 from media_assets.compute.journal import Journal
 from media_assets.compute.shipping import import_path, ship
@@ -34,7 +35,7 @@ def available_cores() -> int:
 
 
 class _Worker:
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, inherited: tuple[int, ...]) -> None:
         ours, theirs = socket.socketpair()
         lifeline, self._lifeline = os.pipe()
         self._notes = tempfile.TemporaryFile()  # noqa: SIM115  (closed by end)
@@ -44,7 +45,7 @@ class _Worker:
             descriptors = (theirs.fileno(), shared.fileno(), lifeline, self._notes.fileno())
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", worker.__name__, *map(str, descriptors)],
-                pass_fds=descriptors,
+                pass_fds=(*descriptors, *inherited),
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
                 env=dict.fromkeys(_THREAD_SETTINGS, str(threads)) | os.environ,
@@ -96,6 +97,12 @@ class WorkerPool:
         self._size, self._timeout = workers, timeout
         self._workers: list[_Worker] = []
         self._briefing: tuple[list[str], bytes, float | None] | None = None
+        self.busy_s = 0.0
+
+    @property
+    def capacity(self) -> int:
+        """How many tasks can run at once."""
+        return (self._size or available_cores()) * max(1, self._job.concurrency)
 
     def __enter__(self) -> Self:
         return self
@@ -110,22 +117,46 @@ class WorkerPool:
 
     def run(self, tasks: Sequence[Any]) -> Iterator[Finished]:
         """Yields the indexes and outcomes of tasks as they finish. An outcome may be `Lost`."""
+        self._dismiss_busy()
         waiting, suspects = deque(range(len(tasks))), deque[int]()
         finished: list[Finished] = []
         while True:
             self._hand_out(tasks, waiting, suspects)
             yield from finished
-            busy = [each for each in self._workers if each.chunk]
-            if not busy:
+            if not any(each.chunk for each in self._workers):
                 return
-            ready, finished = wait([each.connection for each in busy], _POLL_S), []
-            for each in busy:
-                if each.connection in ready:
-                    finished += self._receive(each, waiting, suspects)
-                elif each.process.poll() is not None or self._is_overdue(each):
-                    finished += self._bury(each, waiting, suspects)
+            finished = self._collect(waiting, suspects)
 
-    def _hand_out(self, tasks: Sequence[Any], waiting: deque[int], suspects: deque[int]) -> None:
+    def serve(self, inbox: Inbox) -> Iterator[Finished]:
+        """Like `run`, for tasks that keep arriving."""
+        self._dismiss_busy()
+        tasks, waiting, suspects = dict[int, Any](), deque[int](), deque[int]()
+        while (arrived := inbox.take()) is not None:
+            tasks |= arrived
+            waiting.extend(arrived)
+            self._hand_out(tasks, waiting, suspects)
+            for indexes, outcomes in self._collect(waiting, suspects, inbox.bell):
+                for index in indexes:
+                    del tasks[index]
+                yield indexes, outcomes
+
+    def _dismiss_busy(self) -> None:
+        """What an abandoned run left them doing must not be taken for this run's tasks."""
+        for each in [each for each in self._workers if each.chunk]:
+            self._workers.remove(each)
+            each.end()
+
+    def _collect(self, waiting: deque[int], suspects: deque[int], *bells: socket.socket) -> list[Finished]:
+        busy = [each for each in self._workers if each.chunk]
+        ready, finished = wait([*(each.connection for each in busy), *bells], _POLL_S), []
+        for each in busy:
+            if each.connection in ready:
+                finished += self._receive(each, waiting, suspects)
+            elif each.process.poll() is not None or self._is_overdue(each):
+                finished += self._bury(each, waiting, suspects)
+        return finished
+
+    def _hand_out(self, tasks: Sequence[Any] | Mapping[int, Any], waiting: deque[int], suspects: deque[int]) -> None:
         if not (waiting or suspects):
             return
         if self._briefing is None:
@@ -133,7 +164,8 @@ class WorkerPool:
             self._briefing = import_path(), ship(self._job, self._functions, self._owner), self._timeout
         size = self._size or 1
         unemployed = len(waiting) + len(suspects) - sum(not each.chunk for each in self._workers)
-        hired = [_Worker(max(1, available_cores() // size)) for _ in range(min(size - len(self._workers), unemployed))]
+        vacancies = range(min(size - len(self._workers), unemployed))
+        hired = [_Worker(max(1, available_cores() // size), self._job.descriptors) for _ in vacancies]
         self._workers += hired
         for each in hired:
             each.send(self._briefing)
@@ -146,13 +178,15 @@ class WorkerPool:
 
     def _receive(self, each: _Worker, waiting: deque[int], suspects: deque[int]) -> list[Finished]:
         try:
-            outcomes = each.connection.recv()
+            answer = each.connection.recv()
         except (EOFError, ConnectionResetError):
             return self._bury(each, waiting, suspects)
-        if isinstance(outcomes, Exception):
-            raise outcomes
-        if isinstance(outcomes, str):
-            raise BuildError(f"{self._owner}: a worker could not start or go on. No item is held at fault.\n{outcomes}")
+        if isinstance(answer, Exception):
+            raise answer
+        if isinstance(answer, str):
+            raise BuildError(f"{self._owner}: a worker could not start or go on. No item is held at fault.\n{answer}")
+        outcomes, seconds = answer
+        self.busy_s += seconds / (self._size or 1)
         done, each.chunk = each.chunk, []
         waiting.extendleft(reversed(done[len(outcomes) :]))
         cut_short = len(outcomes) < len(done)

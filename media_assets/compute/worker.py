@@ -8,7 +8,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -45,18 +46,23 @@ def main(channel: int, shared: int, lifeline: int, notes: int) -> None:
             began[index] = 0
             return outcome
 
-        run_chunk = _concurrently(job, began, finish, timeout) if job.concurrency else _in_turn(job, began, finish)
-        while (tasks := connection.recv()) is not None:
-            outcomes = run_chunk(tasks)
-            job.flush()
-            journal.clear()
-            sys.stdout.flush()
-            connection.send(outcomes)
+        running = _concurrently(job, began, finish, timeout) if job.concurrency else _in_turn(job, began, finish)
+        with running as run_chunk:
+            while (tasks := connection.recv()) is not None:
+                start = time.monotonic()
+                outcomes = run_chunk(tasks)
+                job.flush()
+                journal.clear()
+                sys.stdout.flush()
+                connection.send((outcomes, time.monotonic() - start))
     except Exception as error:
-        connection.send(error if type(error).__module__ == MediaAssetsError.__module__ else traceback.format_exc())
+        is_ours = type(error).__module__ == MediaAssetsError.__module__
+        with suppress(OSError):  # the pool itself is gone
+            connection.send(error if is_ours else traceback.format_exc())
 
 
-def _in_turn(job: Job, began: "memoryview[float]", finish: Finish) -> RunChunk:
+@contextmanager
+def _in_turn(job: Job, began: "memoryview[float]", finish: Finish) -> Iterator[RunChunk]:
     job.start()
 
     def run_chunk(tasks: Sequence[Any]) -> list[Any]:
@@ -66,14 +72,18 @@ def _in_turn(job: Job, began: "memoryview[float]", finish: Finish) -> RunChunk:
             deadline = deadline or now + _CHUNK_S
             if now > deadline:
                 break
+            while job.pace and (delay := job.pace.delay()):
+                time.sleep(delay)
+                now = time.monotonic()
             began[index] = now
             outcomes.append(finish(index, job.run(task)))
         return outcomes
 
-    return run_chunk
+    yield run_chunk
 
 
-def _concurrently(job: Job, began: "memoryview[float]", finish: Finish, timeout: float | None) -> RunChunk:
+@contextmanager
+def _concurrently(job: Job, began: "memoryview[float]", finish: Finish, timeout: float | None) -> Iterator[RunChunk]:
     import asyncio
 
     runner = asyncio.Runner()
@@ -85,6 +95,8 @@ def _concurrently(job: Job, began: "memoryview[float]", finish: Finish, timeout:
 
         async def lane() -> None:
             for index, task in waiting:
+                while job.pace and (delay := job.pace.delay()):
+                    await asyncio.sleep(delay)
                 began[index] = time.monotonic()
                 try:
                     outcome = await asyncio.wait_for(job.run(task), timeout)
@@ -94,10 +106,11 @@ def _concurrently(job: Job, began: "memoryview[float]", finish: Finish, timeout:
                 if time.monotonic() > deadline:
                     return
 
-        await asyncio.gather(*(lane() for _ in range(job.concurrency)))
+        await asyncio.gather(*(lane() for _ in range(min(job.concurrency, len(tasks)))))
         return [outcomes[index] for index in range(len(outcomes))]
 
-    return lambda tasks: runner.run(run_chunk(tasks))
+    yield lambda tasks: runner.run(run_chunk(tasks))
+    runner.run(job.stop())
 
 
 def _end_with_parent(lifeline: int) -> None:

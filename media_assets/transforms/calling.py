@@ -1,14 +1,19 @@
 """The worker's side of a per-item transform: one call of the user's function, and what came of it."""
 
 import inspect
+import pickle
+import reprlib
 import socket
+import time
 import traceback
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from media_assets.compute.job import Job
-from media_assets.errors import DecodeError, InvalidInputError, StoreError, TransientError
+from media_assets.compute.pace import Pace
+from media_assets.errors import CollectedError, DecodeError, InvalidInputError, StoreError, TransientError
 from media_assets.store import metadata
 from media_assets.store.blob_reader import BlobReader
 from media_assets.store.content import store_content
@@ -17,7 +22,12 @@ from media_assets.store.mime import extension
 from media_assets.store.storage import Storage
 from media_assets.transforms import shapes
 from media_assets.transforms.file import File
+from media_assets.transforms.lookups import Lookup, trace
 from media_assets.transforms.pack_notes import Note, NotingWriter, write_open_pack
+from media_assets.transforms.table_row import TableRow
+
+if TYPE_CHECKING:
+    from media_assets.transforms.shelf import Shelf
 
 TRANSIENT, DECODER, FUNCTION = "transient", "decoder", "function"
 RESERVED_PREFIX = "__"
@@ -28,36 +38,48 @@ _FIRST_WAIT_S = 0.2
 _OUTAGE = 5
 _MAX_ERROR, _MAX_TRACEBACK = 2_000, 8_000
 
-Success = tuple[str, str, list[Any]]
-"""What the function looked at, the shape of its result, and the result's rows."""
+Subject = Item | TableRow
+Lookups = dict[str, Lookup]
+Success = tuple[str, str | None, str, list[Any]]
+"""What the function looked at and looked up, the shape of its result, and the result's rows."""
 
 
 class Failure(NamedTuple):
     error: str
     traceback: str
     cause: str
+    lookups: str | None
+
+
+class Calling(NamedTuple):
+    """How to call a function."""
+
+    storage: Storage
+    function: Callable[..., Any]
+    setup: Callable[[], Any] | None
+    retry_on: tuple[type[Exception], ...]
+    retries: int
+    concurrency: int
+    pace: Pace | None
+    has_lookups: bool
 
 
 class ItemJob(Job):
+    """A task is an item's handle or a pickled row. With lookups, it is paired with the versions to look in."""
+
     keeps_journal = True
 
-    def __init__(
-        self,
-        storage: Storage,
-        function: Callable[..., Any],
-        setup: Callable[[], Any] | None,
-        retry_on: tuple[type[Exception], ...],
-        retries: int,
-        concurrency: int,
-    ) -> None:
-        self._storage, self._function, self._setup = storage, function, setup
-        self._transient: tuple[type[Exception], ...] = (*_ALWAYS_TRANSIENT, *retry_on)
-        self._retries = retries
-        self.concurrency = concurrency if is_async(function) else 0
+    def __init__(self, calling: Calling) -> None:
+        self._storage, self._function, self._setup = calling.storage, calling.function, calling.setup
+        self._transient: tuple[type[Exception], ...] = (*_ALWAYS_TRANSIENT, *calling.retry_on)
+        self._retries, self._has_lookups = calling.retries, calling.has_lookups
+        self.concurrency, self.pace = calling.concurrency, calling.pace
+        self.descriptors = (self.pace.descriptor,) if self.pace else ()
         self._exhausted = 0
+        self._shelves: dict[str, Shelf] = {}
 
     @abstractmethod
-    def _rows(self, result: Any, item: Item) -> tuple[str, list[Any]]: ...
+    def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]: ...
 
     def start(self) -> Any:
         self._reader, self._writer = BlobReader(self._storage), NotingWriter(self._storage)
@@ -82,61 +104,93 @@ class ItemJob(Job):
     def flush(self) -> None:
         self._writer.flush()
 
-    def run(self, task: tuple[Any, ...]) -> Any:
+    def run(self, task: Any) -> Any:
         if self.concurrency:
             return self._run_async(task)
         outcome = self._attempt(task)
-        if _is_transient(outcome):
+        if is_transient(outcome):
             outcome = self._retrying(outcome, asynchronous=False)(self._attempt, task)
         return self._tallied(outcome)
 
-    async def _run_async(self, task: tuple[Any, ...]) -> Success | Failure:
+    async def _run_async(self, task: Any) -> Success | Failure:
         outcome = await self._attempt_async(task)
-        if _is_transient(outcome):
+        if is_transient(outcome):
             outcome = await self._retrying(outcome, asynchronous=True)(self._attempt_async, task)
         return self._tallied(outcome)
 
-    def _attempt(self, task: tuple[Any, ...]) -> Success | Failure:
-        item = Item.from_row(task, self._reader)
+    def _attempt(self, task: Any) -> Success | Failure:
+        item, lookups = self._open(task)
         try:
-            return self._success(self._function(item, *self._state), item)
+            return self._success(self._call(task, item, lookups), task, item, lookups)
         except (Exception, SystemExit) as error:
-            return self._failure(error, item)
+            return self._failure(error, item, lookups)
 
-    async def _attempt_async(self, task: tuple[Any, ...]) -> Success | Failure:
-        item = Item.from_row(task, self._reader)
+    async def _attempt_async(self, task: Any) -> Success | Failure:
+        item, lookups = self._open(task)
         try:
-            result = self._function(item, *self._state)
-            return self._success([each async for each in result] if inspect.isasyncgen(result) else await result, item)
+            result = self._call(task, item, lookups)
+            if inspect.isasyncgen(result):
+                result = [each async for each in result]
+            return self._success(await result if inspect.isawaitable(result) else result, task, item, lookups)
         except (Exception, SystemExit) as error:
-            return self._failure(error, item)
+            return self._failure(error, item, lookups)
 
-    def _success(self, result: Any, item: Item) -> Success:
+    def _open(self, task: Any) -> tuple[Subject, Lookups]:
+        lookups = {}
+        if self._has_lookups:
+            task, pins = task
+            lookups = {name: Lookup(partial(self._shelf, name, pin), self._reader) for name, pin in pins.items()}
+        return TableRow(pickle.loads(task[1])) if len(task) == 2 else Item.from_row(task, self._reader), lookups
+
+    def _shelf(self, name: str, pin: tuple[str, str, str]) -> "Shelf":
+        if name not in self._shelves or self._shelves[name].pin != pin:
+            from media_assets.store.head import Repository  # Polars, which a worker without lookups never needs
+            from media_assets.transforms.shelf import Shelf
+
+            self._shelves[name] = Shelf(Repository(self._storage), *pin)
+        return self._shelves[name]
+
+    def _call(self, task: Any, item: Subject, lookups: Lookups) -> Any:
+        return self._function(item, *self._state, **lookups)
+
+    def _success(self, result: Any, task: Any, item: Subject, lookups: Lookups) -> Success:
         shape, rows = self._rows(result, item)
-        if fault := self._reader.faults.get(item.label):
-            raise fault  # the function swallowed it, so its result is not one for these bytes
-        return ",".join(sorted(item._seen)), shape, rows
+        if self._reader.faults:
+            self._check_fetches(item, lookups)
+        return ",".join(sorted(item._seen)), trace(lookups) if lookups else None, shape, rows
 
-    def _failure(self, error: BaseException, item: Item) -> Failure:
-        error = self._reader.faults.pop(item.label, error)
-        if isinstance(error, StoreError):
+    def _check_fetches(self, item: Subject, lookups: Lookups) -> None:
+        if fault := self._take_fault(item, lookups):
+            raise fault  # the function swallowed it, so its result is not one for these bytes
+
+    def _take_fault(self, item: Subject, lookups: Lookups) -> TransientError | None:
+        labels = [item.label, *(path for lookup in lookups.values() for path in lookup._asked)]
+        return next(filter(None, [self._reader.faults.pop(label, None) for label in labels]), None)
+
+    def _failure(self, error: BaseException, item: Subject, lookups: Lookups) -> Failure:
+        error = self._take_fault(item, lookups) or error
+        if isinstance(error, StoreError | CollectedError):
             raise error
         chain = [error]
         while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
             chain.append(cause)
         transient = any(isinstance(link, self._transient) for link in chain)
+        row = f" (in the row {reprlib.repr(dict(item))})" if isinstance(item, TableRow) else ""
         return Failure(
-            _storable(f"{type(error).__name__}: {error}"[:_MAX_ERROR]),
+            _storable(f"{type(error).__name__}: {error}"[:_MAX_ERROR] + row),
             _storable("".join(traceback.format_exception(error))[-_MAX_TRACEBACK:]),
             TRANSIENT if transient else DECODER if isinstance(error, DecodeError) else FUNCTION,
+            trace(lookups),
         )
 
     def _retrying(self, first: Success | Failure, *, asynchronous: bool) -> Any:
         """Entered only after a first attempt has failed, since it costs more than a trivial function does."""
+        import asyncio
+
         import tenacity
 
         retrying = (tenacity.AsyncRetrying if asynchronous else tenacity.Retrying)(
-            retry=tenacity.retry_if_result(_is_transient),
+            retry=tenacity.retry_if_result(is_transient),
             stop=tenacity.stop_after_attempt(1 + (self._retries if self._exhausted < _OUTAGE else 0)),
             wait=tenacity.wait_exponential_jitter(_FIRST_WAIT_S, max=30, jitter=_FIRST_WAIT_S / 2),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
@@ -144,22 +198,26 @@ class ItemJob(Job):
         earlier = [first]
 
         async def resume_async(attempt: Callable[[Any], Any], task: Any) -> Any:
+            if self.pace and not earlier:
+                await asyncio.sleep(self.pace.book())
             return earlier.pop() if earlier else await attempt(task)
 
         def resume(attempt: Callable[[Any], Any], task: Any) -> Any:
+            if self.pace and not earlier:
+                time.sleep(self.pace.book())
             return earlier.pop() if earlier else attempt(task)
 
         return lambda attempt, task: retrying(resume_async if asynchronous else resume, attempt, task)
 
     def _tallied(self, outcome: Success | Failure) -> Success | Failure:
-        self._exhausted = self._exhausted + 1 if _is_transient(outcome) else 0
+        self._exhausted = self._exhausted + 1 if is_transient(outcome) else 0
         return outcome
 
 
 class MediaJob(ItemJob):
     """A row is a name, a path, a mime type, metadata and a blob."""
 
-    def _rows(self, result: Any, item: Item) -> tuple[str, list[Any]]:
+    def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]:
         if result is None:
             return "", []
         if (
@@ -182,7 +240,7 @@ class MediaJob(ItemJob):
 
 
 class RowsJob(ItemJob):
-    def _rows(self, result: Any, item: Item) -> tuple[str, list[Any]]:
+    def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]:
         if result is None:
             return "", []
         if (fields := shapes.as_mapping(result)) is not None:
@@ -198,7 +256,7 @@ class RowsJob(ItemJob):
                 seen[shape] = None
         return shapes.as_text(tuple(seen)) if rows else "", rows
 
-    def _fields(self, result: object, item: Item) -> Any:
+    def _fields(self, result: object, item: Subject) -> Any:
         if (fields := shapes.as_mapping(result)) is None:
             raise InvalidInputError(f"The function gave a {type(result).__name__}. Return a dict, several, or None.")
         if "path" in fields and fields["path"] == item.path:
@@ -209,16 +267,11 @@ class RowsJob(ItemJob):
         return fields
 
 
-def is_async(function: Callable[..., Any]) -> bool:
-    candidates = (function, type(function).__call__)
-    return any(inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each) for each in candidates)
-
-
 def _is_several(result: object) -> bool:
     return isinstance(result, Iterable) and not isinstance(result, dict)
 
 
-def _is_transient(outcome: object) -> bool:
+def is_transient(outcome: object) -> bool:
     return type(outcome) is Failure and outcome.cause == TRANSIENT
 
 

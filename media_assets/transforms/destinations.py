@@ -134,12 +134,16 @@ class TableDestination(Destination):
     def columns(self, shapes: Iterable[str]) -> Schema:
         return {"path": pl.String(), **self.declared, **self._inferred(shapes, with_declared=False)}
 
-    def write(self, output: Listing, results: Sequence[pl.DataFrame], keys: pl.Series, reshaped: pl.Series) -> Listing:
+    def gather(self, output: Listing, results: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        """Results as one frame, under the output's columns."""
         want = {KEY: pl.String(), **output.columns}
         parts = [pl.LazyFrame(schema=want), *(schema.conform(rows.lazy(), rows.schema, want) for rows in results)]
-        rows = collect(pl.concat(parts).with_columns(path=KEY).filter(pl.col(KEY).is_in(keys.implode())))
+        return collect(pl.concat(parts))
+
+    def write(self, output: Listing, results: Sequence[pl.DataFrame], keys: pl.Series, reshaped: pl.Series) -> Listing:
+        rows = self.gather(output, results).lazy().with_columns(path=KEY).filter(pl.col(KEY).is_in(keys.implode()))
         # Rows of another shape may look equal under today's columns, and differ again under tomorrow's.
-        return output.delete(reshaped).sync(keys, rows)
+        return output.delete(reshaped).sync(keys, collect(rows))
 
     def _inferred(self, shapes: Iterable[str], *, with_declared: bool) -> Schema:
         rows = {json.dumps(row): row[1:] for shape in set(shapes) if shape for row in json.loads(shape)}

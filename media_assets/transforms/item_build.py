@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import polars as pl
 from msgspec.structs import replace
 
-from media_assets.compute.pool import WorkerPool
-from media_assets.errors import BuildError
+from media_assets.compute.backends import Pool
+from media_assets.errors import BuildError, InvalidInputError
 from media_assets.store.head import FAILURES
 from media_assets.store.segments import KEY, collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.calling import TRANSIENT
+from media_assets.transforms.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.engine import Increment, Result
 from media_assets.transforms.inputs import StoredWindow
 from media_assets.transforms.node import Outcome, Request
 from media_assets.transforms.reconcile import FAILURE, RECORD, Books, Reconciliation
 from media_assets.transforms.resolver import Resolver
 from media_assets.transforms.results import ResultCache
+from media_assets.transforms.row_reconcile import RowReconciliation
 
 if TYPE_CHECKING:
     from media_assets.transforms.per_item import PerItem
@@ -44,7 +46,7 @@ def window_of(increment: Increment) -> StoredWindow:
 
 
 class ItemBuild:
-    def __init__(self, node: "PerItem[..., Any]", request: Request, pool: WorkerPool) -> None:
+    def __init__(self, node: "PerItem[..., Any]", request: Request, pool: Pool) -> None:
         self._node, self._request = node, request
         self._resolver = Resolver(
             request.head, pool, node.destination, request.commit, self._report, node.options.max_failures
@@ -54,13 +56,15 @@ class ItemBuild:
     def step(self, increment: Increment, transaction: Transaction) -> Result | None:
         books, window, request = open_books(self._node, increment), window_of(increment), self._request
         view = window.view
-        again = (
-            books.failed_by(*(() if request.retry_failed else (TRANSIENT,)))
-            if self._first
-            else pl.Series(KEY, dtype=pl.String)
-        )
-        if not (increment.snapshot_reason or increment.hidden or again.len() or self._node.has_unread(increment)):
+        retry = self._first and request.retry_failed
+        again = pl.Series(KEY, dtype=pl.String)
+        if self._first:
+            again = books.failed_by() if retry else books.failed_by(TRANSIENT)
+        dependencies, marks = Dependencies(increment.head, self._node.lookups), increment.track.notes.get(LOOKUPS, {})
+        is_due = increment.snapshot_reason or increment.hidden or again.len() or dependencies.changed(marks)
+        if not (is_due or self._node.has_unread(increment)):
             return None
+        again = pl.concat([again, dependencies.stale(marks, books.records, books.failures)])
         paths = view.listing.keys_written(view.start, view.stop)
         if view.seen and not view.seen.same_generation:  # a replaced input has no tombstones for what it dropped
             known = pl.concat([ledger.live().select(KEY) for ledger in (books.records, books.failures)])
@@ -70,8 +74,14 @@ class ItemBuild:
             notes[_SINCE] = time.time_ns()
         self._total = self._done + view.listing.stop - view.start + again.len()
         self._resolver.head = increment.head
-        cache = ResultCache(self._node.version, notes[ACCEPTED], notes[_SINCE])
-        work = Reconciliation(books, view.listing, self._node.accepted_items, self._resolver, cache)
+        cache = ResultCache(self._node.version, dependencies, notes[ACCEPTED], notes[_SINCE])
+        work: Reconciliation | RowReconciliation
+        if window.source.kind == "table":
+            self._check_rows(window.source.name, paths)
+            work = RowReconciliation(books, view.listing, self._resolver, cache, retry)
+        else:
+            work = Reconciliation(books, view.listing, self._node.accepted_items, self._resolver, cache)
+        was_busy_s = self._resolver.pool.busy_s
         books = work.run(paths, view.stop, again)
         if self._resolver.over_limit:
             self._fail(f"more than max_failures={self._resolver.max_failures} items failed, so the build stopped")
@@ -80,11 +90,15 @@ class ItemBuild:
         self._first, self._done = False, self._done + view.stop - view.start + again.len()
         return Result(
             Outcome(
-                window.added, processed=work.resolved.calls, reused=work.resolved.reused, failed=work.failed.height
+                window.added,
+                processed=work.resolved.calls,
+                reused=work.resolved.reused,
+                failed=work.failed.height,
+                busy_s=self._resolver.pool.busy_s - was_busy_s,
             ),
             {self._node.name: (books.output, "replace" if increment.snapshot_reason else "modify")},
             {RECORDS: books.records, FAILURES: books.failures},
-            notes | {_SHAPES: books.shapes},
+            notes | {_SHAPES: books.shapes, LOOKUPS: dependencies.marks},
             withhold=self._withheld > 0,
         )
 
@@ -100,6 +114,15 @@ class ItemBuild:
                 f"all {resolver.calls:,} calls failed, which looks like a bug or an outage. They are recorded as "
                 "failures: fix the function, or build again with retry_failed"
             )
+
+    def _check_rows(self, table: str, paths: pl.Series) -> None:
+        if paths.has_nulls():
+            raise InvalidInputError(
+                f"{self._node.name}: the table {table!r} was not written by map_rows or map_batches, so its rows "
+                "belong to no item. Read it with @ma.transform, or through lookups=."
+            )
+        if self._node.options.accepts:
+            raise InvalidInputError(f"{self._node.name}: the rows of {table!r} have no mime type. Drop accepts=.")
 
     def _accepted(self, increment: Increment) -> list[str]:
         published = increment.published

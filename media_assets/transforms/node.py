@@ -62,6 +62,8 @@ class Outcome:
     partition: str | None = None
     snapshot_reason: str | None = None
     aborted: bool = False
+    busy_s: float | None = None
+    """Seconds of calls, shared among the workers, without their start-up."""
     tally: Mapping[str, int] = field(default_factory=dict)
     """A node's own counts, such as what became of a manifest's rows."""
 

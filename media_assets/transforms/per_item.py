@@ -1,72 +1,43 @@
 """`map_media` and `map_rows`: a function of one item."""
 
+import hashlib
 import inspect
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
 from dataclasses import replace as changed
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack
+from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
 import polars as pl
 from msgspec.structs import replace
 
-from media_assets.compute.pool import WorkerPool
+from media_assets.compute.backends import Pool, open_pool
+from media_assets.compute.job import is_async
+from media_assets.compute.pace import Pace, interval_s
+from media_assets.compute.shared_file import shared_file
 from media_assets.errors import DefinitionError, InvalidInputError
 from media_assets.store.documents import Progress
 from media_assets.store.head import Head
-from media_assets.store.names import did_you_mean
+from media_assets.store.storage import Storage
 from media_assets.store.transaction import Transaction
-from media_assets.transforms.calling import TRANSIENT
+from media_assets.transforms.calling import TRANSIENT, Calling
 from media_assets.transforms.code_version import CodeVersion
+from media_assets.transforms.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.destinations import Destination, MediaDestination, TableDestination
 from media_assets.transforms.engine import Engine, Increment, Step
 from media_assets.transforms.inputs import MediaSetInput
 from media_assets.transforms.item_build import ACCEPTED, ItemBuild, open_books, window_of
-from media_assets.transforms.node import Node, Pending, Rebuild, Request, check_at_least, defined_name
+from media_assets.transforms.item_input import ItemsOrRows
+from media_assets.transforms.item_options import ItemOptions, check_signature, checked, listed
+from media_assets.transforms.node import Node, Pending, Request, defined_name
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
-
-
-class ItemOptions(TypedDict, total=False):
-    name: str
-    accepts: str | Sequence[str]
-    batch_limit: int
-    setup: Callable[[], Any]
-    version: str | int
-    depends_on: Sequence[object]
-    workers: int
-    timeout: float | None
-    retries: int
-    retry_on: type[Exception] | Sequence[type[Exception]]
-    max_failures: int
-    max_recompute: int
-    rebuild: Rebuild
-
-
-@dataclass(frozen=True)
-class _Options:
-    name: str | None = None
-    accepts: str | Sequence[str] = ()
-    batch_limit: int | None = None
-    setup: Callable[[], Any] | None = None
-    version: str | int | None = None
-    depends_on: Sequence[object] = ()
-    workers: int | None = None
-    timeout: float | None = 3600
-    retries: int = 3
-    retry_on: type[Exception] | Sequence[type[Exception]] = ()
-    max_failures: int | None = None
-    max_recompute: int = 1000
-    rebuild: Rebuild = "normal"
 
 
 class PerItem(Engine, Generic[_P, _R]):
     version_changed = "its code changed"
     default_limit = 50_000
     keeps_equal_outputs = lists_failures = True
-    _ASYNC_CALLS_PER_WORKER = 16
 
     def __init__(
         self,
@@ -75,21 +46,32 @@ class PerItem(Engine, Generic[_P, _R]):
         source: Node | str,
         destination: Callable[[str], Destination],
         given: ItemOptions,
+        later_stages: Sequence[object] = (),
     ) -> None:
         name = defined_name(given.get("name") or getattr(function, "__name__", None) or _unnamed(function))
         self.technique, self.__wrapped__, self.destination = technique, function, destination(name)
-        self.options = options = _checked(name, function, given)
-        self._patterns = sorted({pattern.lower() for pattern in _listed(options.accepts)})
-        declared = repr(getattr(self.destination, "declared", None))
+        self.options = options = checked(name, given)
+        self._check_functions(name)
+        self._patterns = sorted({pattern.lower() for pattern in listed(options.accepts)})
+        fixed = [technique, repr(getattr(self.destination, "declared", None)), sorted(options.lookups)]
         if options.version is None:
-            self.code = CodeVersion([function, options.setup, technique, declared], options.depends_on)
+            self.code = CodeVersion([function, *later_stages, options.setup, *fixed], options.depends_on)
         else:  # results are shared across the store, and two functions may pin the same version
-            self.code = CodeVersion([name, str(options.version), technique, declared])
-        reader = MediaSetInput(source, batch_limit=options.batch_limit)
+            self.code = CodeVersion([name, str(options.version), *fixed])
+        reader = (ItemsOrRows if self.destination.kind == "table" else MediaSetInput)(
+            source, batch_limit=options.batch_limit
+        )
         reader.counted = self.accepted_items
         super().__init__(
             name, {"items": reader}, {name: self.destination.kind}, options.rebuild, inspect.getdoc(function)
         )
+        self.lookups: dict[str, tuple[str, str]] = {}
+        """For each of the function's lookups, its set and key column."""
+        for alias, given_set in options.lookups.items():
+            looked_in, column = given_set if isinstance(given_set, tuple) else (given_set, "path")
+            side = ItemsOrRows(looked_in)
+            self.lookups[alias] = side.name, column
+            self.upstream = {**self.upstream, side.name: side.node or self.upstream.get(side.name)}
 
     def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         """The plain function, for tests and for other functions."""
@@ -123,80 +105,85 @@ class PerItem(Engine, Generic[_P, _R]):
         then, now = increment.track.positions[self.inputs["items"].name], window_of(increment).position
         return (then.generation, then.stop) != (now.generation, now.stop)
 
+    def _check_functions(self, name: str) -> None:
+        state = ["state"] if self.options.setup else []
+        check_signature(name, self.__wrapped__, "item", *state, keywords=self.options.lookups)
+
     def _describe(self, whole: Increment) -> Pending:
         pending = super()._describe(whole)
+        if not pending.reason:
+            return pending
+        dependencies = Dependencies(whole.head, self.lookups)
+        if self.lookups:
+            token = hashlib.sha256(repr((pending.token, dependencies.marks)).encode()).hexdigest()[:16]
+            pending = changed(pending, token=token)
         if pending.snapshot_reason == self.version_changed and pending.items > self.options.max_recompute:
             note = f"recomputing {pending.items:,} items is held: build it, or run `media-assets accept {self.name}`"
             return changed(pending, held=True, note=note)
-        if pending.reason and not pending.snapshot_reason:
-            return changed(pending, items=pending.items + open_books(self, whole).failed_by(TRANSIENT).len())
-        return pending
+        if pending.snapshot_reason:
+            return pending
+        books = open_books(self, whole)
+        stale = dependencies.stale(whole.track.notes.get(LOOKUPS, {}), books.records, books.failures)
+        return changed(pending, items=pending.items + pl.concat([books.failed_by(TRANSIENT), stale]).n_unique())
 
     def _waiting(self, increment: Increment) -> str | None:
         if self.has_unread(increment):
             return f"input {self.inputs['items'].name!r} has changes"
+        for alias in Dependencies(increment.head, self.lookups).changed(increment.track.notes.get(LOOKUPS, {})):
+            return f"{self.lookups[alias][0]!r}, in which it looks things up, has changes"
         if open_books(self, increment).failed_by(TRANSIENT).len():
             return "items wait after a transient error"
         return "a recompute is unfinished" if increment.hidden else None
 
     def _settings(self, head: Head) -> dict[str, str]:
-        return {"accepts=": " ".join(self._patterns)}
+        settings, manifest = {"accepts=": " ".join(self._patterns)}, head.manifest(self.inputs["items"].name)
+        # A new or widened column changes every row that the function sees, though none was written.
+        if manifest and manifest.kind == "table":
+            settings["input's columns"] = repr(dict(head.repository.listing(manifest.ledger).columns))
+        return settings
 
     def _input_reason(self, head: Head, track: Progress) -> str | None:
         return None  # a replaced input is compared item by item
 
     @contextmanager
     def _session(self, request: Request) -> Iterator[Step]:
-        options, function = self.options, self.__wrapped__
-        job = self.destination.job(
-            request.head.repository.storage,
-            function,
-            options.setup,
-            tuple(_listed(options.retry_on)),
-            options.retries,
-            self._ASYNC_CALLS_PER_WORKER,
-        )
-        functions = (function, options.setup)
-        with WorkerPool(job, self.name, functions=functions, workers=options.workers, timeout=options.timeout) as pool:
+        with self._pool(request.head.repository.storage) as pool:
             build = ItemBuild(self, request, pool)
             yield build.step
         build.finish()
 
+    @contextmanager
+    def _pool(self, storage: Storage) -> Iterator[Pool]:
+        options, function = self.options, self.__wrapped__
+        workers, lanes = options.spread(is_async(function))
+        functions = (function, options.setup)
+        with self._pace() as pace:
+            job = self.destination.job(self._calling(storage, function, lanes, options.setup, pace))
+            with open_pool(job, self.name, functions=functions, workers=workers, timeout=options.timeout) as pool:
+                yield pool
 
-def _listed(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | type) else list(value)
+    @contextmanager
+    def _pace(self) -> Iterator[Pace | None]:
+        if self.options.rate is None:
+            yield None
+        else:
+            with shared_file() as clock:
+                yield Pace(clock, interval_s(self.options.rate, self.name))
+
+    def _calling(
+        self,
+        storage: Storage,
+        function: Callable[..., Any],
+        lanes: int,
+        setup: Callable[[], Any] | None = None,
+        pace: Pace | None = None,
+    ) -> Calling:
+        retry_on = tuple(listed(self.options.retry_on))
+        return Calling(storage, function, setup, retry_on, self.options.retries, lanes, pace, bool(self.lookups))
 
 
 def _unnamed(function: object) -> str:
     raise DefinitionError(f"{function!r} has no name to give its set. Pass name=.")
-
-
-def _checked(name: str, function: Callable[..., Any], given: Mapping[str, Any]) -> _Options:
-    known = [field.name for field in fields(_Options)]
-    for unknown in sorted(set(given) - set(known)):
-        raise DefinitionError(f"{name}: there is no option {unknown!r}.{did_you_mean(unknown, known)}")
-    options = _Options(**given)
-    check_at_least(1, name, batch_limit=options.batch_limit, workers=options.workers)
-    check_at_least(
-        0, name, retries=options.retries, max_failures=options.max_failures, max_recompute=options.max_recompute
-    )
-    check_at_least(0.001, name, whole=False, timeout=options.timeout)
-    for pattern in _listed(options.accepts):
-        if not re.fullmatch(r"\*|[\w.+*-]+/[\w.+*-]+", str(pattern)):
-            raise DefinitionError(
-                f"{name}: accepts={pattern!r} is not a mime type. Use one like 'image/*' or 'application/pdf'."
-            )
-    for kind in _listed(options.retry_on):
-        if not (isinstance(kind, type) and issubclass(kind, Exception)):
-            raise DefinitionError(f"{name}: retry_on holds {kind!r}. Pass exception classes.")
-    arguments = ("item", "state") if options.setup else ("item",)
-    try:
-        inspect.signature(function).bind(*arguments)
-    except TypeError as error:
-        raise DefinitionError(
-            f"{name} cannot be called as f({', '.join(arguments)}): {error}. Change its parameters."
-        ) from None
-    return options
 
 
 def map_media(source: Node | str, **options: Unpack[ItemOptions]) -> Callable[[Callable[_P, _R]], PerItem[_P, _R]]:
@@ -210,7 +197,7 @@ def map_media(source: Node | str, **options: Unpack[ItemOptions]) -> Callable[[C
 def map_rows(
     source: Node | str, *, schema: Mapping[str, Any] | None = None, **options: Unpack[ItemOptions]
 ) -> Callable[[Callable[_P, _R]], PerItem[_P, _R]]:
-    """Make a table by calling a function on each item of a media set.
+    """Make a table by calling a function on each item of a media set, or each row of a per-item table.
 
     It returns a dict, several, or None. Each row gets the item's `path`. `schema` fixes the types of some columns.
     """

@@ -11,13 +11,14 @@ from media_assets.store.listing import Listing
 from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY, SEQ, Keys
 from media_assets.transforms.calling import TRANSIENT
+from media_assets.transforms.dependencies import LOOKUPS
 from media_assets.transforms.destinations import COLLISION, SOURCE, MediaDestination, TableDestination
 from media_assets.transforms.resolver import Resolved, Resolver
 from media_assets.transforms.results import ResultCache
 
 _ITEM: Schema = dict.fromkeys(("sha256", "mime", "metadata"), pl.String())
-RECORD: Schema = {**_ITEM, "seen": pl.String(), "shape": pl.String(), "outputs": pl.List(pl.String)}
-FAILURE: Schema = {**FAILURE_COLUMNS, **_ITEM}
+RECORD: Schema = {**_ITEM, **dict.fromkeys(("seen", LOOKUPS, "shape"), pl.String()), "outputs": pl.List(pl.String)}
+FAILURE: Schema = {**FAILURE_COLUMNS, LOOKUPS: pl.String(), **_ITEM}
 
 
 @dataclass(frozen=True)
@@ -43,23 +44,23 @@ class Reconciliation:
         self.failed = pl.DataFrame(schema={KEY: pl.String(), **FAILURE})
 
     def run(self, paths: pl.Series, stop: int, again: pl.Series) -> Books:
-        """Settle `paths`, but for those whose item lies beyond row `stop`, and try the failed paths in `again`."""
+        """Settle `paths`, but for those whose item lies beyond row `stop`, and `again` even if they are unchanged."""
         paths = pl.concat([paths, again]).unique(maintain_order=True)
         current = self._source.get(paths, newest=True)
         later = current.filter(pl.col(SEQ) >= stop)[KEY]
-        skipped = pl.concat([later, self._unchanged(current.filter(self._accepts), again)])
-        self._take_on(paths.filter(~paths.is_in(skipped.implode())), current)
+        skipped = pl.concat([later, self._unchanged(current.filter(self._accepts))])
+        self._take_on(paths.filter(~paths.is_in(skipped.implode()) | paths.is_in(again.implode())), current)
         destination = self._resolver.destination
         claims = self._settle_claims(destination) if isinstance(destination, MediaDestination) else None
         return self._books if self._paths.is_empty() else self._written(claims)
 
-    def _unchanged(self, current: pl.DataFrame, again: pl.Series) -> pl.Series:
+    def _unchanged(self, current: pl.DataFrame) -> pl.Series:
         failures, records = self._books.failures.get(current[KEY]), self._books.records.get(current[KEY])
         if failures.is_empty() and records.is_empty():
             return current[KEY].clear()
         same_metadata = (pl.col("metadata") == pl.col("metadata_right")) | ~pl.col("seen").str.contains("metadata")
         succeeded = current.join(records, on=[KEY, "sha256", "mime"]).filter(same_metadata, ~Keys(failures[KEY]).filter)
-        failed = current.join(failures, on=[KEY, *_ITEM]).filter(~Keys(again).filter)
+        failed = current.join(failures, on=[KEY, *_ITEM])
         return pl.concat([succeeded[KEY], failed[KEY]])
 
     def _take_on(self, paths: pl.Series, current: pl.DataFrame | None = None) -> None:
@@ -82,7 +83,8 @@ class Reconciliation:
         if self._paths.len() > involved:
             claims = destination.place(self.resolved.rows, self._inputs)
         refused = destination.refusals(claims)
-        self.resolved.failures += [(path, error, "", COLLISION) for path, error in refused.rows()]
+        traced = refused.join(self.resolved.answers(), on=KEY).select(KEY, "error", LOOKUPS)
+        self.resolved.failures += [(path, error, "", COLLISION, trace) for path, error, trace in traced.rows()]
         return claims.filter(~pl.col(SOURCE).is_in(refused[KEY].implode()))
 
     def _written(self, claims: pl.DataFrame | None) -> Books:
@@ -94,7 +96,7 @@ class Reconciliation:
             answers = answers.filter(~Keys(self.failed[KEY]).filter)
             settled = settled.filter(~settled.is_in(self.failed.filter(cause=TRANSIENT)[KEY].implode()))
         old, new = books.records.get(settled), identities.join(answers, on=KEY, maintain_order="left")
-        shapes = Counter(books.shapes) + _count_shapes(new) - _count_shapes(old)
+        shapes = Counter(books.shapes) + count_shapes(new) - count_shapes(old)
         output = books.output.with_columns(destination.columns(shapes))
         if isinstance(destination, TableDestination):
             reshaped = old.join(new, on=KEY).filter(pl.col("shape") != pl.col("shape_right"))[KEY]
@@ -108,5 +110,5 @@ class Reconciliation:
         )
 
 
-def _count_shapes(records: pl.DataFrame) -> Counter[str]:
+def count_shapes(records: pl.DataFrame) -> Counter[str]:
     return Counter(dict(records["shape"].value_counts().rows()))

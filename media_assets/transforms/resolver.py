@@ -7,17 +7,21 @@ from typing import Any
 
 import polars as pl
 
+from media_assets.compute.backends import Pool
 from media_assets.compute.job import Lost
-from media_assets.compute.pool import WorkerPool
 from media_assets.store import items
 from media_assets.store.head import FAILURE_COLUMNS, Head
 from media_assets.store.segments import KEY, Keys
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.calling import DECODER, Failure
+from media_assets.transforms.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.destinations import Destination
 from media_assets.transforms.results import Answers, ResultCache
 
 CRASH = "crash"
+ROW = "row"
+"""The column that holds a pickled row, where the items are the rows of a table."""
+_ANSWER = (KEY, "seen", LOOKUPS, "shape")
 # Results are committed this often, so a killed build loses seconds of calls however large its increment is.
 _CHECKPOINT_S = 5.0
 # Equal bytes are tried once. What the function then turns out to look at decides how many of the rest need a call.
@@ -30,15 +34,17 @@ class Resolved:
 
     answered: list[pl.DataFrame] = field(default_factory=list)
     rows: list[pl.DataFrame] = field(default_factory=list)
-    failures: list[tuple[str, ...]] = field(default_factory=list)
+    failures: list[tuple[str | None, ...]] = field(default_factory=list)
     calls: int = 0
     reused: int = 0
 
     def answers(self) -> pl.DataFrame:
-        return pl.concat([pl.DataFrame(schema=dict.fromkeys((KEY, "seen", "shape"), pl.String)), *self.answered])
+        return pl.concat([pl.DataFrame(schema=dict.fromkeys(_ANSWER, pl.String)), *self.answered])
 
     def failed(self) -> pl.DataFrame:
-        return pl.DataFrame(self.failures, schema={KEY: pl.String(), **FAILURE_COLUMNS}, orient="row")
+        return pl.DataFrame(
+            self.failures, schema={KEY: pl.String(), **FAILURE_COLUMNS, LOOKUPS: pl.String()}, orient="row"
+        )
 
 
 @dataclass
@@ -46,7 +52,7 @@ class Resolver:
     """Lasts for one build."""
 
     head: Head
-    pool: WorkerPool
+    pool: Pool
     destination: Destination
     commit: Callable[[Transaction], None]
     on_progress: Callable[[int], None]
@@ -66,29 +72,32 @@ class Resolver:
                 return
             found = cache.find(self.head, wanted)
             if not found.is_empty():
-                into.answered.append(found.select(KEY, "seen", "shape"))
+                into.answered.append(found.select(_ANSWER))
                 into.rows += cache.rows(self.head, found)
                 into.reused += found.height
                 wanted = wanted.filter(~Keys(found[KEY]).filter)
             first = wanted.select(pl.struct(alike).is_first_distinct()).to_series()
-            for answers, transaction in self._call(wanted.filter(first), into):
+            for answers, transaction in self._call(wanted.filter(first), cache.dependencies, into):
                 cache.keep(transaction, answers)
                 self.commit(transaction)
                 self.head = transaction.head
-                into.answered.append(answers.items.select(KEY, "seen", "shape"))
+                into.answered.append(answers.items.select(_ANSWER))
                 into.rows.append(answers.rows)
             wanted = wanted.filter(~first)
 
-    def _call(self, wanted: pl.DataFrame, into: Resolved) -> Iterator[tuple[Answers, Transaction]]:
-        tasks = wanted.select(items.HANDLE).rows()
+    def _call(
+        self, wanted: pl.DataFrame, dependencies: Dependencies, into: Resolved
+    ) -> Iterator[tuple[Answers, Transaction]]:
+        tasks = wanted.select((KEY, ROW) if ROW in wanted.columns else items.HANDLE).rows()
+        sent = [(task, dependencies.pins) for task in tasks] if dependencies.pins else tasks
         successes: dict[int, Any] = {}
         due = time.monotonic() + _CHECKPOINT_S
-        for indexes, outcomes in self.pool.run(tasks):
+        for indexes, outcomes in self.pool.run(sent):
             for index, outcome in zip(indexes, outcomes, strict=True):
                 if type(outcome) is tuple:
                     successes[index] = outcome
                 else:
-                    into.failures.append(self._count_failure(tasks[index][0], outcome))
+                    into.failures.append(self._count_failure(tasks[index][0], outcome, dependencies))
             self.calls += len(outcomes)
             into.calls += len(outcomes)
             self.on_progress(into.calls + into.reused)
@@ -100,19 +109,23 @@ class Resolver:
         if successes:
             yield self._answers(wanted, successes)
 
-    def _count_failure(self, path: str, outcome: Failure | Lost) -> tuple[str, ...]:
-        failure = Failure(f"The call was lost: {outcome.reason}.", "", CRASH) if isinstance(outcome, Lost) else outcome
+    def _count_failure(self, key: str, failure: Failure | Lost, dependencies: Dependencies) -> tuple[str | None, ...]:
+        if isinstance(failure, Lost):
+            failure = Failure(f"The call was lost: {failure.reason}.", "", CRASH, dependencies.unknown)
         self.failures += 1
         self.verdicts += failure.cause == DECODER
         if self.first_failure is None or (self.first_failure[1].cause == DECODER and failure.cause != DECODER):
-            self.first_failure = path, failure
-        return path, *failure
+            self.first_failure = key.partition("\0")[0], failure  # a row's key goes on after its path
+        return key, *failure
 
     def _answers(self, wanted: pl.DataFrame, successes: dict[int, Any]) -> tuple[Answers, Transaction]:
         order = sorted(successes)
-        seen, shapes, results = zip(*(successes[index] for index in order), strict=True)
+        seen, traces, shapes, results = zip(*(successes[index] for index in order), strict=True)
         answered = wanted.select(KEY, "sha256", "mime", "metadata")[order].with_columns(
-            seen=pl.Series(seen), shape=pl.Series(shapes), count=pl.Series(list(map(len, results)))
+            pl.Series(LOOKUPS, traces, pl.String),
+            seen=pl.Series(seen),
+            shape=pl.Series(shapes),
+            count=pl.Series(list(map(len, results))),
         )
         transaction = Transaction(self.head.refreshed())
         rows = self.destination.frame([row for result in results for row in result], shapes, transaction)

@@ -10,6 +10,7 @@ from media_assets.store.head import Head
 from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY, collect
 from media_assets.store.transaction import Transaction
+from media_assets.transforms.dependencies import LOOKUPS, Dependencies
 
 ASPECTS = ("metadata", "mime", "path")
 _INDEX = "results"
@@ -18,6 +19,7 @@ _ENTRY: Schema = {
     KEY: pl.String(),
     "seen": pl.String(),
     **dict.fromkeys(ASPECTS, pl.String()),
+    LOOKUPS: pl.String(),
     "shape": pl.String(),
     "location": pl.String(),
     "size": pl.Int64(),
@@ -37,6 +39,7 @@ class Answers:
 @dataclass(frozen=True)
 class ResultCache:
     version: str
+    dependencies: Dependencies
     accepted: Sequence[str] = ()
     """Earlier versions whose results count as this one's."""
     since: int = 0
@@ -56,7 +59,7 @@ class ResultCache:
         ]
         if not matches:
             return entries.drop(ASPECTS)
-        return pl.concat(matches).sort("at").unique(KEY, keep="last")
+        return self.dependencies.holding(pl.concat(matches)).sort("at").unique(KEY, keep="last")
 
     def rows(self, head: Head, entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """The rows of found entries, keyed by input path. The frames may differ in their columns."""
@@ -81,6 +84,7 @@ class ResultCache:
                 _key(self.version),
                 "seen",
                 *(pl.when(pl.col("seen").str.contains(name)).then(value).alias(name) for name, value in looked.items()),
+                LOOKUPS,
                 "shape",
                 pl.when(pl.col("count") > 0).then(pl.lit(location, pl.String)).alias("location"),
                 pl.lit(size, pl.Int64).alias("size"),

@@ -1,4 +1,4 @@
-"""After any history of changes, a two-level pipeline equals a build from scratch, and calls only what it must."""
+"""After any history of changes, a pipeline equals a build from scratch, and calls only what it must."""
 
 import shutil
 import tempfile
@@ -40,19 +40,48 @@ def pipeline(folder, calls, edition, limit):
     return words
 
 
-def outputs(store):
+def pipeline_with_lookups(folder, calls, edition, limit):
+    """Files to rows, and rows to rows that look in the files and in their own input."""
+    files = ma.folder_source("files", folder, settle=0)
+
+    @ma.map_rows(files, workers=1)
+    def rows(item):
+        calls.note(["rows", 0, text := item.read().decode()])
+        return [{"word": word} | ({"number": 1} if word == "7" else {}) for word in text.split()]
+
+    def look(row, sidecars, uses):
+        sidecar = sidecars.get({"one": "a.txt", "two": "b.txt", "x": "f.txt"}.get(row["word"]))
+        found = [sidecar and sidecar.read().decode(), uses.all("3") if row["word"] == "one" else None]
+        seen = repr([row["word"], row.get("number", "absent"), found])
+        fails = row["word"] == "!" or (row["word"] == "two" and not sidecar)
+        calls.note(["words", edition, "!" if fails else seen])
+        if fails:
+            raise ma.DecodeError("unreadable")
+        return {"seen": seen * edition}
+
+    options = {"lookups": {"sidecars": files, "uses": (rows, "word")}, "batch_limit": limit and 3, "workers": 1}
+    return ma.map_rows(rows, name="words", **options)(look)
+
+
+def outputs(store, with_pages):
     table = store.table("words").dataframe()
-    return (
-        contents(store, "pages"),
-        store.media_set("pages").dataframe()["path", "mime", "metadata", "derived_from_path"].rows(),
-        (table.schema, table.rows(), len(store.table("words"))),
-        [each.failures()["path", "error"].rows() for each in (store.media_set("pages"), store.table("words"))],
-    )
+    found = [
+        table.schema,
+        table.rows(),
+        len(store.table("words")),
+        store.table("words").failures()["path", "error"].rows(),
+    ]
+    if with_pages:
+        pages = store.media_set("pages")
+        found += [contents(store, "pages"), pages.failures()["path", "error"].rows()]
+        found += [pages.dataframe()["path", "mime", "metadata", "derived_from_path"].rows()]
+    return found
 
 
 class Histories(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, pipeline):
         super().__init__()
+        self.pipeline = pipeline
         self.root = Path(tempfile.mkdtemp())
         self.folder, self.store = Folder(self.root / "media"), ma.Store(self.root / "store")
         self.calls, self.computed = Calls(str(self.root / "calls")), []
@@ -89,7 +118,7 @@ class Histories(RuleBasedStateMachine):
         self.build("words")
 
     def build(self, target):
-        nodes = [pipeline(self.folder, self.calls, self.edition, self.limit)]
+        nodes = [self.pipeline(self.folder, self.calls, self.edition, self.limit)]
         ma.build(nodes, target, store=self.store, confirm_delete=["files"])
         for call in self.calls.take():
             assert call not in self.computed
@@ -97,18 +126,21 @@ class Histories(RuleBasedStateMachine):
                 self.computed.append(call)
         if target == "words":
             scratch = ma.Store(tempfile.mkdtemp(dir=self.root))
-            ma.build([pipeline(self.folder, self.calls, self.edition, None)], store=scratch)
+            ma.build([self.pipeline(self.folder, self.calls, self.edition, None)], store=scratch)
             self.calls.take()
-            assert outputs(self.store) == outputs(scratch)
+            assert outputs(self.store, self.pipeline is pipeline) == outputs(scratch, self.pipeline is pipeline)
 
     def teardown(self):
         shutil.rmtree(self.root)
 
 
-def test_any_history_equals_a_build_from_scratch():
-    run_state_machine_as_test(Histories, settings=settings(max_examples=6, stateful_step_count=6))
+@pytest.mark.parametrize(("definition", "examples"), [(pipeline, 6), (pipeline_with_lookups, 3)])
+def test_any_history_equals_a_build_from_scratch(definition, examples):
+    limits = settings(max_examples=examples, stateful_step_count=6)
+    run_state_machine_as_test(lambda: Histories(definition), settings=limits)
 
 
 @pytest.mark.long
-def test_many_histories_equal_a_build_from_scratch():
-    run_state_machine_as_test(Histories, settings=settings(max_examples=60, stateful_step_count=12))
+@pytest.mark.parametrize("definition", [pipeline, pipeline_with_lookups])
+def test_many_histories_equal_a_build_from_scratch(definition):
+    run_state_machine_as_test(lambda: Histories(definition), settings=settings(max_examples=60, stateful_step_count=12))

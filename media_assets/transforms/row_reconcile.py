@@ -1,0 +1,94 @@
+"""Bringing a table in line with a per-item table that it is made from, row by row."""
+
+import hashlib
+import pickle
+from collections import Counter
+from typing import Any
+
+import polars as pl
+
+from media_assets.store.listing import SYSTEM, Listing
+from media_assets.store.segments import KEY, SEQ, Keys
+from media_assets.transforms.calling import TRANSIENT
+from media_assets.transforms.destinations import TableDestination
+from media_assets.transforms.reconcile import FAILURE, Books, count_shapes
+from media_assets.transforms.resolver import ROW, Resolved, Resolver
+from media_assets.transforms.results import ResultCache
+
+_PATH = "__path"
+
+
+class RowReconciliation:
+    """Outputs are replaced a path at a time, but each row is an item to the resolver: only new rows cost a call.
+
+    The books have a record or a failure for each row, under its path.
+    """
+
+    def __init__(self, books: Books, source: Listing, resolver: Resolver, cache: ResultCache, retry: bool) -> None:
+        self._books, self._source, self._resolver, self._cache, self._retry = books, source, resolver, cache, retry
+        self.resolved = Resolved()
+        self.failed = self.resolved.failed()
+
+    def run(self, paths: pl.Series, stop: int, again: pl.Series) -> Books:
+        """Settle `again`, and `paths` but for those with a row beyond `stop`."""
+        books, destination = self._books, self._resolver.destination
+        assert isinstance(destination, TableDestination)
+        later = self._source.get(paths).filter(pl.col(SEQ) >= stop)[KEY]
+        paths = pl.concat([paths.filter(~paths.is_in(later.implode())), again]).unique()
+        rows = _as_items(self._source.get(paths))
+        known = self._known_failures(paths).join(rows, on=KEY, how="semi")
+        wanted = rows.unique(KEY, maintain_order=True).filter(~Keys(known[KEY]).filter)
+        self._resolver.resolve(wanted, self._cache, self.resolved)
+        self.failed = self.resolved.failed()
+
+        def by_path(outcomes: pl.DataFrame, *columns: str) -> pl.DataFrame:
+            joined = rows.select(KEY, _PATH, *columns).join(outcomes, on=KEY, maintain_order="left_right")
+            return joined.with_columns(pl.col(_PATH).alias(KEY)).drop(_PATH)
+
+        failed = by_path(pl.concat([self.failed, known.select(self.failed.columns)]), "sha256", "mime", "metadata")
+        settled = paths.filter(~paths.is_in(failed.filter(cause=TRANSIENT)[KEY].implode()))
+        old = books.records.get(settled)
+        new = by_path(self.resolved.answers(), "sha256", "mime", "metadata").filter(Keys(settled).filter)
+        shapes = Counter(books.shapes) + count_shapes(new) - count_shapes(old)
+        output = books.output.with_columns(destination.columns(shapes))
+        before, after = (records.group_by(KEY).agg(pl.col("shape").str.join()) for records in (old, new))
+        reshaped = before.join(after, on=KEY).filter(pl.col("shape") != pl.col("shape_right"))[KEY]
+        results = by_path(destination.gather(output, self.resolved.rows))
+        return Books(
+            destination.write(output, [results], settled, reshaped),
+            books.records.sync(settled, new),
+            books.failures.sync(paths, failed),
+            dict(shapes),
+        )
+
+    def _known_failures(self, paths: pl.Series) -> pl.DataFrame:
+        """A row that failed is not tried again just because its neighbour changed."""
+        failures = self._books.failures.get(paths.clear() if self._retry else paths)
+        failures = self._cache.dependencies.holding(failures.filter(pl.col("cause") != TRANSIENT))
+        return failures.select(_identity(KEY), *FAILURE).unique(KEY)
+
+
+def _identity(path: str) -> pl.Expr:
+    return (pl.col(path) + "\0" + pl.col("sha256")).alias(KEY)
+
+
+def _as_items(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each row pickled, with a hash of all that a function can see of it but its path."""
+    values = rows.drop(*SYSTEM)
+    arrays = [name for name, dtype in values.schema.items() if _is_numeric_array(dtype)]
+    dicts = values.with_columns(pl.lit(None).alias(name) for name in arrays).to_dicts()
+    hashes = [hashlib.sha256(repr(row | {"path": None}).encode()) for row in dicts]
+    for name in arrays:
+        column = values.get_column(name)
+        for place, array in zip(column.is_not_null().arg_true(), column.drop_nulls().to_numpy(), strict=True):
+            dicts[place][name] = array.copy()
+            hashes[place].update(repr((name, array.dtype.name, array.shape)).encode() + array.tobytes())
+    items = {_PATH: rows[KEY], "sha256": [each.hexdigest() for each in hashes], ROW: list(map(pickle.dumps, dicts))}
+    frame = pl.DataFrame(items, schema={_PATH: pl.String, "sha256": pl.String, ROW: pl.Binary})
+    return frame.with_columns(_identity(_PATH), mime=pl.lit(""), metadata=pl.lit(""))
+
+
+def _is_numeric_array(dtype: Any) -> bool:
+    if not isinstance(dtype, pl.Array):
+        return False
+    return _is_numeric_array(dtype.inner) or dtype.inner.is_float() or dtype.inner.is_integer()
