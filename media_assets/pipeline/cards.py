@@ -1,7 +1,7 @@
 """Sets and previews as cards: what the notebook, the gallery and the terminal each draw in their own way."""
 
 import reprlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -59,9 +59,14 @@ def of_preview(preview: Preview) -> list[Card]:
         named[card.title].append(card)
     loose: list[Card] = []
     for name, output in preview.outputs.items():
-        for origin, card in _cards(output, None):
+        made = list(_cards(output, None))
+        counts, placed = Counter(origin for origin, _ in made), Counter[str]()
+        for origin, card in made:
             card.detail = " · ".join(filter(None, (name if len(preview.outputs) > 1 else "", card.detail)))
-            (named[origin][-1].results if named[origin] else loose).append(card)
+            # Rows share their item's path. As many results as rows are taken to be one for each, in order.
+            rows = named[origin]
+            (rows[placed[origin] if counts[origin] == len(rows) else -1].results if rows else loose).append(card)
+            placed[origin] += 1
     step = list(preview.processed)[-1]
     for name, path, error, traceback in preview.failures().rows():
         if name == step and named[path]:

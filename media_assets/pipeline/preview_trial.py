@@ -13,6 +13,7 @@ import polars as pl
 from media_assets.errors import BuildError, DefinitionError, NotFoundError
 from media_assets.pipeline.graph import Graph, reach
 from media_assets.pipeline.preview_cache import PreviewCache
+from media_assets.pipeline.preview_inputs import accepted, main_input, main_set, side_sets
 from media_assets.pipeline.preview_sample import FileSample, Sample
 from media_assets.sources.source import Source
 from media_assets.store import difference, items
@@ -24,7 +25,6 @@ from media_assets.store.segments import KEY, SEQ, collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.calling import TRANSIENT
 from media_assets.transforms.engine import Engine
-from media_assets.transforms.general import Transform
 from media_assets.transforms.inputs import Input, MediaSetInput, TableInput
 from media_assets.transforms.node import Node, Request
 
@@ -65,13 +65,13 @@ class Trial:
     def run(self, target: Node) -> None:
         """Run `target` and whatever is out of date behind it. Its step comes last."""
         nodes = self._to_run(target)
-        line = reach([target], lambda node: [p for p in self._graph.parents(node) if _main(node) in p.outputs])
-        aside = {name for node in nodes for name in _side_inputs(node)}
+        line = reach([target], lambda node: [p for p in self._graph.parents(node) if main_set(node) in p.outputs])
+        aside = {name for node in nodes for name in side_sets(node)}
         for node in nodes:
             step = Step(node.assets[0])
             self.steps.append(step)
             if isinstance(node, Source):
-                readers = [other for other in nodes if _main(other) == node.name]
+                readers = [other for other in nodes if main_set(other) == node.name]
                 self._read(node, step, readers, whole_up_to=_WHOLE_FILES if node.name in aside else 0)
             elif missing := [name for name in node.upstream if self.head.manifest(name) is None]:
                 self._explain_missing(node, missing[0])
@@ -79,8 +79,8 @@ class Trial:
                 self._transform(node, step, on_line=node in line)
             else:
                 self.notes.append(f"{step.name} writes outside the store, so it was not run. This is its input.")
-                if name := _main(node):
-                    self._take(self._stored(name), step, self._sample)
+                if name := main_set(node):
+                    self._take(MediaSetInput(name), step, self._sample)
         self.notes += [
             f"{name} is out of date and is read whole, but only a sample of it is here. Build it first to see all."
             for name in sorted(aside)
@@ -118,7 +118,7 @@ class Trial:
         if (readers or whole_up_to) and self._waiting.get(source, math.inf) <= max(whole_up_to, self._sample.n):
             self._build(source, step)
             return
-        wanted = [_accepted(_main_input(reader)[1]) for reader in readers if isinstance(reader, Engine)]
+        wanted = [accepted(main_input(reader)[1]) for reader in readers if isinstance(reader, Engine)]
         files = FileSample(self._sample, pl.any_horizontal(wanted or [True]))
         self.head = repointed(self.head, source.assets, Branch())
         self._build(source.only(files.choose), step)
@@ -129,13 +129,13 @@ class Trial:
     def _transform(self, node: Engine, step: Step, *, on_line: bool) -> None:
         derived, code = copy.copy(node), (node.assets, node.code.refresh(), node.version)
         if node.inputs:
-            parameter, source = _main_input(node)
-            reference = not (on_line or node.lists_failures or isinstance(source, MediaSetInput))
+            parameter, source = main_input(node)
+            reference = not (on_line or isinstance(source, MediaSetInput))
             sample = Sample(_WHOLE_ROWS) if reference else self._sample if on_line else self._sample.of_any_path()
             derived.inputs = {**node.inputs, parameter: self._take(source, step, sample)}
             derived.upstream = {**node.upstream, derived.inputs[parameter].name: None}
             self._scales |= dict.fromkeys(node.outputs, step.scale)
-        sides = [self._content(name) for name in _side_inputs(node)]
+        sides = [self._content(name) for name in side_sets(node)]
         key = (code, tuple((name, self._input_content(each)) for name, each in derived.inputs.items()), *sides)
         self.head = repointed(self.head, node.assets, self._cache.results.get(key) or Branch())
         if key not in self._cache.results:
@@ -149,10 +149,11 @@ class Trial:
 
     def _take(self, source: Input, step: Step, sample: Sample) -> Input:
         """Write the sample of an input to a set of its own, which leaves the whole for those who look things up."""
-        kind: Kind = "media_set" if isinstance(source, MediaSetInput) else "table"
-        if isinstance(source, MediaSetInput | TableInput):
-            listing, taken = self._listing(source.name, kind), copy.copy(source)
-            rows, columns = listing.live(newest=kind == "media_set").filter(_accepted(source)), listing.columns
+        kind: Kind = "table"
+        if manifest := source.in_store and self.head.manifest(source.name):
+            listing, taken, kind = self._listing(source.name), copy.copy(source), manifest.kind
+            rows = listing.live() if kind == "table" else listing.live(newest=True).filter(accepted(source))
+            columns = listing.columns
         else:
             table = source.window(self.head, None, restart=True, limit=None).reader("current").scan()  # type: ignore[attr-defined]
             columns, taken = dict(table.collect_schema()), TableInput(step.name)
@@ -197,16 +198,13 @@ class Trial:
         failures = self.head.failures(node.assets[0]).select("path", "error", "traceback")
         return [(node.assets[0], path, error, traceback) for path, error, traceback in failures.rows()]
 
-    def _stored(self, name: str) -> Input:
+    def _listing(self, name: str) -> Listing:
         manifest = self.head.manifest(name)
-        return TableInput(name) if manifest and manifest.kind == "table" else MediaSetInput(name)
-
-    def _listing(self, name: str, kind: Kind = "media_set") -> Listing:
-        return self.head.repository.listing(self.head.require(name, kind).ledger)
+        return self.head.repository.listing(manifest and manifest.ledger, items.COLUMNS)
 
     def _input_content(self, source: Input) -> Hashable:
         if source.in_store:
-            return self._content(source.name), str(_accepted(source)), source.batch_limit
+            return self._content(source.name), str(accepted(source)), source.batch_limit
         return repr(source.window(self.head, None, restart=True, limit=None).position)
 
     def _content(self, name: str) -> Hashable:
@@ -214,34 +212,10 @@ class Trial:
         manifest = self.head.manifest(name)
         if manifest is None or manifest == self._real.manifest(name):
             return manifest and manifest.id
-        listing = self.head.repository.listing(manifest.ledger)
+        listing = self._listing(name)
         columns = [column for column in listing.columns if manifest.kind == "table" or column not in _INCIDENTAL]
         digest = row_hash(columns, pl.int_range(pl.len()).alias(SEQ)).sum()
         return repr(listing.columns), collect(difference.visible(manifest.kind, listing).select(digest)).item()
-
-
-def _main_input(node: Engine) -> tuple[str, Input]:
-    """The input that is sampled: the first or, of a function of whole sets, the first media set that it follows."""
-    if not isinstance(node, Transform):
-        return next(iter(node.inputs.items()))
-    whole = node.incremental.snapshot_inputs if node.incremental else frozenset()
-    return min(node.inputs.items(), key=lambda each: (each[0] in whole, not isinstance(each[1], MediaSetInput)))
-
-
-def _main(node: Node) -> str | None:
-    return _main_input(node)[1].name if isinstance(node, Engine) and node.inputs else next(iter(node.upstream), None)
-
-
-def _side_inputs(node: Node) -> list[str]:
-    if not (isinstance(node, Engine) and node.inputs):
-        return []
-    main = _main_input(node)[1]
-    return [source.name for source in node.inputs.values() if source is not main and source.in_store]
-
-
-def _accepted(source: Input) -> pl.Expr:
-    counted: pl.Expr | None = getattr(source, "counted", None)
-    return pl.lit(True) if counted is None else counted
 
 
 def _users_traceback(error: BaseException) -> str:

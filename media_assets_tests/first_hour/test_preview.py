@@ -246,6 +246,37 @@ def test_a_manifest_reads_only_the_sampled_files(store, folder, preview):
     assert (paths(tried), tried.processed, tried.estimate.items) == (["00.txt", "01.txt"], {"listed": 2}, 30)
 
 
+def test_lookups_reach_past_the_sample_and_a_corrected_one_shows(store, folder, preview):
+    folder.write({"a.json": "[]", "b.json": "[]", "notes/a.json.txt": "old"})
+    files = ma.folder_source("files", folder, settle=0)
+
+    @ma.map_rows(files, accepts="application/json", lookups={"notes": files})
+    def noted(item, notes):
+        return {"note": notes[f"notes/{item.path}.txt"].read().decode()}
+
+    assert preview(noted, n=1).dataframe().rows() == [("a.json", "old")]
+    folder.write({"notes/a.json.txt": "new"})
+    assert preview(noted, n=1).dataframe().rows() == [("a.json", "new")]
+
+
+def test_rows_of_a_table_go_through_batches(store, preview):
+    upload(store, "texts", TEXTS)
+
+    @ma.map_rows("texts")
+    def words(item):
+        return [{"word": word} for word in item.read().decode().split()]
+
+    loud = ma.map_batches(
+        "loud",
+        words,
+        preprocess=lambda row: {"word": row["word"]},
+        batchprocess=lambda batch: {"loud": [word.upper() for word in batch["word"]]},
+    )
+    tried = preview(loud, n=3)
+    assert tried.dataframe().rows() == [("00.txt", "TEXT"), ("00.txt", "0"), ("01.txt", "TEXT")]
+    assert tried.estimate.items == 60
+
+
 def test_a_branch_is_previewed_as_it_reads(store, calls, preview):
     upload(store, "texts", {"a.txt": "a"})
     upload(store.on_branch("trial"), "texts", {"b.txt": "b"})
