@@ -59,9 +59,13 @@ def load(
         )
     failed = loaded.rows.filter(result="failed").select("line", "error")
     if as_json:
-        typer.echo(json.dumps({**loaded.counts, "dry_run": dry_run, "failures": failed.to_dicts()}))
+        typer.echo(
+            json.dumps({**loaded.counts, "dry_run": dry_run, "notes": loaded.notes, "failures": failed.to_dicts()})
+        )
     else:
         typer.echo(f"{source.name}: {loaded}.{' This was a dry run, so nothing was written.' if dry_run else ''}")
+        for note in loaded.notes:
+            typer.echo(plain(note), err=True)
         for line, error in failed.head(_FAILURES_SHOWN).rows():
             typer.echo(plain(f"Line {line}: {error}"), err=True)
         if failed.height > _FAILURES_SHOWN:

@@ -57,13 +57,19 @@ class FolderSource(Source[_Survey]):
         return hashlib.sha256(f"{self._copy}:{self.folder.identity!a}".encode()).hexdigest()[:16]
 
     def _survey(self, holdings: Holdings, *, reread: bool) -> _Survey:
-        root, store = self.folder.root, holdings.head.repository.storage.root
+        storage = holdings.head.repository.storage
+        root, store = (
+            self.folder.root,
+            getattr(storage, "origin", storage.root),
+        )  # a preview's storage stands for another
         if store in (root, os.path.realpath(root)):
             raise SourceError(f"{self.name}: the store is the source folder {root}. Keep the store elsewhere.")
         scan = self.folder.scan(store, first=not holdings.exists)
         held = collect(holdings.files.live().select(KEY, pl.col("stamp").alias("was"), "sha256"))
         types = {KEY: pl.String, "stamp": pl.Int64, "size": pl.Int64}
         found = pl.DataFrame([scan.paths, scan.stamps, scan.sizes], schema=types, orient="col")
+        if self._choose:
+            found = found.filter(pl.col(KEY).is_in(self._choose(found[KEY]).implode()))
         compared = found.cast({"stamp": pl.String}).join(held, on=KEY, how="left")
         unread = (compared if reread else compared.filter(pl.col("stamp").ne_missing(pl.col("was")))).select(
             KEY,

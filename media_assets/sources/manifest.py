@@ -41,21 +41,23 @@ class ManifestSource(Source[Load]):
         head = (store or Store()).head()
         holdings = Holdings(head, self.name, self.version, adopts=True, upload=True)
         request = Request(head, confirm_delete=confirm_delete, report=on_progress)
-        steps = self._survey(holdings, reread=False).follow(holdings, request, dry_run=dry_run)
-        return LoadReport.of([entry for step in steps for entry in step.entries])
+        load = self._survey(holdings, reread=False)
+        steps = load.follow(holdings, request, dry_run=dry_run)
+        return LoadReport.of([entry for step in steps for entry in step.entries], load.notes)
 
     def _holdings(self, head: Head) -> Holdings:
         return Holdings(head, self.name, self.version, adopts=True)
 
     def _survey(self, holdings: Holdings, *, reread: bool) -> Load:
-        return Load(self.name, self._file, self._options, holdings, reread=reread)
+        return Load(self.name, self._file, self._options, holdings, self._choose, reread=reread)
 
     def _waiting(self, holdings: Holdings, survey: Load) -> Pending:
         reported = set(holdings.problems.get().select(KEY, "error").rows())
         news = reported ^ {(key, problem.error) for key, problem in survey.problems.items()}
         unread, updates, gone = len(survey.unread), len(survey.updates), survey.gone.len()
+        note = " ".join(survey.notes) or None
         if not (unread or updates or gone or news):
-            return Pending()
+            return Pending(note=note)
         work = (
             [(path, row.stamp) for path, (row, _) in survey.unread.items()],
             [verdict for _, _, verdict in survey.updates],
@@ -66,6 +68,7 @@ class ManifestSource(Source[Load]):
             f"{unread:,} files are to be read, {updates:,} rows update an item, {gone:,} are gone and "
             f"{len(survey.bad):,} are bad",
             unread + updates + gone,
+            note=note,
             token=hashlib.sha256(ascii(work).encode()).hexdigest()[:16],
         )
 

@@ -1,11 +1,14 @@
 """What folders, buckets and manifests share as nodes: look outside, then follow what was seen."""
 
+import copy
 import time
 from abc import abstractmethod
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+import polars as pl
 
 from media_assets.errors import ConflictError
 from media_assets.sources.holdings import Holdings
@@ -15,6 +18,8 @@ from media_assets.transforms.node import FIRST_BUILD, Node, Outcome, Pending, Re
 _MAX_CONFLICTS = 20
 _FRESH_S = 10
 _Survey = TypeVar("_Survey")
+
+Choose = Callable[[pl.Series], pl.Series]
 
 
 class _Look(NamedTuple):
@@ -42,6 +47,13 @@ class Source(Node, Generic[_Survey]):
     def __init__(self, name: str, scan_every: float, rebuild: Rebuild, description: str) -> None:
         super().__init__(name, {}, {name: "media_set"}, rebuild, description)
         self.scan_every = scan_every
+        self._choose: Choose | None = None
+
+    def only(self, choose: Choose) -> Self:
+        """A copy that reads only the paths that `choose` picks from all that the source has."""
+        sample = copy.copy(self)
+        sample._choose = choose
+        return sample
 
     @abstractmethod
     def _survey(self, holdings: Holdings, *, reread: bool) -> _Survey:

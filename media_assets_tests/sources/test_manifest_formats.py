@@ -5,6 +5,8 @@ from datetime import UTC, date, datetime
 import pytest
 
 import media_assets as ma
+from media_assets.sources.manifests.encoding import encoded
+from media_assets.store import metadata
 from media_assets_tests.sources.running import errors, properties
 
 CLEAN = (
@@ -32,6 +34,7 @@ SAVED = {
     "padding": CLEAN.replace(",", " , ").encode(),
     "empty columns": CLEAN.replace("\n", ",,\n").encode(),
     "backslashes": CLEAN.replace("sub/", ".\\sub\\").encode(),
+    "decomposed accent": CLEAN.replace("é", "e\u0301").encode(),
     "thousands": CLEAN.replace("1200.25", '"1,200.25"').encode(),
     "american dates": CLEAN.replace("2020-01-31", "1/31/2020").replace("2021-02-03", "2/3/2021").encode(),
 }
@@ -74,7 +77,7 @@ def column(store, load):
 @pytest.mark.parametrize(
     ("cells", "values"),
     [
-        (["1", "-20", "", "N/A"], [1, -20, None, None]),
+        (["-1", "\u221220", "", "N/A", "#DIV/0!"], [-1, -20, None, None, None]),
         (["1", "2.5", "1e-05"], [1.0, 2.5, 0.00001]),
         (["TRUE", "false"], [True, False]),
         (["2024-01-31", "2024-02-01 10:30"], [datetime(2024, 1, 31), datetime(2024, 2, 1, 10, 30)]),
@@ -120,3 +123,21 @@ def test_a_cell_that_does_not_fit_a_given_type_is_a_bad_row(store, load):
 def test_a_wrong_option_is_refused_at_definition(option):
     with pytest.raises(ma.DefinitionError, match="pets: "):
         ma.manifest_source("pets", "pets.csv", **option)
+
+
+def test_the_cell_that_turns_a_column_of_numbers_into_text_is_named(load):
+    (note,) = load("filename,constraint_id,n,code,name", "b.txt,1,1,01,a", "b.txt,2,about 2,2,b", "b.txt,3,3,3,7").notes
+    assert "'n' is kept as text because of 'about 2' on line 3" in note
+
+
+def test_columns_are_encoded_as_the_store_encodes_rows():
+    moments = [datetime.fromisoformat(f"2024-01-01T{time}") for time in ("10:00Z", "11:00+01:00")]
+    columns = {
+        'z "é"': ["Zoë\n👨", None, None],
+        "b": [None, True, None],
+        "a": [-0.0, 1e-07, None],
+        "n": [10**17, 0, None],
+        "at": [*moments, None],
+    }
+    rows = [{name: values[at] for name, values in columns.items() if values[at] is not None} for at in range(3)]
+    assert encoded(columns, 3) == [metadata.encode(row, "") for row in rows]

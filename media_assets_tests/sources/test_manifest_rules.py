@@ -301,3 +301,11 @@ def test_the_command_loads_reports_and_writes_no_formula(store, folder, tmp_path
     folder.write({"pets.csv": "filename,constraint_id\na.txt,=1+1\n"})
     done = command("media-assets", "load", "pets", folder.root / "pets.csv", "--prune", "--dry-run", "--json")
     assert (json.loads(done.stdout)["pruned"], len(store.media_set("pets"))) == (1, 2)
+
+
+def test_a_sample_of_a_source_reads_only_the_chosen_files(store, folder, reads):
+    folder.write({"pets.csv": "filename\nb.txt\na.txt\n"})
+    for source in (ma.manifest_source("pets", folder.root / "pets.csv"), ma.folder_source("files", folder)):
+        run(source.only(lambda paths: paths.sort().head(1)), store)
+        assert contents(store, source.name) == {"a.txt": "abc"}
+    assert reads == ["a.txt"] * 2

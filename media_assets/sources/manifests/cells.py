@@ -12,16 +12,18 @@ from media_assets.sources.manifests.header import ManifestFault
 TYPES = ("text", "integer", "number", "boolean", "date")
 Parser = Callable[[str], Any]
 
-_NO_VALUE = frozenset({"-", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "NaN", "nan", "\\N"})
+_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+_SAMPLE = 1000
+_NO_VALUE = frozenset({"-", "NA", "N/A", "n/a", "NULL", "null", "None", "NaN", "nan", "\\N", *_ERRORS})
 # Leading zeros, a plus sign or too many digits make a code, which keeps its text.
 _NUMBERS = {
     mark: re.compile(
-        rf"-?(?:0|[1-9][0-9]{{0,17}}|[1-9][0-9]{{0,2}}(?:[{group}'\u2019\xa0\u202f][0-9]{{3}}){{1,5}}|(?=\.))"
+        rf"[-\u2212]?(?:0|[1-9][0-9]{{0,17}}|[1-9][0-9]{{0,2}}(?:[{group}'\u2019\xa0\u202f][0-9]{{3}}){{1,5}}|(?=\.))"
         rf"(?P<fraction>(?:[{mark}][0-9]+)?(?:[eE][+-][0-9]{{1,2}})?)"
     )
     for mark, group in (".,", ",.")
 }
-_PLAIN = {mark: str.maketrans(mark, ".", f"{group}'\u2019\xa0\u202f") for mark, group in (".,", ",.")}
+_PLAIN = {mark: str.maketrans(f"{mark}\u2212", ".-", f"{group}'\u2019\xa0\u202f") for mark, group in (".,", ",.")}
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([T ][0-9]{2}:.+)?")
 _DATE_LIKE = re.compile(r"\w{1,9}[-./ ]\w{1,9}(?:[-./ ]|, )[0-9]{1,4}( .+)?")
 _DAYS = (
@@ -45,6 +47,17 @@ def read_cells(
         return _as_told(name, texts, kind, decimal, delimiter) | blanks
     values = _all(_boolean, texts) or _numbers(name, texts, decimal, delimiter) or _dates(name, texts)
     return values | blanks if values else as_text
+
+
+def why_text(values: dict[str, Any]) -> str | None:
+    """In a text column that is mostly numbers or dates, a cell that is neither."""
+    texts = [text for text, value in values.items() if isinstance(value, str) and text not in _NO_VALUE]
+
+    def is_odd(text: str) -> bool:
+        return not (text.isdecimal() or any(pattern.fullmatch(text) for pattern in (*_NUMBERS.values(), _ISO)))
+
+    sample = texts[:_SAMPLE]
+    return next(filter(is_odd, texts), None) if 2 * sum(map(is_odd, sample)) < len(sample) else None
 
 
 def _as_told(name: str, texts: list[str], kind: str, decimal: str | None, delimiter: str) -> dict[str, Any]:

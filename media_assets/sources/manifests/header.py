@@ -10,7 +10,7 @@ LOCATIONS = ("filename", "url", "s3_url", "gs_url")
 GENERATORS = ("blobsha1", "blobsize", "insertdate")
 _RUN_TOGETHER = {name.replace("_", ""): name for name in LOCATIONS}
 _GATE = re.compile(r"update_?if(?:(?P<before>[<>]?)_|_(?P<after>[<>])_?)(?P<name>[^<>=!_].*)")
-_SPECIAL = re.compile(r"constraint(_|$)|update_?if|gen_")
+_SPECIAL = re.compile(r"constraint(_|$)|update_?if|gen_|\$date")
 
 Holds = Literal["differs", "newer", "older"]
 # `updateif>_X` speaks of the row, and `updateif_<X` of what is stored.

@@ -21,10 +21,14 @@ from media_assets.sources.manifests.rows import Key, Row, read_rows
 from media_assets.sources.manifests.sheet import read_sheet
 from media_assets.sources.origin import DENIED, INVALID, Keeping, Problem
 from media_assets.sources.reading import FETCHED, UNREAD, Batch
+from media_assets.sources.source import Choose
 from media_assets.store import metadata
 from media_assets.store.documents import Changes
 from media_assets.store.segments import KEY, collect
 from media_assets.transforms.node import Request
+
+_SURELY_FITS = 10_000
+"""Longer metadata is left to the store to encode, which holds it to its limit."""
 
 
 class Held(NamedTuple):
@@ -57,18 +61,23 @@ class Step(NamedTuple):
 class Load:
     """Making one looks at the manifest and its files, and reads none of them. It can be followed once."""
 
-    def __init__(self, name: str, file: str, options: Options, holdings: Holdings, *, reread: bool) -> None:
+    def __init__(
+        self, name: str, file: str, options: Options, holdings: Holdings, choose: Choose | None, *, reread: bool
+    ) -> None:
         self._name, self._file, self._prune, self._began = name, file, options.prune, datetime.now(UTC)
         try:
             with open(file, "rb") as stream:
                 sheet = read_sheet(stream.read(), options.encoding)
             self._header = sheet.header
             self._locations = locations_for(sheet.header.kind, name, os.path.dirname(file), options)
-            rows, repeats, self.bad = read_rows(sheet, self._locations, options)
+            rows, repeats, self.bad, self.notes = read_rows(sheet, self._locations, options)
         except OSError as error:
             raise SourceError(f"{name}: {file} cannot be read: {error.strerror}. Check the path.") from error
         except ManifestFault as fault:
             raise SourceError(f"{name}: nothing was loaded from {file}: {fault}") from None
+        if choose:
+            chosen = set(choose(pl.Series([row.path for row in rows], dtype=pl.String)))
+            rows = [row for row in rows if row.path in chosen]
         self._needs_sha1 = "blobsha1" in self._header.generated.values()
         stamps = holdings.files.live().select(KEY, "stamp", "sha1")
         self._held = collect(
@@ -97,9 +106,9 @@ class Load:
         if not (self._header.constraints and by_path):
             return [(row, by_path.get(row.path)) for row in rows]
         by_key: dict[Key, list[Held]] = {}
+        keys = {row.metadata: row.key for row in rows}  # which spares decoding the items that no row changes
         for held in by_path.values():
-            stored = metadata.decode(held.metadata)
-            by_key.setdefault(tuple(str(stored.get(name, "")) for name in self._header.constraints), []).append(held)
+            by_key.setdefault(keys.get(held.metadata) or self._key_of(held), []).append(held)
         matches: list[tuple[Row, Held | None]] = []
         for row in rows:
             found = by_key.get(row.key, [])
@@ -112,6 +121,10 @@ class Load:
             else:
                 matches.append((row, found[0] if found else None))
         return matches
+
+    def _key_of(self, held: Held) -> Key:
+        stored = metadata.decode(held.metadata)
+        return tuple(str(stored.get(name, "")) for name in self._header.constraints)
 
     def _sort_out(self, matches: list[tuple[Row, Held | None]], reread: bool) -> None:
         """Into the rows whose files must be read, those that update an item, and those that are settled already."""
@@ -148,7 +161,13 @@ class Load:
 
     def _verdict(self, row: Row, held: Held | None, sha256: str, size: int, sha1: str | None) -> Verdict | None:
         """None if the row fails."""
-        header, properties = self._header, row.properties
+        header = self._header
+        if not header.generated and len(row.metadata) < _SURELY_FITS:
+            if held is None:
+                return Verdict("added", row.path, row.metadata)
+            if not header.gates and (row.path, row.metadata, sha256) == held[:3]:
+                return Verdict("unchanged", row.path, row.metadata)
+        properties = row.properties
         if header.generated:
             facts = {"blobsha1": sha1, "blobsize": size, "insertdate": self._began}
             properties = properties | {name: facts[generator] for name, generator in header.generated.items()}

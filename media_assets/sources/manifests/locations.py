@@ -6,8 +6,9 @@ import re
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import cache
+from unicodedata import normalize
 
 from media_assets.sources.downloads import Refusal, Remote, RemoteReader, unchanged
 from media_assets.sources.gcs import Gcs
@@ -85,7 +86,17 @@ class _Files(Locations):
         self._resolved = cache(self._resolve)
 
     def locate(self, cell: str) -> Located:
-        parent, slash, name = cell.replace("\\", "/").rpartition("/")
+        spelling = cell.replace("\\", "/")
+        if spelling.isascii():
+            return self._locate(spelling)
+        # An accent is one character or two, depending on the system that named the file, and looks the same.
+        for form in (spelling, normalize("NFC", spelling), normalize("NFD", spelling)):
+            with suppress(Refusal):
+                return self._locate(form)
+        return self._locate(spelling)
+
+    def _locate(self, cell: str) -> Located:
+        parent, slash, name = cell.rpartition("/")
         try:
             real, own = self._resolved(parent + slash)
             status = os.lstat(file := real + name)

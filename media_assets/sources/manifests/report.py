@@ -25,11 +25,12 @@ class LoadReport:
 
     counts: dict[str, int]
     rows: pl.DataFrame
+    notes: list[str]
 
     @classmethod
-    def of(cls, entries: list[Entry]) -> "LoadReport":
+    def of(cls, entries: list[Entry], notes: list[str]) -> "LoadReport":
         rows = pl.DataFrame(list(zip(*entries, strict=True)), schema=_COLUMNS, orient="col")
-        return cls(tally(entries), rows.sort("line", "path", nulls_last=True))
+        return cls(tally(entries), rows.sort("line", "path", nulls_last=True), notes)
 
     def write_csv(self, file: str | os.PathLike[str]) -> None:
         """An apostrophe goes before any text that a spreadsheet would run, whichever delimiter it splits at."""

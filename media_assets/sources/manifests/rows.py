@@ -6,7 +6,8 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from media_assets.sources.downloads import Refusal
-from media_assets.sources.manifests.cells import read_cells
+from media_assets.sources.manifests.cells import read_cells, why_text
+from media_assets.sources.manifests.encoding import encoded
 from media_assets.sources.manifests.header import ManifestFault
 from media_assets.sources.manifests.locations import Locations
 from media_assets.sources.manifests.options import Options
@@ -28,8 +29,14 @@ class Row(NamedTuple):
     at: str
     stamp: str | None
     size: int | None
-    properties: dict[str, Any]
+    names: tuple[str, ...]
+    values: tuple[Any, ...]
+    metadata: str
     gates: tuple[Any, ...]
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return dict(zip(self.names, self.values, strict=True))
 
 
 class Rows(NamedTuple):
@@ -38,24 +45,22 @@ class Rows(NamedTuple):
     good: list[Row]
     repeats: list[Row]
     bad: dict[int, Problem]
+    notes: list[str]
 
 
 def read_rows(sheet: Sheet, locations: Locations, options: Options) -> Rows:
     header = sheet.header
-    rows = Rows([], [], {line: Problem(fault, INVALID) for line, fault in sheet.faults.items()})
+    rows = Rows([], [], {line: Problem(fault, INVALID) for line, fault in sheet.faults.items()}, [])
     columns: list[Sequence[str]] = list(zip(*sheet.rows.values(), strict=True)) or [()] * len(header.names)
-    properties, gates = _typed_columns(sheet, columns, options, rows.bad)
+    properties, gates = _typed_columns(sheet, columns, options, rows)
     keys = [_key_column(sheet, columns, name, rows.bad) for name in header.constraints]
     properties |= dict(zip(header.constraints, keys, strict=True))
     by_path: dict[str, Row] = {}
     by_key: dict[Key, Row] = {}
-    for line, cell, key, values, gate_values in zip(
-        sheet.rows,
-        columns[header.location],
-        _across(keys),
-        _across([*properties.values()]),
-        _across(gates),
-        strict=False,
+    texts, names = encoded(properties, len(sheet.rows)), tuple(properties)
+    across = _across(keys), _across([*properties.values()]), _across(gates)
+    for line, cell, text, key, values, gate_values in zip(
+        sheet.rows, columns[header.location], texts, *across, strict=False
     ):
         if line in rows.bad:
             continue
@@ -65,7 +70,7 @@ def read_rows(sheet: Sheet, locations: Locations, options: Options) -> Rows:
             rows.bad[line] = refusal.problem
             continue
         path = "/".join(key) + _extension(own) if key else own
-        row = Row(line, key or (path,), path, at, stamp, size, dict(zip(properties, values, strict=True)), gate_values)
+        row = Row(line, key or (path,), path, at, stamp, size, names, values, text, gate_values)
         if fault := path_fault(path):
             remedy = "Change its key." if key else "Add a constraint_ column to name it."
             rows.bad[line] = Problem(f"{path!r:.200} cannot be an item's path: {fault}. {remedy}", INVALID)
@@ -84,7 +89,7 @@ def read_rows(sheet: Sheet, locations: Locations, options: Options) -> Rows:
 
 
 def _typed_columns(
-    sheet: Sheet, columns: list[Sequence[str]], options: Options, bad: dict[int, Problem]
+    sheet: Sheet, columns: list[Sequence[str]], options: Options, rows: Rows
 ) -> tuple[dict[str, Sequence[Any]], list[Sequence[Any]]]:
     """The values of the properties and of the gates. A gate has its property's type, and stands in for it."""
     header = sheet.header
@@ -100,11 +105,17 @@ def _typed_columns(
         kind = options.types.get(name)
         cells = [cell for at in positions for cell in columns[at]]
         values = read_cells(name, cells, kind, options.decimal, sheet.delimiter)
+        if not kind and (odd := why_text(values)):
+            line = list(sheet.rows)[cells.index(odd) % len(sheet.rows)]
+            rows.notes.append(
+                f"Column {name!r} is kept as text because of {odd!r:.100} on line {line}. "
+                "Correct that, or give the column a type with types= (--type)."
+            )
         for at in positions:
             typed[at] = list(map(values.get, columns[at]))
             for line, cell in zip(sheet.rows, columns[at], strict=True) if kind else ():
                 if cell not in values:
-                    bad[line] = Problem(f"{cell!r:.100} does not fit {name}'s type, {kind}. Correct it.", INVALID)
+                    rows.bad[line] = Problem(f"{cell!r:.100} does not fit {name}'s type, {kind}. Correct it.", INVALID)
     properties = {name: typed[positions[0]] for name, positions in sources.items() if name not in header.generated}
     return properties, [typed[gate.column] for gate in header.gates]
 
