@@ -26,7 +26,8 @@ def store_content(content: Content, path: str, writer: BlobWriter) -> tuple[str,
         else:
             with content.open() as stream:
                 blob, _ = writer.add_stream(stream)
-        return content.mime, metadata.encode(content.metadata, path), blob
+        content._seen.add("metadata")
+        return content.mime, content._metadata, blob
     if isinstance(content, os.PathLike):
         try:
             with open(content, "rb") as file:

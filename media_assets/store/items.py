@@ -33,6 +33,11 @@ IDENTITY: Sequence[str] = (*CONTENT, "url", "derived_from_path")
 HANDLE: Sequence[str] = (KEY, "mime", "metadata", *BLOB)
 
 
+def has_blobs(columns: Schema) -> bool:
+    """Whether rows with these columns keep bytes in the store."""
+    return all(columns.get(name) == COLUMNS[name] for name in (*CONTENT, *BLOB))
+
+
 def new_rid_prefix() -> str:
     return f"ri.{new_id()[:20]}."
 

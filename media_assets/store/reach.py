@@ -36,6 +36,6 @@ def blobs(repository: Repository, document: Manifest | Progress, parent: Manifes
     start = 0
     if isinstance(document, Manifest) and parent and parent.generation == document.generation:
         start = parent.ledger.stop
-    listed = [ledger for ledger in ledgers(document) if schema.decode(ledger.schema) == items.COLUMNS]
+    listed = [ledger for ledger in ledgers(document) if items.has_blobs(schema.decode(ledger.schema))]
     parts = [collect(repository.listing(ledger).live(start=start).select(*items.BLOB)) for ledger in listed]
     return pl.concat([pl.DataFrame(schema=items.BLOB), *parts])

@@ -1,5 +1,6 @@
 """Durable reads and writes of named objects, in a local folder or under an S3 prefix."""
 
+import errno
 import hashlib
 import os
 import re
@@ -219,7 +220,15 @@ class LocalStorage(Storage):
         whole = f"{url}.{new_id()}.tmp"
         try:
             self._write(whole, data)
-            os.link(whole, url)
+            try:
+                os.link(whole, url)
+            except OSError as error:
+                if error.errno in (errno.EPERM, errno.ENOTSUP):
+                    raise StoreError(
+                        f"The file system of {self.root} has no hard links, which commits need. Keep the store on "
+                        "another disk or on S3."
+                    ) from error
+                raise
             _sync_folder(os.path.dirname(url))
         finally:
             with suppress(FileNotFoundError):

@@ -1,6 +1,8 @@
 """Stores and servers that are refused."""
 
+import errno
 import json
+import shutil
 
 import pytest
 
@@ -43,3 +45,20 @@ def test_a_file_in_the_way_is_a_clear_error(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(ma.StoreError, match="file"):
         upload(ma.Store(tmp_path / "file"), "s", {"a": "1"})
+
+
+def test_a_file_system_without_hard_links_is_refused(store, monkeypatch):
+    def link(source, target):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr("os.link", link)
+    with pytest.raises(ma.StoreError, match="no hard links"):
+        upload(store, "s", {"a": "1"})
+
+
+def test_a_store_that_was_removed_while_open_is_not_written_to(store):
+    upload(store, "s", {"a": "1"})
+    shutil.rmtree(store.url)
+    with pytest.raises(ma.StoreError, match="removed while it was open"):
+        upload(store, "t", {"b": "2"})
+    assert objects(store, "log") == {}

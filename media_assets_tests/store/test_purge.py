@@ -85,3 +85,39 @@ def test_a_purge_reaches_kept_results_and_the_next_build_reaches_exports(store, 
     run(originals, text, site)
     assert [file.name for file in (tmp_path / "site").glob("*.txt")] == ["b.txt"]
     assert store.table("text").dataframe().rows() == [("b.txt", "PUBLIC")]
+
+
+def test_what_was_made_from_a_lookup_goes_with_the_next_build_and_collection(store):
+    @ma.map_rows("photos", lookups={"sidecars": "sidecars"})
+    def captions(item, sidecars):
+        found = sidecars.get("a.txt")
+        return {"caption": found and found.read().decode().upper()}
+
+    upload(store, "photos", {"a.jpg": "photo"})
+    upload(store, "sidecars", {"a.txt": "secret"})
+    run(captions)
+    assert store.purge("sidecars", "a.txt").untraced == ["captions"]
+    run(captions)
+    store.gc(keep_days=0, grace_hours=0)
+    assert not holds(store, b"secret") and not holds(store, b"SECRET")
+
+
+def test_a_purge_follows_tables_that_are_made_of_tables(store, calls):
+    @ma.map_rows("s")
+    def text(item):
+        return {"text": item.read().decode()}
+
+    @ma.map_rows(text)
+    def loud(row):
+        calls.note(row["text"])
+        return {"loud": row["text"].upper()}
+
+    for version in ("secret one", "secret two"):
+        upload(store, "s", {"a": version, "b": "public"})
+        run(text, loud)
+    calls.take()
+    assert list(store.purge("s", "a").paths) == ["loud", "s", "text"]
+    assert not holds(store, b"secret") and not holds(store, b"SECRET")
+    store.gc(keep_days=0, grace_hours=0)
+    run(text, loud)
+    assert (calls.take(), store.table("loud").dataframe().rows()) == ([], [("b", "PUBLIC")])

@@ -11,8 +11,15 @@ from media_assets.store.schema import Schema
 from media_assets.store.segments import FULL_ROWS, KEY, describe
 
 RESULTS, NUMBER = "results", "__result"
+CALL = (KEY, "seen", "metadata", "mime", "path")
+"""Of entries that agree in these, the newest supersedes the others."""
 # An entry's key is `version:hash`, and its rows are those with its number in the file at `location`.
-_ENTRY: Schema = {KEY: pl.String(), "location": pl.String(), "size": pl.Int64(), NUMBER: pl.UInt32(), "at": pl.Int64()}
+_ENTRY: Schema = {
+    **dict.fromkeys((*CALL, "location"), pl.String()),
+    "size": pl.Int64(),
+    NUMBER: pl.UInt32(),
+    "at": pl.Int64(),
+}
 
 
 def read_index(repository: Repository, state: State, name: str) -> pl.DataFrame:
@@ -32,5 +39,4 @@ def result_files(entries: pl.DataFrame) -> Iterator[tuple[str, pl.Expr]]:
 
 
 def blobs_in(results: pl.DataFrame) -> pl.DataFrame:
-    is_media = all(results.schema.get(name) == items.COLUMNS[name] for name in (*items.BLOB, "mime", "metadata"))
-    return results.select(*items.BLOB) if is_media else pl.DataFrame(schema=items.BLOB)
+    return results.select(*items.BLOB) if items.has_blobs(results.schema) else pl.DataFrame(schema=items.BLOB)

@@ -14,6 +14,7 @@ from media_assets.store.segments import KEY, collect, texts
 
 _ORIGIN: Schema = dict.fromkeys((KEY, items.RID, "sha256", "derived_from", "derived_from_path"), pl.String())
 _RECORDS = "records"  # the ledger that marks a per-item transform
+_LOOKUPS = "lookups"  # its note of the sets that it looks things up in, each starting with a manifest's id
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,12 @@ class Lineage:
                 self._media.add(self.marks.names[location])
         self._inputs: dict[str, set[str]] = defaultdict(set)
         self._per_item: set[str] = set()
+        self._looked_up: dict[str, set[str]] = defaultdict(set)
         for branch in state.branches.values():
             for key, location in branch.progress.items():
                 for track in reach.tracks(self.marks.progress[location]):
                     self._inputs[key].update(track.positions)
+                    self._looked_up[key].update(mark[0] for mark in track.notes.get(_LOOKUPS, {}).values())
                     if _RECORDS in track.ledgers:
                         self._per_item.add(key)
         self.keys: dict[str, set[str]] = {name: {path}}
@@ -57,7 +60,9 @@ class Lineage:
 
     def erasure(self) -> Erasure:
         found = {name: sorted(set(self._own_rows(name)[KEY])) for name in sorted(self.keys)}
-        untraced = [key for key in sorted(self._inputs) if key not in self._per_item and self.read_by(key)]
+        readers = {key for key in self._inputs if key not in self._per_item and self.read_by(key)}
+        unaffected = {m.id for at, m in self.marks.manifests.items() if self.marks.names[at] not in self.keys}
+        untraced = sorted(readers | {key for key, versions in self._looked_up.items() if versions - unaffected})
         same_bytes = pl.col("sha256").is_in(self._own_rows(self._name)["sha256"].drop_nulls().implode())
         copies = {
             (name, path)

@@ -93,11 +93,12 @@ class _Rewrite:
     def _progress(self, key: str, location: str) -> str:
         progress = self._marks.progress[location]
         rewritten = self._track(progress)
-        if key in self._lineage.keys:
-            keys = self._lineage.keys[key] | self._lineage.read_by(key)
+        affected = [self._lineage.keys[name] for name in progress.outputs if name in self._lineage.keys]
+        if affected:
+            keys = self._lineage.read_by(key).union(*affected)
             ledgers = {name: self._ledger(ledger, keys) for name, ledger in progress.ledgers.items()}
             rewritten = replace(rewritten, ledgers=ledgers)
-        if key in self._lineage.keys or self._lineage.read_by(key):
+        if affected or self._lineage.read_by(key):
             rewritten = replace(rewritten, staged=None)
         return location if rewritten == progress else self._repository.save(rewritten)
 

@@ -11,7 +11,7 @@ from media_assets.store.blob_reader import BlobReader
 from media_assets.store.documents import State
 from media_assets.store.head import BLOBS, Repository
 from media_assets.store.item import Blob
-from media_assets.store.maintenance.indexes import RESULTS, blobs_in, read_index, result_files
+from media_assets.store.maintenance.indexes import CALL, RESULTS, blobs_in, read_index, result_files
 from media_assets.store.maintenance.inventory import Inventory
 from media_assets.store.maintenance.marks import Marks
 from media_assets.store.segments import KEY, texts
@@ -125,8 +125,11 @@ class Survey:
         recent, running = (pl.col("at") > int(moment.timestamp() * 1e9) for moment in (self._keep, self._grace))
         listed = subject.is_in(self._marks.blobs()["sha256"].implode())
         recorded = subject.is_in(pl.concat([pl.Series(dtype=pl.String), *self._recorded]).unique().implode())
-        wanted = (listed | recorded) & (running | version.is_in(texts(self._marks.versions())))
-        return entries.filter(recent | wanted, listed | ~subject.is_in(texts(state.erased)))
+        newest = pl.col("at") == pl.col("at").max().over(*CALL)
+        wanted = (listed | recorded) & (running | (newest & version.is_in(texts(self._marks.versions()))))
+        if state.erased:  # what was made of an earlier row of a table cannot be traced to its path, so it all goes
+            entries = entries.filter(listed | (recorded & ~subject.is_in(texts(state.erased))))
+        return entries.filter(recent | wanted)
 
     def _live_blobs(self, results: pl.DataFrame) -> tuple[pl.DataFrame, set[str], dict[str, float]]:
         """Also the result files that are all live, and the dead share of each other one."""
