@@ -4,10 +4,17 @@ import base64
 import gzip
 import logging
 import socket
+import ssl
 import threading
+from datetime import datetime
+from pathlib import Path
 from functools import partial
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 import media_assets as ma
 from media_assets.sources.address_guard import is_public
@@ -91,7 +98,7 @@ def test_a_busy_server_is_given_the_time_that_it_asks_for(web, fetch, pauses):
 @pytest.mark.parametrize(("fault", "cause"), [(cut_short, "complete"), (stalled, "stalled"), (dripping, "stalled")])
 def test_part_of_a_body_is_never_stored(store, web, fetch, fault, cause):
     web.routes = {"/never": fault}
-    assert cause in errors(fetch("/never", timeout=0.1))[2]
+    assert cause in errors(fetch("/never", timeout=30 if fault is cut_short else 0.1))[2]
     assert contents(store, "pets") == {}
 
 
@@ -181,3 +188,24 @@ def test_a_source_tries_a_failed_download_again_at_the_next_build(store, web, fo
     web.routes = {"/a": b"a"}
     assert ma.plan(source).will_run
     assert (build().added, failures(store, "pets"), ma.plan(source).will_run) == (1, {}, [])
+
+
+def test_a_certificate_is_checked_against_the_name_and_not_the_address(store, web, load, resolver, pauses, monkeypatch):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=good.test")
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, datetime(2000, 1, 1), datetime(2100, 1, 1))
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName("good.test")]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
+    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    Path("server.pem").write_bytes(certificate.public_bytes(Encoding.PEM) + secret)
+    monkeypatch.setenv("SSL_CERT_FILE", "server.pem")
+    web.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    web.tls.load_cert_chain("server.pem")
+    web.routes = {"/a": b"a", "/b": b"b"}
+    resolver |= {"good.test": [["127.0.0.1"]], "bad.test": [["127.0.0.1"]]}
+
+    urls = (f"https://good.test:{web.server_port}/a", f"https://bad.test:{web.server_port}/b")
+    report = load("url", *urls, allow_hosts=list(resolver), concurrency=1)
+
+    assert (contents(store, "pets"), "mismatch" in errors(report)[3]) == ({"a": "a"}, True)

@@ -10,11 +10,16 @@ class WebServer(ThreadingHTTPServer):
     """`routes` maps a path to bytes, to a function of the request, or to a list of these to use up in turn."""
 
     request_queue_size = 64
+    tls = None
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.routes, self.requests, self.closing = {}, [], threading.Event()
         self.url = f"http://127.0.0.1:{self.server_port}"
+
+    def get_request(self):
+        connection, client = super().get_request()
+        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, client
 
     def statuses(self):
         """Those sent since the last time."""
@@ -36,7 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
             route(self)
 
     def handle(self):
-        with suppress(ConnectionError):
+        with suppress(OSError):
             super().handle()
 
     def log_request(self, code, size=None):
