@@ -37,6 +37,7 @@ _TEXT_FORMATS = re.compile(rb"%PDF-\d|%!PS|\{\\rtf")
 
 # What `filetype` misses or gets wrong, as (signature, mime type, extension). The first match wins.
 _SIGNATURES = (
+    (rb"\xff\xd8\xff", "image/jpeg", ".jpg"),  # here for speed alone
     (rb"\x89PNG", "image/png", ".png"),  # animated or not
     (rb"II\+\0|MM\0\+", "image/tiff", ".tif"),  # BigTIFF
     (rb"....ftyp(?:m[is]f1(?:....){1,6}?)?avi[fs]", "image/avif", ".avif"),

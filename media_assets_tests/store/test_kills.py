@@ -22,7 +22,7 @@ def work(environment, folder, started):
     ma.Store().gc(keep_days=0, grace_hours=0)
 
 
-@pytest.mark.parametrize("kills", [3, pytest.param(int(os.environ.get("KILLS", 1000)), marks=pytest.mark.long)])
+@pytest.mark.parametrize("kills", [2, pytest.param(int(os.environ.get("KILLS", 1000)), marks=pytest.mark.long)])
 def test_killed_builds_lose_nothing_and_do_nothing_twice(any_store, folder, kills):
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["polars", "s3fs", "pytest", "media_assets.sources.folder"])

@@ -67,7 +67,15 @@ def spellings(url):
     return [url, f"file://{url}/", "store", "./store/../store", "link"]
 
 
-@pytest.mark.parametrize(("writers", "commits", "others"), [(3, 4, 1), pytest.param(16, 10, 2, marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    ("any_store", "writers", "commits", "others"),
+    [
+        ("local", 3, 4, 1),
+        ("s3", 2, 2, 1),
+        *(pytest.param(place, 16, 10, 2, marks=pytest.mark.long) for place in ("local", "s3")),
+    ],
+    indirect=["any_store"],
+)
 def test_every_acknowledged_commit_stays_and_every_kept_version_reads(any_store, writers, commits, others):
     for name in ("set0", "set1"):
         upload(any_store, name, {"first": "first"})

@@ -14,7 +14,7 @@ def read(version):
     return {path: version.get_media_item_by_path(path).read().decode() for path in version.dataframe()["path"]}
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(2, 30))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 30))])
 def test_every_kept_version_reads_as_it_was_written(store, seed):
     chance = random.Random(seed)
     upload(store, "s", {"a": "0"})
