@@ -2,6 +2,7 @@ import time
 from pathlib import Path
 
 import dagster as dg
+import polars as pl
 import pytest
 
 import media_assets as ma
@@ -81,6 +82,25 @@ def test_an_upload_or_changed_code_runs_just_the_affected_part(daemon, store, ca
     assert daemon.settle() == [["both", "left"]]
     daemon.load(diamond(2))
     assert daemon.settle() == [["both", "right"]]
+
+
+def test_it_follows_a_manifest_and_a_virtual_table_and_keeps_an_export(daemon, store, folder):
+    folder.write({"x.txt": "1", "y.txt": "2", "pets.csv": "filename\nx.txt\n", "labels/1.csv": "n\n1\n"})
+    pets = ma.manifest_source("pets", folder.root / "pets.csv", scan_every=0)
+
+    @ma.incremental()
+    @ma.transform(rows=ma.VirtualTableInput(folder.root / "labels"), out=ma.TableOutput("labels"))
+    def labels(rows, out):
+        out.write_dataframe(rows.dataframe())
+
+    daemon.load(ma.folder_export("site", pets, "site"), labels)
+    assert daemon.settle() == [["labels", "pets", "site"]]
+    folder.write({"pets.csv": "filename\nx.txt\ny.txt\n"})
+    assert daemon.settle() == [["pets", "site"]]
+    assert (Path("site/y.txt").read_text(), shown(daemon.instance, "pets")["rows_added"]) == ("2", 1)
+    folder.write({"labels/2.csv": "n\n2\n"})
+    assert daemon.settle() == [["labels"]]
+    assert store.table("labels").dataframe().equals(pl.DataFrame({"n": [1, 2]}))
 
 
 def test_it_passes_over_explicit_sets(daemon, store, calls):

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -41,9 +42,11 @@ def test_materialize_all_shows_the_media_and_what_failed(store, lasting):
     media = ma.sample_folder(Path("media").resolve())
     (media / HOSTILE).write_bytes(next(media.rglob("*.jpg")).read_bytes()[:900])
     shutil.copy(REPOSITORY / "workspace.yaml", ".")
+    originals = ma.folder_source("originals", media, copy=False)
     with serving("dagster", "dev", MEDIA_ASSETS_SOURCE=media) as server, open_page(server.port) as page:
         page.goto("/asset-groups")
         page.get_by_role("button", name="Materialize all").click()
+        page.get_by_text("Launched run").wait_for()
         assert finished(lasting, 1)[0].is_success
         assert server.stale() == []
 
@@ -63,7 +66,8 @@ def test_materialize_all_shows_the_media_and_what_failed(store, lasting):
         assert page.locator("img[src=x], img[src=y]").count() == 0
 
         next(media.rglob("*.png")).unlink()
-        ma.build(ma.folder_source("originals", media, copy=False))
+        with ThreadPoolExecutor() as aside:  # this thread holds Playwright's event loop
+            aside.submit(ma.build, originals).result()
         assert {"catalog", "thumbnails"} <= set(server.stale())
 
 
@@ -91,7 +95,7 @@ def test_increments_are_shown_backfilled_and_cancelled(store, lasting):
 
         upload(store, "inbox", {"hang": "2"})
         page.goto("/assets/paged")
-        page.get_by_role("button", name="Materialize", exact=True).click()
+        page.get_by_role("button", name=re.compile("Materialize$")).click()
         worker = int(wait_until(lambda: Path("worker").exists() and Path("worker").read_text(), 300))
         assert worker in {process.pid for process in server.alive()}
         server.ask("mutation($id: String!) {terminateRun(runId: $id) {__typename}}", id=lasting.get_runs()[0].run_id)
