@@ -3,7 +3,6 @@
 import copy
 import math
 import time
-import traceback
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import partial
@@ -15,6 +14,7 @@ from media_assets.pipeline.graph import Graph, reach
 from media_assets.pipeline.preview_cache import PreviewCache
 from media_assets.pipeline.preview_inputs import accepted, main_input, main_set, side_sets
 from media_assets.pipeline.preview_sample import FileSample, Sample
+from media_assets.pipeline.preview_tracebacks import users_part, with_code
 from media_assets.sources.source import Source
 from media_assets.store import difference, items
 from media_assets.store.documents import Branch, Kind
@@ -189,14 +189,14 @@ class Trial:
         step.failures = self._item_failures(node)
         if raised and not (isinstance(raised, BuildError) and step.failures):
             summary = f"{type(raised).__name__}: {str(raised).partition(chr(10))[0]}"
-            step.failures.append((step.name, None, summary, _users_traceback(raised)))
+            step.failures.append((step.name, None, summary, users_part(raised)))
         if step.processed and not isinstance(node, Source):
             step.seconds_per_item = seconds / step.processed
         return not raised and TRANSIENT not in self.head.failures(step.name)["cause"]
 
     def _item_failures(self, node: Node) -> list[Failure]:
         failures = self.head.failures(node.assets[0]).select("path", "error", "traceback")
-        return [(node.assets[0], path, error, traceback) for path, error, traceback in failures.rows()]
+        return [(node.assets[0], path, error, with_code(traceback)) for path, error, traceback in failures.rows()]
 
     def _listing(self, name: str) -> Listing:
         manifest = self.head.manifest(name)
@@ -216,11 +216,3 @@ class Trial:
         columns = [column for column in listing.columns if manifest.kind == "table" or column not in _INCIDENTAL]
         digest = row_hash(columns, pl.int_range(pl.len()).alias(SEQ)).sum()
         return repr(listing.columns), collect(difference.visible(manifest.kind, listing).select(digest)).item()
-
-
-def _users_traceback(error: BaseException) -> str:
-    """From the user's function on."""
-    frame = error.__traceback__
-    while frame and frame.tb_frame.f_globals.get("__name__", "").startswith("media_assets."):
-        frame = frame.tb_next
-    return "".join(traceback.format_exception(type(error), error, frame))

@@ -17,7 +17,7 @@ function element(tag, className, ...children) {
 const heading = (card) => [element("b", "", card[TITLE]), element("small", "", card[DETAIL])];
 
 function face(card) {
-  const source = { loading: "lazy", alt: "", src: `pictures/${card[PICTURE]}.jpg` };
+  const source = { alt: "", src: `pictures/${card[PICTURE]}.jpg` };
   const picture = card[PICTURE] && Object.assign(element("img", ""), source);
   return element("div", "ma-card", picture, ...heading(card), card[TEXT] && element("pre", "", card[TEXT]));
 }
