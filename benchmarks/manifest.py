@@ -67,8 +67,8 @@ def main() -> None:
         progress: list[int] = []
         timed("unchanged reload", lambda: source.load(store, on_progress=lambda done, total: progress.append(done)))
         assert len(store.media_set("files")) == arguments.rows
-    print(f"The reload read {max(progress, default=0)} files.")
-    print(f"Ratio: {load / floor:.1f} (the target is at most {TARGET})")
+        print(f"The reload read {max(progress, default=0)} files.")
+        print(f"Ratio: {load / floor:.1f} (the target is at most {TARGET})", flush=True)
 
 
 if __name__ == "__main__":

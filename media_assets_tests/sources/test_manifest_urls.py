@@ -7,8 +7,8 @@ import socket
 import ssl
 import threading
 from datetime import datetime
-from pathlib import Path
 from functools import partial
+from pathlib import Path
 
 import pytest
 from cryptography import x509
