@@ -14,6 +14,8 @@ for name in [name for name in os.environ if name.startswith(("MEDIA_ASSETS_", "A
 os.environ.update(
     DAGSTER_DISABLE_TELEMETRY="1",
     AWS_EC2_METADATA_DISABLED="true",
+    GCSFS_NO_TELEMETRY="true",
+    NO_GCE_CHECK="true",
     AWS_ACCESS_KEY_ID="testing",
     AWS_SECRET_ACCESS_KEY="testing",
     AWS_DEFAULT_REGION="us-east-1",
