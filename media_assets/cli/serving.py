@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -46,4 +47,6 @@ def up(
     typer.echo(f"Starting at http://127.0.0.1:{port}. Ctrl-C stops it.")
     # Dagster takes this process over, so that signals reach it directly. Its UI has no login: loopback only.
     command = [sys.executable, "-m", "dagster", "dev", *location, "--host", "127.0.0.1", "--port", str(port)]
+    # A script's background job ignores SIGINT, and Dagster would then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.execve(sys.executable, command, os.environ | {name: value for name, value in settings.items() if value})

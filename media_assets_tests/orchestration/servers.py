@@ -16,7 +16,7 @@ from media_assets_tests.support import free_port, wait_until
 class Started:
     """A command that leads its own process group, as under a terminal."""
 
-    def __init__(self, program, *arguments, **environment):
+    def __init__(self, program, *arguments, on_ctrl_c=signal.SIG_DFL, **environment):
         self.log = Path(f"{program}.log").resolve()
         with self.log.open("w") as log:
             self.process = psutil.Popen(
@@ -25,7 +25,7 @@ class Started:
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+                preexec_fn=lambda: signal.signal(signal.SIGINT, on_ctrl_c),
             )
         self._family = {self.process}
 

@@ -1,5 +1,6 @@
 """With real processes: the daemon, the webserver, and Ctrl-C."""
 
+import signal
 import socket
 from pathlib import Path
 
@@ -98,6 +99,13 @@ def test_ctrl_c_ends_a_build_and_its_workers(store, folder, calls, build):
     assert len(calls.take()) == 1
     assert list(store.sets()) == ["raw"]
     assert build[0] == "dagster" or "Traceback" not in started.log.read_text()
+
+
+def test_up_started_in_a_scripts_background_ends_on_sigterm(store, folder):
+    with serving("media-assets", "up", folder.root, on_ctrl_c=signal.SIG_IGN) as server:
+        server.alive()
+        server.process.terminate()
+        wait_until(lambda: not server.alive())
 
 
 def test_up_refuses_a_missing_folder_and_a_port_in_use():
