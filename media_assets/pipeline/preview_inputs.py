@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from media_assets.pipeline.graph import Graph
 from media_assets.transforms.engine import Engine
 from media_assets.transforms.general import Transform
 from media_assets.transforms.inputs import Input, MediaSetInput
@@ -19,6 +20,12 @@ def main_input(node: Engine) -> tuple[str, Input]:
 
 def main_set(node: Node) -> str | None:
     return main_input(node)[1].name if isinstance(node, Engine) and node.inputs else next(iter(node.upstream), None)
+
+
+def root_set(node: Node, graph: Graph) -> str:
+    """Where the line of sampled inputs starts. Nodes with one root see the same paths."""
+    name = main_set(node)
+    return root_set(graph.producers[name], graph) if name in graph.producers else name or node.assets[0]
 
 
 def side_sets(node: Node) -> list[str]:

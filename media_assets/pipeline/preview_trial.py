@@ -12,7 +12,7 @@ import polars as pl
 from media_assets.errors import BuildError, DefinitionError, NotFoundError
 from media_assets.pipeline.graph import Graph, reach
 from media_assets.pipeline.preview_cache import PreviewCache
-from media_assets.pipeline.preview_inputs import accepted, main_input, main_set, side_sets
+from media_assets.pipeline.preview_inputs import accepted, main_input, main_set, root_set, side_sets
 from media_assets.pipeline.preview_sample import FileSample, Sample
 from media_assets.pipeline.preview_tracebacks import users_part, with_code
 from media_assets.sources.source import Source
@@ -65,22 +65,23 @@ class Trial:
     def run(self, target: Node) -> None:
         """Run `target` and whatever is out of date behind it. Its step comes last."""
         nodes = self._to_run(target)
-        line = reach([target], lambda node: [p for p in self._graph.parents(node) if main_set(node) in p.outputs])
         aside = {name for node in nodes for name in side_sets(node)}
         for node in nodes:
             step = Step(node.assets[0])
             self.steps.append(step)
+            on_line = root_set(node, self._graph) == root_set(target, self._graph)
+            sample = self._sample if on_line else self._sample.of_any_path()
             if isinstance(node, Source):
                 readers = [other for other in nodes if main_set(other) == node.name]
-                self._read(node, step, readers, whole_up_to=_WHOLE_FILES if node.name in aside else 0)
+                self._read(node, step, sample, readers, whole_up_to=_WHOLE_FILES if node.name in aside else 0)
             elif missing := [name for name in node.upstream if self.head.manifest(name) is None]:
                 self._explain_missing(node, missing[0])
             elif isinstance(node, Engine) and not node.writes_outside:
-                self._transform(node, step, on_line=node in line)
+                self._transform(node, step, sample, on_line=on_line)
             else:
                 self.notes.append(f"{step.name} writes outside the store, so it was not run. This is its input.")
                 if name := main_set(node):
-                    self._take(MediaSetInput(name), step, self._sample)
+                    self._take(MediaSetInput(name), step, sample)
         self.notes += [
             f"{name} is out of date and is read whole, but only a sample of it is here. Build it first to see all."
             for name in sorted(aside)
@@ -112,26 +113,26 @@ class Trial:
         self.head = repointed(self.head, node.assets, Branch())
         self.notes.append(f"{node.assets[0]} was not run, because {name} came to nothing.")
 
-    def _read(self, source: Source[object], step: Step, readers: list[Node], whole_up_to: int) -> None:
+    def _read(self, source: Source[object], step: Step, sample: Sample, readers: list[Node], whole_up_to: int) -> None:
         if whole_up_to and source not in self._waiting:
             self._waiting[source] = source.pending(self._real).items
-        if (readers or whole_up_to) and self._waiting.get(source, math.inf) <= max(whole_up_to, self._sample.n):
+        if (readers or whole_up_to) and self._waiting.get(source, math.inf) <= max(whole_up_to, sample.n):
             self._build(source, step)
             return
         wanted = [accepted(main_input(reader)[1]) for reader in readers if isinstance(reader, Engine)]
-        files = FileSample(self._sample, pl.any_horizontal(wanted or [True]))
+        files = FileSample(sample, pl.any_horizontal(wanted or [True]))
         self.head = repointed(self.head, source.assets, Branch())
         self._build(source.only(files.choose), step)
         read = collect(self._listing(source.name).live(newest=True))
         step.items, step.scale = read.height, files.scale(read)
         self._scales[source.name] = step.scale
 
-    def _transform(self, node: Engine, step: Step, *, on_line: bool) -> None:
+    def _transform(self, node: Engine, step: Step, sample: Sample, *, on_line: bool) -> None:
         derived, code = copy.copy(node), (node.assets, node.code.refresh(), node.version)
         if node.inputs:
             parameter, source = main_input(node)
             reference = not (on_line or isinstance(source, MediaSetInput))
-            sample = Sample(_WHOLE_ROWS) if reference else self._sample if on_line else self._sample.of_any_path()
+            sample = Sample(_WHOLE_ROWS) if reference else sample
             derived.inputs = {**node.inputs, parameter: self._take(source, step, sample)}
             derived.upstream = {**node.upstream, derived.inputs[parameter].name: None}
             self._scales |= dict.fromkeys(node.outputs, step.scale)
@@ -200,7 +201,7 @@ class Trial:
 
     def _listing(self, name: str) -> Listing:
         manifest = self.head.manifest(name)
-        return self.head.repository.listing(manifest and manifest.ledger, items.COLUMNS)
+        return self.head.repository.listing(manifest.ledger if manifest else None, items.COLUMNS)
 
     def _input_content(self, source: Input) -> Hashable:
         if source.in_store:

@@ -259,6 +259,18 @@ def test_lookups_reach_past_the_sample_and_a_corrected_one_shows(store, folder, 
     assert preview(noted, n=1).dataframe().rows() == [("a.json", "new")]
 
 
+def test_an_unbuilt_set_that_is_looked_in_gets_the_same_sample_and_a_note(store, calls, preview):
+    upload(store, "texts", TEXTS)
+
+    @ma.map_media("texts", lookups={"loud": shouting("texts", calls)})
+    def both(item, loud):
+        return item.read() + loud[item.path].read()
+
+    tried = preview(both, n=1, glob="2*")
+    assert tried.output.get_media_item_by_path("20.txt").read() == b"text 20TEXT 20"
+    assert "only a sample" in tried.notes[0]
+
+
 def test_rows_of_a_table_go_through_batches(store, preview):
     upload(store, "texts", TEXTS)
 
