@@ -5,6 +5,7 @@ from media_assets_tests.store.helpers import holds, objects, run
 from media_assets_tests.support import command, contents, upload
 
 
+@pytest.mark.parametrize("any_store", ["local", pytest.param("s3", marks=pytest.mark.long)], indirect=True)
 def test_a_purge_leaves_no_trace_and_the_rest_of_history(any_store, calls):
     @ma.map_media("s")
     def pages(item):

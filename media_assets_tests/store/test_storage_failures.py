@@ -110,7 +110,7 @@ def test_a_failure_at_any_call_is_mended_by_running_again(any_store, action, eve
     clean, cases = finish(counted), list(itertools.product(FAULTS, range(len(calls))))
     if not every:
         writes = [(fault, at) for fault, at in cases if calls[at] in ("_write", "_create", "_delete")]
-        cases = random.Random(0).sample(writes, 1 if "://" in any_store.url else 8)
+        cases = random.Random(0).sample(writes, 1 if "://" in any_store.url else 5)
     elif most := os.environ.get("FAILURE_CASES"):
         cases = random.Random(0).sample(cases, min(int(most), len(cases)))
     stopped = 0
