@@ -31,8 +31,8 @@ async def decode(row, iter_id, rng_seed, context_vars=None):
 async def classify(batch, model, context_vars=None):
     import torch
 
-    with torch.inference_mode():
-        scores = model(torch.from_numpy(batch["pixels"]).permute(0, 3, 1, 2))
+    with torch.inference_mode():  # mtpandas may hand over a list
+        scores = model(torch.from_numpy(np.asarray(batch["pixels"])).permute(0, 3, 1, 2))
     return {"scores": scores.numpy(), "iteration": batch["iteration"]}
 
 
@@ -72,11 +72,13 @@ async def ours(files, model):
 
 async def theirs(files, model):
     import pandas as pd
+    from mt import logg
     from mt.pandas.dataframe_processing import process_dataframe
 
     stages = (decode, classify, best_class)
     arguments = {"batchprocess_args": (model,), "postprocess_args": (pd.Series,), "batch_size": BATCH_SIZE}
-    rows = await process_dataframe(pd.DataFrame({"file": files}), *stages, **arguments, context_vars={"async": True})
+    arguments |= {"context_vars": {"async": True}, "logger": logg.logger}  # it fails without a logger
+    rows = await process_dataframe(pd.DataFrame({"file": files}), *stages, **arguments)
     return rows.sort_values("iteration")["share"]
 
 
