@@ -39,7 +39,8 @@ class DeletionGuard:
             raise SourceError(
                 f"{self.name}: following {self.origin} would delete {lost:,} of its {self.held.height:,} items, so "
                 "nothing was changed. Check the path and the mount. If they really are gone, run once with "
-                f"{CONFIRM_VARIABLE}={self.name} set, or with confirm_delete: [{self.name}] in the launchpad."
+                f"--confirm-delete, with {CONFIRM_VARIABLE}={self.name} set, or with confirm_delete: [{self.name}] in "
+                "the launchpad."
             )
 
     def _is_too_much(self, lost: int, remaining: int) -> bool:

@@ -1,5 +1,6 @@
 """Where an export writes: a local folder or a bucket. A file appears whole or not at all."""
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -103,14 +104,12 @@ class Folder(Destination):
             os.close(descriptor)
 
     def sha256(self, path: str) -> str | None:
-        with self._at(path) as file:
-            try:
-                if not stat.S_ISREG(os.lstat(file).st_mode):
-                    return FOREIGN
-            except (FileNotFoundError, NotADirectoryError):
-                return None
+        with self._at(path) as file, _unless_absent():
+            if not stat.S_ISREG(os.lstat(file).st_mode):
+                return FOREIGN
             with open(file, "rb") as stream:
                 return hashlib.file_digest(stream, "sha256").hexdigest()
+        return None
 
     def write(self, path: str, item: Item, *, new: bool) -> None:
         with self._at(path) as file, item.open() as stream:
@@ -146,6 +145,8 @@ class Folder(Destination):
         except (FileExistsError, NotADirectoryError, IsADirectoryError):
             raise Refusal("A file and a folder would have the same name. Rename one of them.", INVALID) from None
         except OSError as error:
+            if error.errno == errno.ENAMETOOLONG:
+                raise Refusal("Its name is too long for this disk. Shorten it.", INVALID) from None
             raise Refusal(f"{file} cannot be written: {error.strerror}. Check the folder.", TRANSIENT) from None
 
 
@@ -156,5 +157,25 @@ def _draft(file: str) -> str:
 
 
 def _remove(file: str) -> None:
-    with suppress(FileNotFoundError, NotADirectoryError):
+    with _unless_absent():
         os.unlink(file)
+
+
+@contextmanager
+def _unless_absent() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            raise
+
+
+def is_cleared(root: str) -> bool:
+    """Whether this is a local folder that is empty or gone."""
+    if root.startswith("s3://"):
+        return False
+    try:
+        with os.scandir(root) as entries:
+            return next(entries, None) is None
+    except OSError as error:
+        return error.errno == errno.ENOENT

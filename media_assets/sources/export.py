@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import BuildError, ConflictError, DefinitionError
-from media_assets.sources.destinations import Bucket, Destination, Folder
+from media_assets.sources.destinations import Bucket, Destination, Folder, is_cleared
 from media_assets.sources.exporting import CLAIM, Claims, export_files
 from media_assets.sources.folder import FolderSource
 from media_assets.sources.holdings import reporting
@@ -30,7 +30,8 @@ from media_assets.store.transaction import Transaction
 from media_assets.transforms.inputs import MediaSetInput, StoredWindow, TableInput
 from media_assets.transforms.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request, defined_name
 
-_WRITTEN, _DESTINATION = "written", "destination"
+_WRITTEN = "written"
+_DESTINATION, _FROM_STORE, _CHECKING_ALL = "destination", "from the store", "checking all"
 _INCREMENT_FILES = 5_000
 _PARQUET = "application/vnd.apache.parquet"
 
@@ -58,6 +59,14 @@ class FolderExport(Node):
 
     def runs_on(self, branch: str) -> bool:
         return branch == MAIN or "{branch}" in self._place
+
+    def validate_after(self, ancestors: Iterable[Node]) -> None:
+        for origin in ancestors:
+            if isinstance(origin, FolderSource) and origin.would_take_in(self._place):
+                raise DefinitionError(
+                    f"{self.name}: {self._place} is within the folder of {origin.name!r}, which would take in what is "
+                    "exported. Export elsewhere, or exclude that folder from the source."
+                )
 
     def pending(self, head: Head) -> Pending:
         if not self.runs_on(head.branch):
@@ -95,12 +104,22 @@ class FolderExport(Node):
         with destination.opened():
             yield destination
 
-    def _backlog(self, head: Head, *, force: bool) -> _Backlog:
-        progress, reason = head.progress(self.name), None
-        if progress is None or progress.notes.get(_DESTINATION) != self._root(head):
+    def _progress(self, head: Head, *, force: bool) -> tuple[Progress, str | None]:
+        """What is known of today's destination, or else why nothing is."""
+        progress, root, store = head.progress(self.name), self._root(head), head.repository.storage.root
+        on_disk = not (root.startswith("s3://") or store.startswith("s3://"))
+        # A folder that has moved along with the store, as when a project is renamed, still holds the export's files.
+        where = {_DESTINATION: root, _FROM_STORE: os.path.relpath(os.path.realpath(root), store) if on_disk else root}
+        if progress is None or all(progress.notes.get(note) != place for note, place in where.items()):
+            series = hashlib.sha256(os.fsencode(root)).hexdigest()[:8]
             reason = "its destination changed" if progress else FIRST_BUILD
-            series = hashlib.sha256(os.fsencode(self._root(head))).hexdigest()[:8]
-            progress = Progress(self.name, self.version, series=series, notes={_DESTINATION: self._root(head)})
+            return Progress(self.name, self.version, series=series, notes=where | {_CHECKING_ALL: False}), reason
+        doubt = force or progress.notes.get(_CHECKING_ALL) or progress.notes[_DESTINATION] != root or is_cleared(root)
+        return replace(progress, notes=where | {_CHECKING_ALL: doubt}), None
+
+    def _backlog(self, head: Head, *, force: bool) -> _Backlog:
+        progress, reason = self._progress(head, force=force)
+        force = progress.notes[_CHECKING_ALL]
         manifest, position = head.manifest(self._source), progress.positions.get(self._source)
         source = (TableInput if manifest and manifest.kind == "table" else MediaSetInput)(self._source)
         window = source.window(head, position, restart=False, limit=None)
@@ -131,6 +150,10 @@ class FolderExport(Node):
             request.commit(transaction)
             head = transaction.head
 
+        if paths.len() > _INCREMENT_FILES:  # deletions come first, since they may make way for other files
+            wanted_paths = collect(backlog.window.view.listing.live(paths).select(KEY))[KEY]
+            stays = paths.is_in(wanted_paths.implode())
+            paths = pl.concat([paths.filter(~stays), paths.filter(stays)])
         problems: dict[str, Problem] = {}
         for start in range(0, max(paths.len(), 1), _INCREMENT_FILES):
             batch = paths.slice(start, _INCREMENT_FILES)
@@ -145,6 +168,7 @@ class FolderExport(Node):
                 {_WRITTEN: claims.settled(repository.listing(progress.ledgers.get(_WRITTEN), CLAIM))}
                 | ({FAILURES: failures} if last else {}),
                 positions={self._source: backlog.window.position} if last else progress.positions,
+                notes=progress.notes | {_CHECKING_ALL: False} if last else progress.notes,
                 increments=progress.increments + bool(done.changes),
             )
             request.report(start + batch.len(), paths.len())
@@ -185,11 +209,10 @@ def _differing(window: StoredWindow, written: Listing, position: Position | None
     return collect((both if force else both.filter(~agree)).select(KEY))[KEY]
 
 
-def _folders_behind(node: Node) -> Iterator[FolderSource]:
-    if isinstance(node, FolderSource):
-        yield node
+def _ancestors(node: Node) -> Iterator[Node]:
     for upstream in filter(None, node.upstream.values()):
-        yield from _folders_behind(upstream)
+        yield upstream
+        yield from _ancestors(upstream)
 
 
 def folder_export(
@@ -208,12 +231,6 @@ def folder_export(
     name = defined_name(name)
     if isinstance(source, Node) and len(source.outputs) != 1:
         raise DefinitionError(f"{name}: {source.name!r} has {len(source.outputs)} outputs. Name the set to export.")
-    place = folder_place(name, destination)
-    for origin in _folders_behind(source) if isinstance(source, Node) else ():
-        root, inner = origin.folder.root, place[len(origin.folder.root) + 1 :]
-        if is_within(place, root) and (not inner or not origin.folder.selection.leaves_out(inner)):
-            raise DefinitionError(
-                f"{name}: {place} is within the folder of {origin.name!r}, which would take in what is exported. "
-                "Export elsewhere, or exclude that folder from the source."
-            )
-    return FolderExport(name, source, place, storage_options or {}, rebuild)
+    export = FolderExport(name, source, folder_place(name, destination), storage_options or {}, rebuild)
+    export.validate_after(_ancestors(export))
+    return export

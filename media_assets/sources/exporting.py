@@ -75,8 +75,9 @@ def export_files(
         commit(claims.staked({}, deletions))
     deleted = _each(destination.delete, deletions, problems)
     claims.outcomes |= dict.fromkeys(deleted)
-    if deleted:  # a folder that was in a file's way may have gone with them
-        found |= _each(destination.sha256, [path for path in wanted if found.get(path) == FOREIGN], problems)
+    if deleted:  # what was in a file's way may have gone with them: a folder, or its name in other letter case
+        taken = [path for path in wanted if found.get(path) and not claims.owns(path, found[path])]
+        found |= _each(destination.sha256, taken, problems)
 
     writes = {}
     for path in wanted.keys() & found.keys():

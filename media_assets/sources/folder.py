@@ -16,7 +16,7 @@ from media_assets.sources.holdings import Holdings
 from media_assets.sources.local_files import SETTLE_S
 from media_assets.sources.local_folder import LocalFolder
 from media_assets.sources.origin import UNREADABLE, Keeping, Problem, Scan
-from media_assets.sources.places import folder_place
+from media_assets.sources.places import folder_place, is_within
 from media_assets.sources.s3 import REFERENCE_OPTIONS
 from media_assets.sources.selection import Globs, Selection
 from media_assets.sources.source import Source
@@ -56,6 +56,13 @@ class FolderSource(Source[_Survey]):
     def version(self) -> str:
         return hashlib.sha256(f"{self._copy}:{self.folder.identity!a}".encode()).hexdigest()[:16]
 
+    def would_take_in(self, place: str) -> bool:
+        """Whether a scan would find the files of that folder."""
+        given = place, self.folder.root
+        resolved = [each if each.startswith("s3://") else os.path.realpath(each) for each in given]
+        inner = [folder[len(root) :].lstrip("/") for folder, root in (given, resolved) if is_within(folder, root)]
+        return any(not path or not self.folder.selection.leaves_out(path) for path in inner)
+
     def _survey(self, holdings: Holdings, *, reread: bool) -> _Survey:
         storage = holdings.head.repository.storage
         root, store = (
@@ -84,7 +91,10 @@ class FolderSource(Source[_Survey]):
 
     def _waiting(self, holdings: Holdings, survey: _Survey) -> Pending:
         reported = holdings.problems.get()
-        unread = survey.unread.join(reported.filter(cause=UNREADABLE), on=[KEY, "stamp"], how="anti")
+        # A file that failed is news once it may be readable: an outage ends, or access is given, without touching it.
+        failed = survey.unread.join(reported.filter(cause=UNREADABLE), on=[KEY, "stamp"], how="semi")
+        barred = failed.filter(~pl.Series(map(_opens_now, failed["at"]), dtype=pl.Boolean))
+        unread = survey.unread.join(barred, on=KEY, how="anti")
         news = len(
             (set(survey.scan.problems) ^ set(reported[KEY])) - set(survey.unread[KEY] if reported.height else ())
         )
@@ -122,6 +132,16 @@ class FolderSource(Source[_Survey]):
                         failed=len(failed),
                         snapshot_reason=snapshot_reason,
                     )
+
+
+def _opens_now(file: str) -> bool:
+    if file.startswith("s3://"):  # there, a passing error has another cause
+        return False
+    try:
+        os.close(os.open(file, os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
 
 
 def _really_gone(unseen: pl.Series, scan: Scan) -> pl.Series:

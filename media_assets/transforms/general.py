@@ -194,6 +194,8 @@ class Transform(Engine):
                 return Result(Outcome(aborted=True))
         if isinstance(returned, pl.DataFrame | pl.LazyFrame):
             raise BuildError(f"{self.name} returned a frame, which writes nothing. Pass it to write_dataframe().")
+        if inspect.isawaitable(returned) or inspect.isgenerator(returned) or inspect.isasyncgen(returned):
+            raise BuildError(f"{self.name} is async or a generator, so it did not run. Make it a plain function.")
         for window in increment.windows.values():
             window.confirm()
         count = sum(window.added for window in self._counted(increment).values())

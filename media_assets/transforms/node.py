@@ -1,7 +1,7 @@
 """What sources and transforms have in common: they say what is waiting, and run it in increments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -126,6 +126,10 @@ class Node(ABC):
 
     def validate(self) -> None:
         """Raise for mistakes that show only once all decorators have been applied."""
+        return
+
+    def validate_after(self, ancestors: Iterable["Node"]) -> None:
+        """Raise for mistakes that depend on the nodes upstream, at any distance."""
         return
 
     def __repr__(self) -> str:

@@ -63,6 +63,7 @@ def test_tables_need_no_v2_semantics(store):
         (lambda src, out: out.dataframe(mode="prev"), "out: the read mode cannot be 'prev'"),
         (lambda src, out: out.set_write_mode("append"), "out: the write mode cannot be 'append'"),
         (lambda src, out: pl.DataFrame({"n": [1]}), "returned a frame"),
+        (lambda src, out: (out.fast_copy_media_item(src, rid) for rid in "a"), "async or a generator"),
     ],
 )
 def test_a_mistake_in_a_function_is_named_and_commits_nothing(store, function, message):

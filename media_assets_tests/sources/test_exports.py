@@ -1,10 +1,13 @@
 import io
+import shutil
+from contextlib import closing
 
 import polars as pl
 import pytest
 
 import media_assets as ma
 from media_assets.sources import destinations, export
+from media_assets.transforms.node import Request
 from media_assets_tests.sources.places import BucketPlace, LocalPlace
 from media_assets_tests.sources.running import commits, counts, failures, run
 from media_assets_tests.support import upload
@@ -173,3 +176,63 @@ def test_an_export_cannot_feed_its_own_source(store, folder):
     folder.write({"a": "a"})
     site = ma.folder_export("site", ma.folder_source("files", folder, exclude="out"), folder.root / "out")
     assert (ma.build(site)["site"].added, ma.build(site)) == (1, {})
+
+
+def test_a_link_does_not_hide_that_an_export_would_feed_its_source(folder, tmp_path):
+    (tmp_path / "alias").symlink_to(folder.root)
+    with pytest.raises(ma.DefinitionError, match="would take in what is exported"):
+        ma.folder_export("site", ma.folder_source("files", folder), tmp_path / "alias" / "out")
+
+
+@pytest.mark.parametrize("increment", [1, 100])
+def test_a_change_of_letter_case_loses_nothing_on_a_disk_that_ignores_it(store, disk, monkeypatch, increment):
+    at = destinations.Folder._at
+    monkeypatch.setattr(destinations.Folder, "_at", lambda folder, path: at(folder, path.lower()))
+    monkeypatch.setattr(export, "_INCREMENT_FILES", increment)
+    site = ma.folder_export("site", "pages", disk.url)
+    upload(store, "pages", {"trip/a": "a", "trip/b": "b"})
+    run(site, store)
+    upload(store, "pages", {"Trip/a": "a", "Trip/b": "new"}, mode="replace")
+    assert (run(site, store).failed, disk.read()) == (0, {"trip/a": b"a", "trip/b": b"new"})
+
+
+def test_it_still_knows_its_files_after_the_project_has_moved(tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    upload(ma.Store(old / "store"), "pages", {"changed": "1", "deleted": "1", "left behind": "1"})
+    run(ma.folder_export("site", "pages", old / "site"), ma.Store(old / "store"))
+    (old / "site" / "left behind").unlink()
+    old.rename(new)
+    upload(ma.Store(new / "store"), "pages", {"changed": "2"}, delete=["deleted"])
+    assert run(ma.folder_export("site", "pages", new / "site"), ma.Store(new / "store")).failed == 0
+    assert {file.name: file.read_text() for file in (new / "site").iterdir()} == {"changed": "2", "left behind": "1"}
+
+
+def test_equal_files_at_another_destination_are_not_its_own(store, disk, tmp_path):
+    upload(store, "pages", {"a": "a"})
+    run(ma.folder_export("site", "pages", tmp_path / "first"), store)
+    disk.write({"a": "a"})
+    upload(store, "pages", delete=["a"])
+    run(ma.folder_export("site", "pages", disk.url), store)
+    assert disk.read() == {"a": b"a"}
+
+
+def test_a_folder_that_was_removed_is_filled_again_even_after_a_crash(store, disk, monkeypatch):
+    monkeypatch.setattr(export, "_INCREMENT_FILES", 1)
+    site = ma.folder_export("site", "pages", disk.url)
+    upload(store, "pages", {"a": "a", "b": "b"})
+    run(site, store)
+    shutil.rmtree(disk.root)
+    with closing(site.build(Request(store.head()))) as increments:
+        next(increments)
+    assert (ma.build(site)["site"].added, disk.read()) == (1, {"a": b"a", "b": b"b"})
+    assert not ma.plan(site).will_run
+
+
+def test_a_name_too_long_for_the_disk_fails_only_while_its_item_lives(store, disk):
+    site, long = ma.folder_export("site", "pages", disk.url), ["x" * 600, "new/" + "x" * 600]
+    upload(store, "pages", dict.fromkeys(["a", *long], "a"))
+    run(site, store)
+    assert ["too long for this disk" in error for error in failures(store, "site").values()] == [True, True]
+    upload(store, "pages", delete=long)
+    run(site, store)
+    assert (failures(store, "site"), ma.plan(site).will_run) == ({}, [])

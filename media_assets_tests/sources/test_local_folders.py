@@ -1,5 +1,6 @@
 """What only a disk can do to a source."""
 
+import errno
 import os
 import shutil
 import time
@@ -8,6 +9,7 @@ import pytest
 
 import media_assets as ma
 from media_assets.sources import reading
+from media_assets.sources.local_files import ReadFiles
 from media_assets.sources.local_folder import LocalFolder
 from media_assets_tests.sources.running import counts, failures, run
 from media_assets_tests.support import contents
@@ -155,3 +157,15 @@ def test_workers_give_the_same_set_over_several_increments(store, folder, source
     folder.write(files)
     assert run(source, store).increments == 4
     assert contents(store, "files") == files
+
+
+def test_a_file_that_could_not_be_read_for_a_moment_is_taken_by_the_next_build(store, folder, source, monkeypatch):
+    def failing(*arguments):
+        raise OSError(errno.EIO, "Input/output error")
+
+    folder.write({"a": "a"})
+    with monkeypatch.context() as patch:
+        patch.setattr(ReadFiles, "_small", failing)
+        assert run(source, store).failed == 1
+    ma.build(source)
+    assert (contents(store, "files"), failures(store, "files")) == ({"a": "a"}, {})

@@ -309,3 +309,31 @@ def test_a_sample_of_a_source_reads_only_the_chosen_files(store, folder, reads):
         run(source.only(lambda paths: paths.sort().head(1)), store)
         assert contents(store, source.name) == {"a.txt": "abc"}
     assert reads == ["a.txt"] * 2
+
+
+@pytest.mark.parametrize(("old", "new"), [("v9", "v10"), ("1.2.9", "1.2.10"), ("9,5", "10,25"), ("1,25", "1,5")])
+def test_numbers_in_a_column_of_text_are_not_ordered_by_their_first_digit(load, old, new):
+    def result(file, version):
+        return results(load("filename;constraint_id;updateif>_v", f"{file};1;{version}", "b.txt;2;unknown"))[0]
+
+    assert [result("a.txt", old), result("b.txt", new), result("a.txt", old)] == ["added", "replaced", "skipped"]
+
+
+@pytest.mark.parametrize(("old", "new"), [("15.01.24", "02.02.24"), ("15.01.2024", "02.02.2024"), ("9/1/23", "2/2/24")])
+def test_dates_that_were_kept_as_text_cannot_roll_an_item_back(store, load, old, new):
+    header, other = "filename;constraint_id;updateif>_day", "b.txt;2;unknown"
+    load(header, f"a.txt;1;{new}", other)
+    assert "give their format" in errors(load(header, f"b.txt;1;{old}", other))[2]
+    assert contents(store, "pets")["1.txt"] == "abc"
+
+
+def test_dates_that_were_stored_as_text_are_read_once_their_format_is_given(load):
+    header, types = "filename;constraint_id;updateif>_day", {"day": "%d.%m.%y"}
+    load(header, "a.txt;1;02.02.24")
+    assert results(load(header, "b.txt;1;15.01.24", types=types)) == ["skipped"]
+    assert results(load(header, "b.txt;1;01.03.24", types=types)) == ["replaced"]
+
+
+def test_a_column_title_may_be_wrapped_in_its_cell(store, load):
+    report = load('filename,"Weight', 'in kg"', "a.txt,3", "missing.txt,4")
+    assert (properties(store), list(errors(report))) == ({"a.txt": {"weight_in_kg": 3}}, [4])

@@ -160,5 +160,7 @@ def meaning(text: str) -> Any:
     with suppress(ValueError):
         return int(text) if text.isdecimal() else _number(".", text)
     with suppress(ValueError):
+        return _number(",", text)
+    with suppress(ValueError):
         return _iso(text)
     return text

@@ -65,6 +65,7 @@ class Load:
         self, name: str, file: str, options: Options, holdings: Holdings, choose: Choose | None, *, reread: bool
     ) -> None:
         self._name, self._file, self._prune, self._began = name, file, options.prune, datetime.now(UTC)
+        self._types = options.types
         try:
             with open(file, "rb") as stream:
                 sheet = read_sheet(stream.read(), options.encoding)
@@ -152,7 +153,7 @@ class Load:
         if not gates or any(gate.name in self._header.generated for gate in gates):
             return False
         try:
-            if passage(gates, row.gates, row.properties, metadata.decode(held.metadata)) != "closed":
+            if passage(gates, row.gates, row.properties, metadata.decode(held.metadata), self._types) != "closed":
                 return False
             self._settled.append((row.line, held.path, "skipped", None))
         except Refusal as refusal:
@@ -175,7 +176,7 @@ class Load:
             if held is None:
                 return Verdict("added", row.path, self._encoded(properties))
             stored, same = metadata.decode(held.metadata), sha256 == held.sha256
-            through = passage(header.gates, row.gates, properties, stored)
+            through = passage(header.gates, row.gates, properties, stored, self._types)
             if through == "closed" or (same and through == "equal"):
                 return Verdict("skipped", held.path, held.metadata)
             if not same:

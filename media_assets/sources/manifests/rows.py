@@ -81,9 +81,8 @@ def read_rows(sheet: Sheet, locations: Locations, options: Options) -> Rows:
             rows.repeats.append(row)
         else:
             shared = "key" if earlier.key == row.key and key else "path"
-            error = (
-                f"Line {earlier.line} has the same {shared}, {earlier.path!r}, with other values. Remove one of them."
-            )
+            remedy = "Remove one of them." if key else "Remove one of them, or name each in a constraint_ column."
+            error = f"Line {earlier.line} has the same {shared}, {earlier.path!r}, with other values. {remedy}"
             rows.bad[line] = Problem(error, INVALID)
     return rows
 

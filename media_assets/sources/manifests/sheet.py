@@ -75,9 +75,10 @@ def _text(data: bytes, encoding: str | None) -> str:
 def _find_header(lines: list[str]) -> tuple[int, str]:
     """The first line that names a location column, and the delimiter with which it does."""
     names: list[str] = []
-    for index, line in enumerate(lines[:_TITLE_LINES]):
+    for index in range(min(len(lines), _TITLE_LINES)):
         for delimiter in _DELIMITERS:
-            cells = next(_records([line], 0, delimiter))[1]
+            # A title that is wrapped in its cell takes several lines.
+            cells = next(_records(lines[: index + _TITLE_LINES], index, delimiter))[1]
             found = [] if isinstance(cells, str) else [column_name(cell) for cell in cells]
             if set(found) & set(LOCATIONS):
                 return index, delimiter
