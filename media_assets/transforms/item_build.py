@@ -60,6 +60,8 @@ class ItemBuild:
         again = pl.Series(KEY, dtype=pl.String)
         if self._first:
             again = books.failed_by() if retry else books.failed_by(TRANSIENT)
+            known_bad = books.failures.get().filter(pl.col("cause") != TRANSIENT)["sha256"]
+            self._resolver.known_bad = frozenset(() if retry else known_bad)
         dependencies, marks = Dependencies(increment.head, self._node.lookups), increment.track.notes.get(LOOKUPS, {})
         is_due = increment.snapshot_reason or increment.hidden or again.len() or dependencies.changed(marks)
         if not (is_due or self._node.has_unread(increment)):
@@ -109,7 +111,7 @@ class ItemBuild:
                 f"{self._withheld:,} items that used to succeed cannot be reached, so the recompute is not published "
                 "yet. The next build tries them again"
             )
-        if resolver.failures == resolver.calls > resolver.verdicts == 0:
+        if resolver.failures == resolver.calls > resolver.repeats and not resolver.verdicts:
             self._fail(
                 f"all {resolver.calls:,} calls failed, which looks like a bug or an outage. They are recorded as "
                 "failures: fix the function, or build again with retry_failed"

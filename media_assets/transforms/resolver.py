@@ -13,7 +13,7 @@ from media_assets.store import items
 from media_assets.store.head import FAILURE_COLUMNS, Head
 from media_assets.store.segments import KEY, Keys
 from media_assets.store.transaction import Transaction
-from media_assets.transforms.calling import DECODER, Failure
+from media_assets.transforms.calling import DECODER, TRANSIENT, Failure
 from media_assets.transforms.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.destinations import Destination
 from media_assets.transforms.results import Answers, ResultCache
@@ -60,6 +60,9 @@ class Resolver:
     calls: int = 0
     failures: int = 0
     verdicts: int = 0
+    known_bad: frozenset[str] = frozenset()
+    """The hashes of what had failed before this build. That it fails again, say at a new path, is no sign of a bug."""
+    repeats: int = 0
     first_failure: tuple[str, Failure] | None = None
 
     @property
@@ -97,7 +100,9 @@ class Resolver:
                 if type(outcome) is tuple:
                     successes[index] = outcome
                 else:
-                    into.failures.append(self._count_failure(tasks[index][0], outcome, dependencies))
+                    into.failures.append(
+                        self._count_failure(tasks[index][0], wanted["sha256"][index], outcome, dependencies)
+                    )
             self.calls += len(outcomes)
             into.calls += len(outcomes)
             self.on_progress(into.calls + into.reused)
@@ -109,10 +114,13 @@ class Resolver:
         if successes:
             yield self._answers(wanted, successes)
 
-    def _count_failure(self, key: str, failure: Failure | Lost, dependencies: Dependencies) -> tuple[str | None, ...]:
+    def _count_failure(
+        self, key: str, sha256: str, failure: Failure | Lost, dependencies: Dependencies
+    ) -> tuple[str | None, ...]:
         if isinstance(failure, Lost):
             failure = Failure(f"The call was lost: {failure.reason}.", "", CRASH, dependencies.unknown)
         self.failures += 1
+        self.repeats += failure.cause != TRANSIENT and sha256 in self.known_bad
         self.verdicts += failure.cause == DECODER
         if self.first_failure is None or (self.first_failure[1].cause == DECODER and failure.cause != DECODER):
             self.first_failure = key.partition("\0")[0], failure  # a row's key goes on after its path

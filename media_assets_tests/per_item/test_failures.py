@@ -194,3 +194,15 @@ def test_a_killed_build_leaves_no_worker_and_resumes_from_its_last_increment(sto
     subprocess.run([sys.executable, "-c", KILLED_BUILD], check=True)
     assert [text for text, _ in calls.take()] == ["10", "11", "12", "13", "14"]
     assert contents(store, "out") == texts
+
+
+def test_moving_a_file_that_had_failed_does_not_fail_the_build(store):
+    @ma.map_rows("texts", workers=1)
+    def out(item):
+        return {"n": int(item.read())}
+
+    for folder in ("old", "new"):
+        upload(store, "texts", {f"{folder}/good": "1", f"{folder}/bad": "x"}, mode="replace")
+        ma.build(out)
+    assert store.table("out").dataframe().rows() == [("new/good", 1)]
+    assert store.table("out").failures()["path"].to_list() == ["new/bad"]
