@@ -24,7 +24,7 @@ from media_assets.store import metadata
 from media_assets.store.segments import KEY, collect
 from media_assets.transforms.node import FIRST_BUILD, Outcome, Pending, Rebuild, Request, check_at_least, defined_name
 
-_BROKEN_LINK = Problem("It links to a folder that is not there. Mount that, or remove the link.", UNREADABLE)
+_BROKEN_LINK = Problem("It links to or into a folder that is not there. Mount that, or remove the link.", UNREADABLE)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class FolderSource(Source[_Survey]):
             pl.when(pl.col("was").is_not_null()).then("sha256").alias("held"),
         )
         missing = self._prune and compared["sha256"].count() < held.height
-        gone = _really_gone(held.join(found, on=KEY, how="anti")[KEY], scan) if missing else held[KEY].clear()
+        gone = _really_gone(held.join(found, on=KEY, how="anti")[KEY], scan, root) if missing else held[KEY].clear()
         return _Survey(scan, held, unread.sort(KEY), gone.sort())
 
     def _waiting(self, holdings: Holdings, survey: _Survey) -> Pending:
@@ -144,10 +144,13 @@ def _opens_now(file: str) -> bool:
     return True
 
 
-def _really_gone(unseen: pl.Series, scan: Scan) -> pl.Series:
+def _really_gone(unseen: pl.Series, scan: Scan, root: str) -> pl.Series:
     """Not what lies under something unreadable, such as a link to a disk that is not mounted."""
     rooted = "\0" + unseen
     scan.problems |= {link: _BROKEN_LINK for link in scan.broken_links if rooted.str.starts_with(f"\0{link}/").any()}
+    for link in unseen.filter(unseen.is_in(scan.broken_links)):
+        if not os.path.isdir(os.path.dirname(os.path.realpath(f"{root}/{link}"))):
+            scan.problems[link] = _BROKEN_LINK
     unknown = [f"\0{path.rstrip('/')}/" for path in scan.problems]
     return unseen.filter(~(rooted + "/").str.contains_any(unknown)) if unknown else unseen
 

@@ -112,6 +112,20 @@ def test_an_unreadable_or_vanished_folder_is_an_error_and_no_deletion(store, fol
     assert contents(store, "files") == {"a": "a"}
 
 
+def test_a_linked_file_goes_with_its_target_but_not_with_its_disk(store, folder, source, tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    for name in "abc":
+        (disk / name).write_text(name)
+        (folder.root / name).symlink_to(disk / name)
+    folder.write({"own": "own"})
+    run(source, store)
+    (disk / "c").unlink()
+    assert run(source, store).removed == 1
+    disk.rename(tmp_path / "unmounted")
+    assert (ma.build(source)["files"].removed, sorted(failures(store, "files"))) == (0, ["a", "b"])
+    assert not ma.plan(source).will_run
+
+
 def test_a_link_to_a_disk_that_went_away_is_no_deletion(store, folder, source, tmp_path):
     (tmp_path / "disk").mkdir()
     (folder.root / "linked").symlink_to(tmp_path / "disk")
