@@ -61,6 +61,8 @@ def _explained(error: Exception) -> str | None:
     loaders = [number for number, frame in enumerate(frames) if frame.filename == loading.__file__]
     if not loaders:
         return str(error) if isinstance(error, OSError) else None
+    if isinstance(error, ImportError) and "no known parent package" in str(error):
+        return "the pipeline's file uses a relative import. Name it as a module, as in -m package.pipeline."
     theirs = [frame for frame in frames[loaders[-1] + 1 :] if "importlib" not in frame.filename]
     return "".join(
         ["the pipeline cannot be loaded.\n", *traceback.format_list(theirs), *traceback.format_exception_only(error)]

@@ -97,6 +97,8 @@ def test_an_error_in_the_pipeline_shows_only_the_users_lines(cli):
     shown = cli("build", code=1).err
     assert "line 3" in shown and "NameError" in shown
     assert shown.count("File ") == 1
+    Path("pipeline.py").write_text("from . import helpers\n")
+    assert "-m package.pipeline" in cli("build", code=1).err
 
 
 def test_preview_then_failures_then_retry(cli, store):

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -57,7 +56,7 @@ def serving(*command, cwd):
         try:
             yield server
         finally:
-            server.send_signal(signal.SIGINT)
+            server.terminate()
 
 
 def has_a_successful_run(port):
