@@ -52,6 +52,14 @@ def prepare(scripts: Path, work: Path, sizes: dict[str, int]) -> str:
     return data
 
 
+def warm(corpus: Path) -> None:
+    """Every tool starts with the files in the page cache, and nothing waiting to be written."""
+    os.sync()
+    for _ in range(2):
+        for file in corpus.glob("*/*"):
+            file.read_bytes()
+
+
 def our_results(workload: str, store: ma.Store) -> Iterator[tuple[str, Any]]:
     if workload == "trivial":
         yield from store.table(workload).dataframe()["path", "result"].rows()
@@ -83,6 +91,7 @@ def time_us(case: Any, scripts: Path) -> Iterator[tuple[str, Record]]:
 
     if case.workload == "trivial":
         run("files")
+        os.sync()
     yield "cold", checked(run("trivial" if case.workload == "trivial" else "*"))
     if case.workload == "ingest":
         yield "no-op", run("*")
@@ -137,7 +146,7 @@ def main() -> None:
         for tool, variant in [(US, "dagster"), (US, "media-assets"), *others]:
             case = peers.Case(work, tool, workload, variant, data)
             with case.fresh():
-                os.sync()  # or a tool that flushes its own files pays for the copy of the corpus
+                warm(case.corpus)
                 for step, record in time_us(case, scripts) if tool == US else time_peer(case):
                     numbers = {name: float(record.get(name, "nan")) for name in ("wall_s", "work_s", "rss_mb")}
                     rows.append(

@@ -3,6 +3,7 @@
 import io
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 
 import cachetools
 import polars as pl
@@ -19,6 +20,9 @@ KEY, SEQ, CLEARS, DELETED = "__key", "__seq", "__clears", "__deleted"
 _ROW_GROUP = 4096
 _READ_WHOLE_BYTES = 2 << 20
 _CACHE_BYTES = 64 << 20
+_MANY_KEYS = 2000
+# A bulk load would rewrite each row several times if large segments merged in pairs, as small ones do.
+_LARGE_ROWS, _LARGE_AT_ONCE = 32_000, 8
 # Segments stop merging here, which bounds the time and memory that one commit can cost.
 FULL_ROWS, _FULL_BYTES = 500_000, 64 << 20
 
@@ -42,6 +46,10 @@ class Keys:
     def __init__(self, keys: pl.Series) -> None:
         self._first, self._last = keys.min(), keys.max()
         self.filter = pl.col(KEY).is_in(keys.implode())
+        if keys.len() > _MANY_KEYS and self._first is not None:
+            # Polars would test each key against each row group's bounds, which costs more than reading the group.
+            within = pl.col(KEY).is_between(pl.lit(self._first), pl.lit(self._last))
+            self.filter = within & self.filter.fill_null(False)
 
     def may_be_in(self, segment: Segment) -> bool:
         if self._first is None or segment.first_key is None or segment.last_key is None:
@@ -56,6 +64,18 @@ def describe(rows: pl.DataFrame, location: str = "", size: int = 0) -> Segment:
         return Segment(location, rows.height, size, *keys)
     start, stop = (int(str(bound)) for bound in (rows[SEQ].min(), rows[SEQ].max()))
     return Segment(location, rows.height, size, *keys, start, stop + 1, rows[CLEARS].any())
+
+
+def _unabsorbed(segments: Sequence[Segment], height: int) -> list[Segment]:
+    kept = list(segments)
+    open_ended = takewhile(lambda segment: segment.rows < FULL_ROWS // 2 and segment.size < _FULL_BYTES, reversed(kept))
+    mergeable = [segment.rows for segment in open_ended]
+    crowded = sum(rows >= _LARGE_ROWS for rows in mergeable) >= _LARGE_AT_ONCE - 1
+    for rows in mergeable:
+        if height >= FULL_ROWS or not (crowded or rows < min(2 * height, _LARGE_ROWS)):
+            break
+        height += kept.pop().rows
+    return kept
 
 
 class Segments:
@@ -86,12 +106,9 @@ class Segments:
         self, segments: Sequence[Segment], rows: pl.DataFrame, tidy: Callable[[pl.LazyFrame], pl.LazyFrame]
     ) -> tuple[Segment, ...]:
         """`segments` plus `rows`, which absorb the newest segments that are not much larger."""
-        kept, parts, height, want = list(segments), [rows.lazy()], rows.height, rows.schema
-        while kept and kept[-1].rows < min(2 * height, FULL_ROWS) and kept[-1].size < _FULL_BYTES:
-            absorbed = kept.pop()
-            parts.insert(0, self.scan(absorbed.location, absorbed.size, want))
-            height += absorbed.rows
-        merged = collect(tidy(pl.concat(parts)))
+        kept = _unabsorbed(segments, rows.height)
+        absorbed = [self.scan(segment.location, segment.size, rows.schema) for segment in segments[len(kept) :]]
+        merged = collect(tidy(pl.concat([*absorbed, rows.lazy()])))
         return (*kept, describe(merged, *self.put(merged)))
 
     def read(self, location: str) -> pl.DataFrame:
