@@ -26,6 +26,8 @@ class Graph:
             raise DefinitionError(f"These sets depend on each other: {cycle}. Remove one of the inputs.") from None
         self._readers: dict[str, list[Node]] = {}
         for node in self.nodes:
+            if node.writes_outside:
+                node.validate_after(reach(self.parents(node), self.parents))
             for name in node.upstream:
                 self._readers.setdefault(name, []).append(node)
 

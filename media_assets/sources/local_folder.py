@@ -4,7 +4,9 @@ import errno
 import heapq
 import os
 import stat
+from collections import Counter
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
 from media_assets.errors import SourceError
 from media_assets.sources.local_files import readable_at, stamp_of, unreadable
@@ -13,6 +15,8 @@ from media_assets.sources.reading import LocalReader, Reader
 from media_assets.sources.selection import Selection
 from media_assets.store.names import path_fault
 from media_assets.store.storage import Storage
+
+_NAMES_TRIED = 16
 
 
 @dataclass(frozen=True)
@@ -33,15 +37,21 @@ class LocalFolder:
         scan, newest = Scan(), 0
         visited = {_identity(os.stat(store))} if os.path.isdir(store) else set()
         # Real folders come before links, and each is listed once, so loops end and order does not matter.
+        # But if `include` took nothing from a folder, it may name it through a link.
+        chances = 1 if self.selection.includes is None else _NAMES_TRIED
+        tries = Counter[tuple[int, int]]()
         folders = [(False, "")]
         while folders:
             _, prefix = heapq.heappop(folders)
             try:
                 descriptor = os.open(f"{self.root}/{prefix}", os.O_RDONLY | os.O_DIRECTORY)
                 try:
-                    if (identity := _identity(os.fstat(descriptor))) not in visited:
-                        visited.add(identity)
+                    identity, taken = _identity(os.fstat(descriptor)), len(scan.paths)
+                    if identity not in visited and not (tries[identity] and self._is_loop(prefix, identity)):
                         newest = max(newest, self._list(descriptor, prefix, scan, folders))
+                        tries[identity] += 1
+                        if len(scan.paths) > taken or tries[identity] == chances:
+                            visited.add(identity)
                 finally:
                     os.close(descriptor)
             except OSError as error:
@@ -53,6 +63,9 @@ class LocalFolder:
                 scan.problems[_printable(prefix)] = unreadable(error)
         scan.readable_at = readable_at(newest, self.settle)
         return scan
+
+    def _is_loop(self, prefix: str, identity: tuple[int, int]) -> bool:
+        return any(_identity(os.stat(f"{self.root}/{parent}")) == identity for parent in PurePosixPath(prefix).parents)
 
     def _list(self, descriptor: int, prefix: str, scan: Scan, folders: list[tuple[bool, str]]) -> int:
         """Add one folder's entries, and return the newest ctime among its files."""

@@ -236,3 +236,8 @@ def test_a_name_too_long_for_the_disk_fails_only_while_its_item_lives(store, dis
     upload(store, "pages", delete=long)
     run(site, store)
     assert (failures(store, "site"), ma.plan(site).will_run) == ({}, [])
+
+
+def test_an_export_cannot_feed_a_source_that_it_reads_by_name(folder):
+    with pytest.raises(ma.DefinitionError, match="would take in"):
+        ma.to_definitions(ma.folder_source("files", folder), ma.folder_export("site", "files", folder.root / "out"))

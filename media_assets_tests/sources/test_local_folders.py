@@ -183,3 +183,11 @@ def test_a_file_that_could_not_be_read_for_a_moment_is_taken_by_the_next_build(s
         assert run(source, store).failed == 1
     ma.build(source)
     assert (contents(store, "files"), failures(store, "files")) == ({"a": "a"}, {})
+
+
+def test_include_may_name_a_folder_through_a_link(store, folder):
+    folder.write({"2024/trip/a.txt": "a", "2024/trip/more/b.txt": "b", "2024/other.txt": "c"})
+    (folder.root / "best").symlink_to("2024/trip")
+    (folder.root / "2024/trip/top").symlink_to("../..")
+    ma.build(ma.folder_source("files", folder, include="best", settle=0))
+    assert store.media_set("files").dataframe()["path"].to_list() == ["best/a.txt", "best/more/b.txt"]
