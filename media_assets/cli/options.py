@@ -11,6 +11,7 @@ PROJECT_FILE = "pipeline.py"
 def _or_the_projects(context: typer.Context, file: Path | None) -> Path | None:
     """Options that were given are read first, so a module is known by now."""
     if file is None and not context.params.get("module") and Path(PROJECT_FILE).is_file():
+        typer.echo(f"Using ./{PROJECT_FILE}", err=True)
         return Path(PROJECT_FILE)
     return file
 
