@@ -5,7 +5,7 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 .PHONY: run install test lint test-browser test-long benchmark constraints
 
 run: install  ## Build the library from SOURCE, or from generated sample files
-	@$(if $(SOURCE),MEDIA_ASSETS_SOURCE="$$SOURCE") $(BIN)/media-assets build
+	@$(if $(SOURCE),MEDIA_ASSETS_SOURCE="$$SOURCE") $(BIN)/media-assets build -m media_assets.definitions
 	@echo
 	@echo "To see the results and keep them up to date:  $(BIN)/media-assets up$${SOURCE:+ \"$$SOURCE\"}"
 
