@@ -24,6 +24,7 @@ from media_assets.transforms import shapes
 from media_assets.transforms.file import File
 from media_assets.transforms.lookups import Lookup, trace
 from media_assets.transforms.pack_notes import Note, NotingWriter, write_open_pack
+from media_assets.transforms.source_stamps import SourceStamp, require_unedited
 from media_assets.transforms.table_row import TableRow
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ class Calling(NamedTuple):
     concurrency: int
     pace: Pace | None
     has_lookups: bool
+    sources: list[SourceStamp]
 
 
 class ItemJob(Job):
@@ -75,13 +77,14 @@ class ItemJob(Job):
         self._retries, self._has_lookups = calling.retries, calling.has_lookups
         self.concurrency, self.pace = calling.concurrency, calling.pace
         self.descriptors = (self.pace.descriptor,) if self.pace else ()
-        self._exhausted = 0
+        self._sources, self._exhausted = calling.sources, 0
         self._shelves: dict[str, Shelf] = {}
 
     @abstractmethod
     def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]: ...
 
     def start(self) -> Any:
+        require_unedited(self._sources)
         self._reader, self._writer = BlobReader(self._storage), NotingWriter(self._storage)
         self._state = (self._setup(),) if self._setup else ()
         if self.concurrency:

@@ -32,10 +32,13 @@ _VALUE_MODULES = {"datetime", "decimal", "fractions", "ipaddress", "operator", "
 _CALLING_CONVENTION = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def fingerprint(*values: object, depends_on: Sequence[object] = ()) -> str:
+def fingerprint(
+    *values: object, depends_on: Sequence[object] = (), reached: list[Mapping[str, Any]] | None = None
+) -> str:
     """Sixteen hex digits that change when the given callables and options may give other results.
 
-    Names are looked up now, so call it once the modules that define them have finished loading.
+    Names are looked up now, so call it once the modules that define them have finished loading. The namespaces of
+    the project's modules that count are added to `reached`.
     """
     if isinstance(depends_on, str | bytes | PurePath | ModuleType):
         raise DefinitionError(f"depends_on takes a list. Pass depends_on=[{depends_on!r}].")
@@ -46,6 +49,8 @@ def fingerprint(*values: object, depends_on: Sequence[object] = ()) -> str:
         parts.append([walk.define(each) for each in walk.definitions])
     except RecursionError:
         raise DefinitionError("The function reaches data nested too deeply to fingerprint. Pin version=.") from None
+    if reached is not None:
+        reached += walk.reached.values()
     return _digest(parts)[:16]
 
 
@@ -57,6 +62,7 @@ class _Walk:
         self.by_name = by_name
         self.definitions: list[FunctionType | type] = []
         self.opaque: list[type] = []
+        self.reached: dict[int, Mapping[str, Any]] = {}
         self.seen: MutableMapping[int, tuple[object, str]] = {}  # holds the object, so that its id is not reused
         self.namespace: Mapping[str, Any] = {}
 
@@ -76,7 +82,7 @@ class _Walk:
     def define(self, definition: FunctionType | type) -> str:
         if isinstance(definition, type):
             return self._class(definition)
-        self.namespace = definition.__globals__
+        self.namespace = self.reached[id(definition.__globals__)] = definition.__globals__
         closure = {name: [value] for name, value in _closure(definition).items()}
         code = self._code(definition.__code__, closure)
         return self._all(code, definition.__defaults__, definition.__kwdefaults__, _state(definition))
@@ -175,12 +181,14 @@ class _Walk:
     def _module(self, module: ModuleType) -> str:
         namespace = vars(module)
         if self.project.owns(namespace):  # used as a whole, as in `getattr(filters, name)`
+            self.reached[id(namespace)] = namespace
             return self._all(_state(module))
         return _library_name(module.__name__, "")
 
     def _class(self, cls: type) -> str:
         module = sys.modules.get(cls.__module__)
         self.namespace = vars(module) if module else {}
+        self.reached[id(self.namespace)] = self.namespace
         members = sorted((name, value) for name, value in vars(cls).items() if not _INCIDENTAL.fullmatch(name))
         # Field types are behaviour: validators and serializers read them.
         fields: dict[str, Any] = {}
@@ -218,6 +226,8 @@ class _Walk:
                 break
             if "OPERATION_VERSION" in vars(value) and within(value.__name__, "media_assets.media"):
                 break
+            if self.project.owns(vars(value)):
+                self.reached[id(vars(value))] = vars(value)
             if _INCIDENTAL.fullmatch(name):
                 return name
             if importing and name not in vars(value) and "__path__" in vars(value):

@@ -55,7 +55,9 @@ class PerItem(Engine, Generic[_P, _R]):
         self._patterns = sorted({pattern.lower() for pattern in listed(options.accepts)})
         fixed = [technique, repr(getattr(self.destination, "declared", None)), sorted(options.lookups)]
         if options.version is None:
-            self.code = CodeVersion([function, *later_stages, options.setup, *fixed], options.depends_on)
+            self.code = CodeVersion(
+                [function, *later_stages, options.setup, *fixed], options.depends_on, in_workers=True
+            )
         else:  # results are shared across the store, and two functions may pin the same version
             self.code = CodeVersion([name, str(options.version), *fixed])
         reader = (ItemsOrRows if self.destination.kind == "table" else MediaSetInput)(
@@ -179,7 +181,9 @@ class PerItem(Engine, Generic[_P, _R]):
         pace: Pace | None = None,
     ) -> Calling:
         retry_on = tuple(listed(self.options.retry_on))
-        return Calling(storage, function, setup, retry_on, self.options.retries, lanes, pace, bool(self.lookups))
+        return Calling(
+            storage, function, setup, retry_on, self.options.retries, lanes, pace, bool(self.lookups), self.code.sources
+        )
 
 
 def _unnamed(function: object) -> str:
