@@ -1,7 +1,9 @@
 """Getting a result for each item: from the cache where one holds, else by calling the function."""
 
+import gc
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +28,17 @@ _ANSWER = (KEY, "seen", LOOKUPS, "shape")
 _CHECKPOINT_S = 5.0
 # Equal bytes are tried once. What the function then turns out to look at decides how many of the rest need a call.
 _ROUNDS = (["sha256"], ["sha256", "mime", "metadata"], [KEY])
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Outcomes are many small containers without cycles, and each burst of them sets off a scan of the whole heap."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(max(young, 1_000_000), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 @dataclass
@@ -69,6 +82,7 @@ class Resolver:
     def over_limit(self) -> bool:
         return self.max_failures is not None and self.failures > self.max_failures
 
+    @_rare_collections()
     def resolve(self, wanted: pl.DataFrame, cache: ResultCache, into: Resolved) -> None:
         for alike in _ROUNDS:
             if wanted.is_empty() or self.over_limit:
