@@ -102,7 +102,7 @@ def time_us(case: Any, scripts: Path) -> Iterator[tuple[str, Record]]:
 def time_peer(case: Any) -> Iterator[tuple[str, Record]]:
     case.timed("setup")
     floor = {"thumbs_builtin": "thumbs_draft"}.get(case.workload) if case.peer == "floor" else None
-    yield "cold", case.timed(floor) | {"check": case.check()}
+    yield "cold", case.timed(floor) | ({} if case.peer == "floor" else {"check": case.check()})
     if case.workload == "ingest" and case.peer != "floor" and case.variant != "full":
         yield "no-op", case.timed()
         case.change()
@@ -148,6 +148,8 @@ def main() -> None:
             with case.fresh():
                 warm(case.corpus)
                 for step, record in time_us(case, scripts) if tool == US else time_peer(case):
+                    if tool != US:  # the peers' harness would report the peak of this process, which forks them
+                        record.pop("rss_mb")
                     numbers = {name: float(record.get(name, "nan")) for name in ("wall_s", "work_s", "rss_mb")}
                     rows.append(
                         {

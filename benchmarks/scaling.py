@@ -89,7 +89,8 @@ def many_commits(work: Path, options: argparse.Namespace) -> None:
         opening = statistics.median(seconds(lambda: len(ma.Store(url).media_set("items"))) for _ in range(21))  # noqa: B023
         took, _ = apart(_increments, url, commits * each)
         print(
-            f"After {commits:,} commits of {1000 * committing / commits:.1f} ms: opening {1000 * opening:.2f} ms, an increment {took:.2f} s"
+            f"After {commits:,} commits of {1000 * committing / commits:.1f} ms: "
+            f"opening {1000 * opening:.2f} ms, an increment {took:.2f} s"
         )
 
 
@@ -133,7 +134,8 @@ def small_items_on_s3(work: Path, options: argparse.Namespace) -> None:
         fs.mkdir("bench")
         packed, plain = seconds(ours), seconds(one_request_each)
     print(
-        f"{len(files):,} items to S3 and back: {packed:.2f} s, against {plain:.1f} s at one request each ({plain / packed:.0f}x)"
+        f"{len(files):,} items to S3 and back: {packed:.2f} s, "
+        f"against {plain:.1f} s at one request each ({plain / packed:.0f}x)"
     )
 
 
@@ -164,7 +166,8 @@ def nothing_to_do(work: Path, options: argparse.Namespace) -> None:
             times.append(min([measure(command, work, {})["wall_s"] for _ in range(4 if count < 100 else 2)][1:]))
         direct = measure([program("media-assets"), "build", "-f", "pipeline.py"], work, {})["wall_s"]
         print(
-            f"Nothing to do in {count} assets: {times[1]:.2f} s, against {times[0]:.2f} s for empty ones; media-assets build: {direct:.2f} s"
+            f"Nothing to do in {count} assets: {times[1]:.2f} s, against {times[0]:.2f} s for empty ones; "
+            f"media-assets build: {direct:.2f} s"
         )
 
 

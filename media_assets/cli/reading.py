@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -94,7 +94,7 @@ def diff(
     earlier = existing_set(store, against, name, old) if against else later.version - 1 if old is None else old
     if isinstance(earlier, int) and earlier > later.version:
         earlier = existing_set(store, branch, name, earlier)
-    print_frame(later.diff(earlier), as_json)
+    print_frame(later.diff(cast(Any, earlier)), as_json)  # one name is of one kind
 
 
 @app.command()
