@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: run install test lint test-browser test-long benchmark constraints
+.PHONY: run install test lint test-browser test-long test-models benchmark constraints
 
 run: install  ## Build the library from SOURCE, or from generated sample files
 	@$(if $(SOURCE),MEDIA_ASSETS_SOURCE="$$SOURCE") $(BIN)/media-assets build -m media_assets.definitions
@@ -33,8 +33,13 @@ test-browser: install  ## Needs Chromium, on PATH or in $CHROMIUM
 constraints: install  ## Pin today's newest versions
 	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate --extra dev pyproject.toml --output-file constraints.txt
 
-test-long: install  ## Crash, race and property tests at full size
+test-long: install  ## Crash, race and property tests at full size: hours
 	$(BIN)/pytest -m long
+
+test-models: install  ## The examples on real models, in an environment of their own: about 2 GB
+	test -x .venv/models/bin/python || $(BIN)/uv venv --quiet --python $(BIN)/python .venv/models
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/models/bin/python --editable ".[dev]" --requirements examples/requirements.txt
+	.venv/models/bin/pytest -m models
 
 benchmark: install  ## Us, the floor and the peers, side by side
 	$(BIN)/python benchmarks/compare.py $(ARGS)
