@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from media_assets.compute.allocation import collector_paused
 from media_assets.errors import DefinitionError
 from media_assets.sources.downloads import CONCURRENCY
 from media_assets.sources.holdings import Holdings
@@ -29,6 +30,7 @@ class ManifestSource(Source[Load]):
         super().__init__(name, scan_every, rebuild, f"Follows the manifest {os.path.basename(file)}.")
         self._file, self._options = file, options
 
+    @collector_paused()
     def load(
         self,
         store: Store | None = None,
@@ -48,6 +50,7 @@ class ManifestSource(Source[Load]):
     def _holdings(self, head: Head) -> Holdings:
         return Holdings(head, self.name, self.version, adopts=True)
 
+    @collector_paused()
     def _survey(self, holdings: Holdings, *, reread: bool) -> Load:
         return Load(self.name, self._file, self._options, holdings, self._choose, reread=reread)
 

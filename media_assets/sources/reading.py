@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from media_assets.compute.allocation import collector_paused
 from media_assets.compute.job import Lost
 from media_assets.compute.pool import Finished, WorkerPool, run_here
 from media_assets.sources.local_files import ReadFiles
@@ -64,6 +65,7 @@ class Reader(ABC):
         return numbered.partition_by("increment", include_key=False, maintain_order=True) or [unread]
 
 
+@collector_paused()
 def _tabulated(keys: pl.Series, outcomes: Sequence[Any], problems: dict[str, Problem]) -> pl.DataFrame:
     if set(map(type, outcomes)) != {tuple}:
         for key, outcome in zip(keys, outcomes, strict=True):

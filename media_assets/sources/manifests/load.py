@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from media_assets.compute.allocation import collector_paused
 from media_assets.errors import InvalidInputError, SourceError
 from media_assets.sources.deletion_guard import DeletionGuard
 from media_assets.sources.downloads import Refusal
@@ -224,6 +225,7 @@ class Load:
         if denied and len(denied) == len(self.unread) and not (self._settled or self.updates):
             raise SourceError(f"{self._name}: nothing was loaded from {self._file}: {denied[0]}")
 
+    @collector_paused()
     def _judged(self, batch: Batch) -> tuple[list[Entry], pl.DataFrame, pl.Series]:
         """What to report, the items to write, and the paths that items have left."""
         self.bad |= {self.unread[path][0].line: problem for path, problem in batch.problems.items()}
