@@ -48,4 +48,5 @@ def measure(command: Sequence[object], folder: Path, environment: Mapping[str, o
         raise SystemExit(output)
     steps = re.findall(r'Finished execution of step "\w+" in (\S+)\.$', output, re.MULTILINE)
     work = sum(float(number) * _UNITS[unit] for step in steps for number, unit in re.findall(r"([\d.]+)(ms|s|m)", step))
-    return {"wall_s": wall, "work_s": work if steps else float("nan"), "rss_mb": peak / 2**20}
+    complete = steps and len(steps) == output.count("Started execution of step") and "RUN_SUCCESS" in output
+    return {"wall_s": wall, "work_s": work if complete else float("nan"), "rss_mb": peak / 2**20}
