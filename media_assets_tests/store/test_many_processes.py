@@ -17,6 +17,8 @@ def write(url, writer, commits):
     store, acknowledged, refused = ma.Store(url), {}, 0
     wait_until(Path("collecting").exists)
     for number in range(commits):
+        if number == commits - 1:  # or quick writers would be done before anything was collected
+            wait_until(Path("collected").exists)
         path = f"{writer}/{number}"
         # The second item's bytes keep dying and coming back, in all writers.
         files = {path: path, f"{writer}/latest": f"shared {number % 3}"}
@@ -56,7 +58,9 @@ def collect(url):
     collections = 0
     while not os.path.exists("done"):
         with suppress(ma.ConflictError):
-            collections += bool(ma.Store(url).gc(keep_days=0, grace_hours=0).objects_removed)
+            if ma.Store(url).gc(keep_days=0, grace_hours=0).objects_removed:
+                collections += 1
+                Path("collected").touch()
     return collections
 
 
