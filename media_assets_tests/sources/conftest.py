@@ -34,8 +34,6 @@ def connections(monkeypatch):
 
     monkeypatch.setattr(socket.socket, "connect", fenced_connect)
     monkeypatch.setattr(socket, "getaddrinfo", fenced_resolve)
-    for name in ("GCSFS_NO_TELEMETRY", "NO_GCE_CHECK"):
-        monkeypatch.setenv(name, "true")
     yield reached
     assert not stopped
 
