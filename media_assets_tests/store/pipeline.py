@@ -23,6 +23,15 @@ def double(src, out, log):
     log.write_dataframe(src.dataframe(deduplicate_by_path=False).select("media_item_rid"))
 
 
+def assert_whole(store):
+    """What must hold at any moment: no damage, and both outputs at the commit that the read position is at."""
+    head = store.head()
+    written = {name: head.manifest(name).id for name in ("doubled", "delivered") if head.manifest(name)}
+    assert written == (head.progress("doubled").outputs if head.progress("doubled") else {})
+    assert head.progress("doubled") == head.progress("delivered")
+    assert store.verify().problems == []
+
+
 def assert_doubled(store, files):
     """Nothing lost, and nothing twice."""
     assert contents(store, "originals") == files

@@ -69,11 +69,29 @@ def purge(url):
     collect(url)
 
 
-def copy_of(store, name):
-    copy = ma.Store(f"{store.url}-{name}")
-    for location in objects(store):
-        copy.head().repository.storage.write(location, store.head().repository.storage.read(location))
+def copier(store):
+    """Makes copies of the store as it is now."""
+    held = {location: store.head().repository.storage.read(location) for location in objects(store)}
+
+    def copy(name):
+        made = ma.Store(f"{store.url}-{name}")
+        write = made.head().repository.storage.write
+        for location, data in held.items():
+            write(location, data)
+        return made
+
     return copy
+
+
+def compacted(before, after):
+    """Which of the listings and indexes had a segment merged into a new one."""
+
+    def segments(store):
+        head = ma.Store(store.url).head()
+        return {name: head.manifest(name).ledger.segments for name in head.readable()} | head.state.indexes
+
+    now = segments(after)
+    return {name for name, old in segments(before).items() if set(old) - set(now[name])}
 
 
 @pytest.mark.parametrize(
@@ -104,9 +122,11 @@ def test_a_failure_at_any_call_is_mended_by_running_again(any_store, action, eve
         assert not holds(store, b"private", *(() if action is purge else ("packs",)))
         return stored_bytes(store)
 
-    counted = copy_of(any_store, "clean")
+    copy = copier(any_store)
+    counted = copy("clean")
     with failing(counted) as calls:
         action(counted.url)
+    assert compacted(any_store, counted) >= ({"doubled", "delivered", "blobs"} if action is commit else {"blobs"})
     clean, cases = finish(counted), list(itertools.product(FAULTS, range(len(calls))))
     if not every:
         writes = [(fault, at) for fault, at in cases if calls[at] in ("_write", "_create", "_delete")]
@@ -116,7 +136,7 @@ def test_a_failure_at_any_call_is_mended_by_running_again(any_store, action, eve
     stopped = 0
     for number, (fault, at) in enumerate(cases):
         print(f"case {number + 1} of {len(cases)}: {fault} at call {at}, {calls[at]}")
-        store = copy_of(any_store, number)
+        store = copy(number)
         with failing(store, fault, at):
             try:
                 action(store.url)
