@@ -49,9 +49,9 @@ def buildable(node: Node) -> dg.AssetsDefinition:
             if context.selected_asset_keys:
                 yield from step.events(context.selected_asset_keys)
         except Exception:  # a build that fails may have recorded failed items
-            yield from (dg.AssetCheckResult(**step.check()) for _ in context.selected_asset_check_keys)
+            yield from step.check()
             raise
-        yield from (dg.AssetCheckResult(**step.check()) for _ in context.selected_asset_check_keys)
+        yield from step.check()
 
     return dg.AssetsDefinition(
         node_def=build,

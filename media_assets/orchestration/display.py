@@ -76,8 +76,7 @@ def contents(head: Head, name: str, before: Manifest | None, last: dg.AssetMater
     return shown | {"newest_items": table(items.public(recent)["path", "mime", "size"].head(_TABLE_ROWS))}
 
 
-def failures_check(head: Head, name: str) -> dict[str, Any]:
-    """The arguments of a check's result."""
+def failures_check(head: Head, name: str) -> dg.AssetCheckEvaluation:
     failures = head.failures(name)
     metadata: Metadata = {"failed": dg.MetadataValue.int(failures.height)}
     if failures.height:
@@ -85,14 +84,14 @@ def failures_check(head: Head, name: str) -> dict[str, Any]:
         if traceback := failures["traceback"][0]:
             # A text field loses line breaks. Every line is indented, so nothing in it can end the code block.
             metadata["traceback"] = dg.MetadataValue.md("\n".join(f"    {line}" for line in traceback.splitlines()))
-    return {
-        "passed": failures.is_empty(),
-        "asset_key": naming.asset_key(name),
-        "check_name": naming.FAILURES_CHECK,
-        "severity": dg.AssetCheckSeverity.WARN,
-        "description": "Launch the retry_failed job to try these again." if failures.height else None,
-        "metadata": metadata,
-    }
+    return dg.AssetCheckEvaluation(
+        naming.asset_key(name),
+        naming.FAILURES_CHECK,
+        passed=failures.is_empty(),
+        metadata=metadata,
+        severity=dg.AssetCheckSeverity.WARN,
+        description="Launch the retry_failed job to try these again." if failures.height else None,
+    )
 
 
 def table(rows: pl.DataFrame) -> dg.MetadataValue[Any]:

@@ -1,7 +1,8 @@
 """Keeping Dagster's record of each set, and so its stale marks, in step with the store."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import dagster as dg
@@ -32,17 +33,21 @@ def own_tags(node: Node, name: str, head: Head, pending: Pending) -> dict[str, s
 
 
 class Records:
-    """The newest event of each of a pipeline's sets in one Dagster instance."""
+    """The newest event of what some nodes read and write, as one Dagster instance has it at the first look."""
 
-    def __init__(self, instance: dg.DagsterInstance, graph: Graph) -> None:
+    def __init__(self, instance: dg.DagsterInstance, graph: Graph, nodes: Iterable[Node]) -> None:
         self._instance, self._graph = instance, graph
-        self._latest: dict[str, dg.AssetMaterialization | None] = {}
+        self._names = {naming.asset_key(name): name for node in nodes for name in (*node.assets, *node.upstream)}
+
+    @cached_property
+    def _latest(self) -> dict[str, dg.AssetMaterialization | None]:
+        """In one query, which costs little more than a query for one set does."""
+        entries = [record.asset_entry for record in self._instance.get_asset_records(list(self._names))]
+        events = {self._names[entry.asset_key]: entry.last_materialization for entry in entries}
+        return {name: event.asset_materialization for name, event in events.items() if event}
 
     def latest(self, name: str) -> dg.AssetMaterialization | None:
-        if name not in self._latest:
-            event = self._instance.get_latest_materialization_event(naming.asset_key(name))
-            self._latest[name] = event.asset_materialization if event else None
-        return self._latest[name]
+        return self._latest.get(name)
 
     def materialization(
         self, name: str, tags: Mapping[str, str], metadata: display.Metadata
@@ -84,7 +89,7 @@ class Records:
                 continue
             event = self.materialization(name, own_tags(node, name, head, pending), self._metadata(head, name, pending))
             checked = node.lists_failures and name == node.assets[0]
-            yield [event, dg.AssetCheckEvaluation(**display.failures_check(head, name))] if checked else [event]
+            yield [event, display.failures_check(head, name)] if checked else [event]
 
     def _metadata(self, head: Head, name: str, pending: Pending) -> display.Metadata:
         return display.of_state(head, name, pending, display.contents(head, name, None, self.latest(name)))

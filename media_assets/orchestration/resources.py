@@ -9,6 +9,7 @@ from typing import Literal
 import dagster as dg
 from pydantic import Field
 
+from media_assets.orchestration.scope import Scope
 from media_assets.pipeline.goal import Goal
 from media_assets.pipeline.planner import Plan
 from media_assets.pipeline.project import RESOURCE, Project
@@ -70,6 +71,7 @@ class Run:
     settings: BuildSettings
     store: Store
     watcher: Watcher
+    scopes: dict[frozenset[dg.AssetKey], Scope] = field(default_factory=dict)
 
 
 def run_resource(watcher: Watcher | None = None) -> dg.ResourceDefinition:

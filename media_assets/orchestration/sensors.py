@@ -63,7 +63,7 @@ def sensor_for(project: Project, options: Sensor, jobs: list[Any]) -> dg.SensorD
             has_failed=lambda launch: _has_failed(context.instance, launch),
         )
         plan = make_plan(graph, head, Goal(automatic=True), watch.look)
-        events = Records(context.instance, graph).missed(plan, head)
+        events = Records(context.instance, graph, graph.nodes).missed(plan, head)
         for step in plan:
             events += partitions.announce(context.instance, step.node, step.pending.increments)
         single, together = _split(plan, graph, options.run_per_increment)

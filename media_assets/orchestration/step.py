@@ -14,7 +14,7 @@ from media_assets.orchestration.launches import JOBS
 from media_assets.orchestration.progress import ProgressLog
 from media_assets.orchestration.records import DATA_VERSION, Records, own_tags
 from media_assets.orchestration.resources import RUN, Run
-from media_assets.pipeline.goal import Role, Selection
+from media_assets.orchestration.scope import Scope
 from media_assets.pipeline.graph import reach
 from media_assets.pipeline.planner import is_source, reason_to_pass_over, request_for, what_waits
 from media_assets.pipeline.summary import Summary
@@ -35,13 +35,7 @@ class Step:
         self._node, self._context, self._partition = node, context, partition
         self._run: Run = getattr(context.resources, RUN)
         self._graph, self._store = self._run.project.graph, self._run.store
-        ours = {naming.asset_key(name): producer for name, producer in self._graph.producers.items()}
-        companions = {naming.increments_key(each) for each in self._graph.nodes}
-        self._has_plain_assets = bool(set(selected) - set(ours) - companions)
-        whole_job = context.job_name in JOBS and not context.run.asset_selection
-        nodes = {ours[key] for key in selected if key in ours}
-        self._selection = Selection(nodes, by_name=not (whole_job or self._has_plain_assets))
-        self._roles: dict[Node, Role] = {}
+        self._selected = frozenset(selected)
         self._outcomes: list[Outcome] = []
         self._passed_over: str | None = None
 
@@ -56,7 +50,6 @@ class Step:
             self._run.watcher.interrupted = True
             raise
         node, head, watcher = self._node, self._store.head(), self._run.watcher
-        records = Records(self._context.instance, self._graph)
         # A source's scan is too dear to repeat.
         pending = what_waits(node, head) if watcher.recorded and not is_source(node) else Pending()
         for name in node.assets:
@@ -67,21 +60,37 @@ class Step:
                 continue  # it does not exist, so Dagster is right to skip what reads it
             tags = own_tags(node, name, head, pending)
             if key in outputs and (not self._passed_over or self._is_awaited()):
-                metadata = self._metadata(summary, pending, records) if watcher.recorded else {}
+                metadata = self._metadata(summary, pending) if watcher.recorded else {}
                 version = dg.DataVersion(tags.pop(DATA_VERSION))
-                yield dg.MaterializeResult(
-                    asset_key=key, value=summary, metadata=metadata, data_version=version, tags=tags
-                )
+                written: dict[str, Any] = {"value": summary} if summary.increments else {}  # for the IO manager
+                yield dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=version, tags=tags, **written)
             elif summary.increments and watcher.recorded:
-                self._context.log_event(records.materialization(name, tags, self._metadata(summary, pending, records)))
+                records = Records(self._context.instance, self._graph, [node])
+                self._context.log_event(records.materialization(name, tags, self._metadata(summary, pending)))
 
-    def check(self) -> dict[str, Any]:
-        return display.failures_check(self._store.head(), self._node.assets[0])
+    def check(self) -> Iterator[Any]:
+        """What an `AssetCheckResult` stands for, less its query for the materialization, which is this run's."""
+        if self._context.selected_asset_check_keys:
+            yield dg.Output(None, naming.FAILURES_CHECK)
+            yield display.failures_check(self._store.head(), self._node.assets[0])
+
+    @property
+    def _scope(self) -> Scope:
+        run, context, selected = self._run, self._context, self._selected
+        if selected not in run.scopes:
+            run.scopes[selected] = Scope(
+                context.instance,
+                self._graph,
+                run.settings.goal(),
+                selected,
+                whole_job=context.job_name in JOBS and not context.run.asset_selection,
+                planned=run.watcher.plan is not None,
+            )
+        return run.scopes[selected]
 
     def _build(self) -> None:
         node, context, goal = self._node, self._context, self._run.settings.goal()
-        self._roles = goal.roles(self._graph, None if self._run.watcher.plan else self._selection)
-        role = self._roles.get(node)
+        role = self._scope.roles.get(node)
         if node.batched and role and not self._partition and (role.named or not goal.targets):
             self._partition = self._run.settings.partition or None
         if self._partition:
@@ -102,7 +111,7 @@ class Step:
         if self._partition and not self._outcomes:
             context.log.info(f"{node.name}: increment {self._partition} is not waiting, so there is nothing to do")
         for child in self._graph.children(node):  # so that its increments can be launched
-            if child.batched and child not in self._selection.nodes and self._run.watcher.recorded:
+            if child.batched and child not in self._scope.nodes and self._run.watcher.recorded:
                 self._announce(child, what_waits(child, self._store.head()))
 
     def _request(self, request: Request) -> Request:
@@ -151,13 +160,13 @@ class Step:
 
     def _is_awaited(self) -> bool:
         """Dagster skips every step after an output that is not yielded."""
-        return self._has_plain_assets or any(
-            each in self._roles for each in reach([self._node], self._graph.children)[1:]
+        return self._scope.has_plain_assets or any(
+            each in self._scope.roles for each in reach([self._node], self._graph.children)[1:]
         )
 
-    def _metadata(self, summary: Summary, pending: Pending, records: Records) -> display.Metadata:
+    def _metadata(self, summary: Summary, pending: Pending) -> display.Metadata:
         head, name = self._store.head(), summary.name
-        shown = display.contents(head, name, self._before.manifest(name), records.latest(name))
+        shown = display.contents(head, name, self._before.manifest(name), self._scope.earlier.latest(name))
         metadata = display.of_build(summary, head, pending, shown) | partitions.board(
             self._outcomes, pending.increments
         )

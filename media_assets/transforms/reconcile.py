@@ -32,7 +32,7 @@ class Books:
 
     def failed_by(self, *causes: str) -> pl.Series:
         failures = self.failures.get()
-        return (failures.filter(pl.col("cause").is_in(causes)) if causes else failures)[KEY]
+        return (failures.filter(pl.col("cause").is_in(causes)) if causes and failures.height else failures)[KEY]
 
 
 class Reconciliation:
