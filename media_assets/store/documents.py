@@ -15,6 +15,14 @@ WriteMode = Literal["modify", "replace"]
 Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
+class Sieve(Struct, frozen=True):
+    """The bytes of a segment's file that tell which keys it may hold."""
+
+    start: int
+    stop: int
+    crc32: int
+
+
 class Segment(Struct, frozen=True):
     """A Parquet file sorted by key, with what is needed to pass it over unread."""
 
@@ -26,6 +34,7 @@ class Segment(Struct, frozen=True):
     start: int = 0
     stop: int = 0
     clears: bool = False
+    sieve: Sieve | None = None
 
 
 class Ledger(Struct, frozen=True):

@@ -10,7 +10,8 @@ from media_assets.errors import CollectedError, StoreError
 from media_assets.store import reach
 from media_assets.store.documents import Manifest, Progress
 from media_assets.store.head import BLOB_PLACES, BLOBS, Head
-from media_assets.store.segments import KEY, Keys, texts
+from media_assets.store.keys import Keys
+from media_assets.store.segments import KEY, texts
 from media_assets.store.storage import IN_FLIGHT
 
 

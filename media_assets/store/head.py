@@ -1,6 +1,5 @@
 """The store at one moment, seen from one branch."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
@@ -10,12 +9,13 @@ import polars as pl
 
 from media_assets.errors import ConflictError, InvalidInputError, NotFoundError, StoreError
 from media_assets.store.blob_reader import BlobReader
-from media_assets.store.documents import Branch, Kind, Ledger, Manifest, Progress, Segment, State, parse
+from media_assets.store.documents import Branch, Kind, Ledger, Manifest, Progress, State, parse
+from media_assets.store.keys import Keys
 from media_assets.store.listing import Listing
 from media_assets.store.log import Log
 from media_assets.store.names import MAIN, did_you_mean
 from media_assets.store.schema import Schema
-from media_assets.store.segments import KEY, Keys, Segments, collect
+from media_assets.store.segments import KEY, Segments, collect
 from media_assets.store.storage import Storage
 
 BLOBS = "blobs"
@@ -107,22 +107,19 @@ class Head:
     def look_up(self, index: str, keys: pl.Series, columns: Schema) -> pl.DataFrame:
         """Rows of an index that all branches share."""
         wanted = Keys(keys)
-        return self.search(index, wanted.filter, columns, wanted.may_be_in)
+        return self.search(index, wanted.filter, columns, wanted)
 
-    def search(
-        self, index: str, where: pl.Expr, columns: Schema, among: Callable[[Segment], bool] = lambda segment: True
-    ) -> pl.DataFrame:
-        segments = list(filter(among, self.state.indexes.get(index, ())))
+    def search(self, index: str, where: pl.Expr, columns: Schema, keys: Keys | None = None) -> pl.DataFrame:
+        segments = [each for each in self.state.indexes.get(index, ()) if keys is None or keys.may_be_in(each)]
         if not segments:
             return pl.DataFrame(schema=columns)
         try:
-            scans = [self.repository.segments.scan(segment.location, segment.size, columns) for segment in segments]
-            return collect(pl.concat(scans).filter(where))
+            return collect(pl.concat(self.repository.segments.narrowed(segments, keys, columns)).filter(where))
         except (StoreError, ConflictError):
             now = self.refreshed()  # an index has no history: garbage collection keeps only its newest form
             if now.state.indexes.get(index) == self.state.indexes.get(index):
                 raise
-            return now.search(index, where, columns, among)
+            return now.search(index, where, columns, keys)
 
 
 def check_kind(name: str, manifest: Manifest, kind: Kind) -> Manifest:

@@ -12,8 +12,9 @@ import polars as pl
 
 from media_assets.store import schema
 from media_assets.store.documents import Ledger, Segment
+from media_assets.store.keys import Keys
 from media_assets.store.schema import Schema
-from media_assets.store.segments import CLEARS, DELETED, KEY, SEQ, Keys, Segments, collect, describe
+from media_assets.store.segments import CLEARS, DELETED, KEY, SEQ, Segments, collect, describe
 
 SYSTEM: Schema = {KEY: pl.String(), SEQ: pl.Int64(), CLEARS: pl.Boolean(), DELETED: pl.Boolean()}
 _CUTOFF, _DIGEST = "__cutoff", "__digest"
@@ -117,12 +118,9 @@ class Listing:
     ) -> pl.LazyFrame:
         want = self.schema
         unsaved: Mapping[Segment, pl.DataFrame] = dict(self.unsaved)
-        parts = [
-            schema.conform(unsaved[segment].lazy(), unsaved[segment].schema, want)
-            if segment in unsaved
-            else self.files.scan(segment.location, segment.size, want)
-            for segment in self._overlapping(keys, start, stop, among)
-        ]
+        segments = self._overlapping(keys, start, stop, among)
+        parts = self.files.narrowed([segment for segment in segments if segment not in unsaved], keys, want)
+        parts += [schema.conform(unsaved[s].lazy(), unsaved[s].schema, want) for s in segments if s in unsaved]
         rows = pl.concat(parts) if parts else pl.LazyFrame(schema=want)
         if start:
             rows = rows.filter(pl.col(SEQ) >= start)

@@ -2,29 +2,36 @@
 
 import io
 import threading
+import zlib
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
+from typing import Generic, NamedTuple, TypeVar
 
 import cachetools
 import polars as pl
+from msgspec.structs import replace
 
 from media_assets.errors import StoreError
 from media_assets.store import schema
-from media_assets.store.documents import Segment
+from media_assets.store.documents import Segment, Sieve
+from media_assets.store.keys import FEW_KEYS, Keys, sieve_of
+from media_assets.store.keys import KEY as KEY
 from media_assets.store.log import Log
 from media_assets.store.schema import Schema
-from media_assets.store.storage import Storage
+from media_assets.store.storage import IN_FLIGHT, Storage
 
-KEY, SEQ, CLEARS, DELETED = "__key", "__seq", "__clears", "__deleted"
+SEQ, CLEARS, DELETED = "__seq", "__clears", "__deleted"
 
 _ROW_GROUP = 4096
 _READ_WHOLE_BYTES = 2 << 20
 _CACHE_BYTES = 64 << 20
-_MANY_KEYS = 2000
 # A bulk load would rewrite each row several times if large segments merged in pairs, as small ones do.
 _LARGE_ROWS, _LARGE_AT_ONCE = 32_000, 8
 # Segments stop merging here, which bounds the time and memory that one commit can cost.
 FULL_ROWS, _FULL_BYTES = 500_000, 64 << 20
+
+_Value = TypeVar("_Value")
 
 
 def collect(rows: pl.LazyFrame) -> pl.DataFrame:
@@ -40,23 +47,6 @@ def texts(values: Iterable[str]) -> pl.Series:
     return pl.Series(list(values), dtype=pl.String).implode()
 
 
-class Keys:
-    """A set of keys to look up."""
-
-    def __init__(self, keys: pl.Series) -> None:
-        self._first, self._last = keys.min(), keys.max()
-        self.filter = pl.col(KEY).is_in(keys.implode())
-        if keys.len() > _MANY_KEYS and self._first is not None:
-            # Polars would test each key against each row group's bounds, which costs more than reading the group.
-            within = pl.col(KEY).is_between(pl.lit(self._first), pl.lit(self._last))
-            self.filter = within & self.filter.fill_null(False)
-
-    def may_be_in(self, segment: Segment) -> bool:
-        if self._first is None or segment.first_key is None or segment.last_key is None:
-            return False
-        return str(self._first) <= segment.last_key and segment.first_key <= str(self._last)
-
-
 def describe(rows: pl.DataFrame, location: str = "", size: int = 0) -> Segment:
     first, last = rows[KEY].min(), rows[KEY].max()
     keys = (None if first is None else str(first), None if last is None else str(last))
@@ -66,9 +56,13 @@ def describe(rows: pl.DataFrame, location: str = "", size: int = 0) -> Segment:
     return Segment(location, rows.height, size, *keys, start, stop + 1, rows[CLEARS].any())
 
 
+def _is_full(rows: int, size: int) -> bool:
+    return rows >= FULL_ROWS // 2 or size >= _FULL_BYTES
+
+
 def _unabsorbed(segments: Sequence[Segment], height: int) -> list[Segment]:
     kept = list(segments)
-    open_ended = takewhile(lambda segment: segment.rows < FULL_ROWS // 2 and segment.size < _FULL_BYTES, reversed(kept))
+    open_ended = takewhile(lambda segment: not _is_full(segment.rows, segment.size), reversed(kept))
     mergeable = [segment.rows for segment in open_ended]
     crowded = sum(rows >= _LARGE_ROWS for rows in mergeable) >= _LARGE_AT_ONCE - 1
     for rows in mergeable:
@@ -78,38 +72,48 @@ def _unabsorbed(segments: Sequence[Segment], height: int) -> list[Segment]:
     return kept
 
 
+class _Found(NamedTuple):
+    keys: frozenset[str]
+    rows: pl.DataFrame
+
+
 class Segments:
     def __init__(self, storage: Storage, log: Log) -> None:
         self._storage, self._log = storage, log
-        self._cache = cachetools.LRUCache[str, pl.DataFrame](_CACHE_BYTES, lambda rows: rows.estimated_size())
-        self._lock = threading.Lock()
+        self._whole = _Cache[pl.DataFrame](pl.DataFrame.estimated_size)
+        self._sieves = _Cache[bytes](len)
+        # An increment asks for the same few keys several times.
+        self._found = _Cache[_Found](lambda found: found.rows.estimated_size() + 100 * len(found.keys))
 
     def put(self, rows: pl.DataFrame) -> tuple[str, int]:
         """The location and size of a new file."""
-        buffer = io.BytesIO()
-        rows.write_parquet(buffer, compression="lz4", row_group_size=_ROW_GROUP)
-        location = self._storage.write_checked("segments", ".parquet", buffer.getvalue())
-        self._remember(location, rows)
-        return location, buffer.tell()
+        return self._put(rows, _parquet(rows))
 
     def scan(self, location: str, size: int, want: Schema | None) -> pl.LazyFrame:
-        with self._lock:
-            whole = self._cache.get(location)
-        if whole is None and size > _READ_WHOLE_BYTES:
+        if size > _READ_WHOLE_BYTES and self._whole.get(location) is None:
             rows, found = self._scan_in_place(location)
             return schema.conform(rows, found, want) if want else rows
-        if whole is None:
-            whole = self._remember(location, self.read(location))
-        return schema.conform(whole.lazy(), whole.schema, want) if want else whole.lazy()
+        return _conformed(self._checked(location), want)
+
+    def narrowed(self, segments: Sequence[Segment], keys: Keys | None, want: Schema) -> list[pl.LazyFrame]:
+        """Each segment's rows, less some of those that have none of the keys."""
+        if sum(self._whole.get(segment.location) is None for segment in segments) < 2:
+            return [self._narrowed(segment, keys, want) for segment in segments]
+        with ThreadPoolExecutor(IN_FLIGHT) as threads:
+            return list(threads.map(lambda segment: self._narrowed(segment, keys, want), segments))
 
     def extend(
         self, segments: Sequence[Segment], rows: pl.DataFrame, tidy: Callable[[pl.LazyFrame], pl.LazyFrame]
     ) -> tuple[Segment, ...]:
         """`segments` plus `rows`, which absorb the newest segments that are not much larger."""
         kept = _unabsorbed(segments, rows.height)
-        absorbed = [self.scan(segment.location, segment.size, rows.schema) for segment in segments[len(kept) :]]
+        absorbed = [_conformed(self._checked(segment.location), rows.schema) for segment in segments[len(kept) :]]
         merged = collect(tidy(pl.concat([*absorbed, rows.lazy()])))
-        return (*kept, describe(merged, *self.put(merged)))
+        data, place = _parquet(merged), None
+        # Full segments pile up. Where their bounds do not tell them apart, each lookup would read them all.
+        if _is_full(merged.height, len(data)) and any(map(Keys(merged[KEY]).may_be_in, kept)):
+            data, place = _with_sieve(data, sieve_of(merged[KEY]))
+        return (*kept, replace(describe(merged, *self._put(merged, data)), sieve=place))
 
     def read(self, location: str) -> pl.DataFrame:
         """A whole file, checked."""
@@ -128,8 +132,70 @@ class Segments:
                 raise self._log.missing(location) from error
             raise StoreError(f"Could not read {url}: {error}. Run `media-assets verify`.") from error
 
-    def _remember(self, location: str, rows: pl.DataFrame) -> pl.DataFrame:
-        if rows.estimated_size() < _CACHE_BYTES // 4:
+    def _put(self, rows: pl.DataFrame, data: bytes) -> tuple[str, int]:
+        location = self._storage.write_checked("segments", ".parquet", data)
+        self._whole.keep(location, rows)
+        return location, len(data)
+
+    def _checked(self, location: str) -> pl.DataFrame:
+        whole = self._whole.get(location)
+        return self._whole.keep(location, self.read(location)) if whole is None else whole
+
+    def _narrowed(self, segment: Segment, keys: Keys | None, want: Schema) -> pl.LazyFrame:
+        location = segment.location
+        is_cheap = segment.size <= _READ_WHOLE_BYTES or self._whole.get(location) is not None
+        if keys is None or is_cheap or not (keys.are_few or segment.sieve):
+            return self.scan(location, segment.size, want)
+        sought = keys.passing(self._sieve(location, segment.sieve)) if segment.sieve else keys.within(segment)
+        if not sought:
+            return pl.LazyFrame(schema=want)
+        if len(sought) > FEW_KEYS:
+            return self.scan(location, segment.size, want)
+        found = self._found.get(location)
+        if found is None or not found.keys.issuperset(sought):
+            rows = collect(self.scan(location, segment.size, None).filter(pl.col(KEY).is_in(texts(sought))))
+            found = self._found.keep(location, _Found(frozenset(sought), rows))
+        return _conformed(found.rows, want)
+
+    def _sieve(self, location: str, place: Sieve) -> bytes:
+        if (sieve := self._sieves.get(location)) is not None:
+            return sieve
+        try:
+            sieve = self._storage.read(location, place.start, place.stop)
+        except FileNotFoundError as error:
+            raise self._log.missing(location) from error
+        if zlib.crc32(sieve) != place.crc32:
+            raise StoreError(f"{self._storage.url(location)} is damaged. Restore that file from a backup.")
+        return self._sieves.keep(location, sieve)
+
+
+class _Cache(Generic[_Value]):
+    def __init__(self, size_of: Callable[[_Value], float]) -> None:
+        self._size_of, self._lock = size_of, threading.Lock()
+        self._values = cachetools.LRUCache[str, _Value](_CACHE_BYTES, size_of)
+
+    def get(self, location: str) -> _Value | None:
+        with self._lock:
+            return self._values.get(location)
+
+    def keep(self, location: str, value: _Value) -> _Value:
+        if self._size_of(value) < _CACHE_BYTES // 4:
             with self._lock:
-                self._cache[location] = rows
-        return rows
+                self._values[location] = value
+        return value
+
+
+def _conformed(rows: pl.DataFrame, want: Schema | None) -> pl.LazyFrame:
+    return schema.conform(rows.lazy(), rows.schema, want) if want else rows.lazy()
+
+
+def _parquet(rows: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    rows.write_parquet(buffer, compression="lz4", row_group_size=_ROW_GROUP)
+    return buffer.getvalue()
+
+
+def _with_sieve(parquet: bytes, sieve: bytes) -> tuple[bytes, Sieve]:
+    """Just before the footer, where Parquet keeps its own filters, and its readers do not look."""
+    start = len(parquet) - 8 - int.from_bytes(parquet[-8:-4], "little")
+    return parquet[:start] + sieve + parquet[start:], Sieve(start, start + len(sieve), zlib.crc32(sieve))

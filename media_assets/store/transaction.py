@@ -13,8 +13,9 @@ from media_assets.store.blobs import BlobWriter
 from media_assets.store.documents import Branch, Changes, Kind, Manifest, Progress, Segment, State, WriteMode
 from media_assets.store.head import BLOB_PLACES, BLOBS, Head
 from media_assets.store.item import Blob
+from media_assets.store.keys import Keys
 from media_assets.store.listing import Listing
-from media_assets.store.segments import KEY, Keys
+from media_assets.store.segments import KEY
 from media_assets.store.storage import new_id
 
 

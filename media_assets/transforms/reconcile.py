@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from media_assets.store.head import FAILURE_COLUMNS
+from media_assets.store.keys import Keys
 from media_assets.store.listing import Listing
 from media_assets.store.schema import Schema
-from media_assets.store.segments import KEY, SEQ, Keys
+from media_assets.store.segments import KEY, SEQ
 from media_assets.transforms.calling import TRANSIENT
 from media_assets.transforms.dependencies import LOOKUPS
 from media_assets.transforms.destinations import COLLISION, SOURCE, MediaDestination, TableDestination

@@ -13,7 +13,8 @@ from media_assets.compute.backends import Pool
 from media_assets.compute.job import Lost
 from media_assets.store import items
 from media_assets.store.head import FAILURE_COLUMNS, Head
-from media_assets.store.segments import KEY, Keys
+from media_assets.store.keys import Keys
+from media_assets.store.segments import KEY
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.calling import DECODER, TRANSIENT, Failure
 from media_assets.transforms.dependencies import LOOKUPS, Dependencies

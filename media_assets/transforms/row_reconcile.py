@@ -7,8 +7,9 @@ from typing import Any
 
 import polars as pl
 
+from media_assets.store.keys import Keys
 from media_assets.store.listing import SYSTEM, Listing
-from media_assets.store.segments import KEY, SEQ, Keys
+from media_assets.store.segments import KEY, SEQ
 from media_assets.transforms.calling import TRANSIENT
 from media_assets.transforms.destinations import TableDestination
 from media_assets.transforms.reconcile import FAILURE, Books, count_shapes
