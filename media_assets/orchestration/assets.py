@@ -40,6 +40,7 @@ def buildable(node: Node) -> dg.AssetsDefinition:
         ins=dict.fromkeys(inputs, dg.In(dg.Nothing)),
         out=outs | dict.fromkeys(checks, dg.Out(dg.Nothing, is_required=False)),
         required_resource_keys=_RESOURCES,
+        pool=_pool(node),
     )
     def build(context: dg.OpExecutionContext) -> Iterator[Any]:
         selected = _selected(context)
@@ -67,7 +68,7 @@ def increments_job(node: Node, resources: dict[str, Any]) -> dg.JobDefinition:
     """A plain job, because an asset job over the companion has no partition picker in the UI."""
     name = naming.increments_job_name(node)
 
-    @dg.op(name=f"run_{name}", required_resource_keys=_RESOURCES)
+    @dg.op(name=f"run_{name}", required_resource_keys=_RESOURCES, pool=_pool(node))
     def run_increment(context: dg.OpExecutionContext) -> None:
         _run_increment(node, context)
 
@@ -123,6 +124,11 @@ def _run_increment(node: Node, context: dg.OpExecutionContext) -> None:
 
 def _selected(context: dg.OpExecutionContext) -> set[dg.AssetKey]:
     return set(context.job_def.asset_layer.executable_asset_keys)
+
+
+def _pool(node: Node) -> str:
+    """It does nothing until the instance limits pools, which then gives each set one writer."""
+    return naming.identifier(node.assets[0])
 
 
 def _partition(context: dg.OpExecutionContext) -> str | None:

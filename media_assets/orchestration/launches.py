@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 import dagster as dg
 
 from media_assets.orchestration import naming
-from media_assets.orchestration.resources import HEARTBEAT_S, HEARTBEAT_TAG, run_config
+from media_assets.orchestration.liveness import HEARTBEAT_S, HEARTBEAT_TAG, Tick, fail_killed_runs
+from media_assets.orchestration.resources import run_config
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.planner import Plan, Step
 from media_assets.transforms.node import Node
@@ -23,20 +24,26 @@ _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "
 _SILENT_S = 10 * HEARTBEAT_S
 
 
-def runs_in_flight(instance: dg.DagsterInstance, graph: Graph) -> Iterator[tuple[dg.DagsterRun, set[Node]]]:
-    """Runs that build some of this pipeline, and what they build. One that has fallen silent was killed."""
-    by_key = {naming.asset_key(name): node for name, node in graph.producers.items()}
-    by_key |= {naming.increments_key(node): node for node in graph.nodes if node.batched}
-    by_job = {naming.increments_job_name(node): node for node in graph.nodes if node.batched}
+def runs_in_flight(context: Tick, graph: Graph) -> Iterator[tuple[dg.DagsterRun, set[Node]]]:
+    """Runs that build some of this pipeline, and what they build. Those that were killed are failed, or passed over."""
+    instance = context.instance
+    fail_killed_runs(context, lambda run: _built_by(instance, graph, run))
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
         run = record.dagster_run
         alive = max(record.update_timestamp.timestamp(), float(run.tags.get(HEARTBEAT_TAG, 0)))
         if run.status != dg.DagsterRunStatus.QUEUED and time.time() - alive > _SILENT_S:
             continue
-        if run.job_name in by_job:
-            yield run, {by_job[run.job_name]}
-        elif nodes := {by_key[key] for key in run.asset_selection or _planned(instance, run) if key in by_key}:
+        if nodes := _built_by(instance, graph, run):
             yield run, nodes
+
+
+def _built_by(instance: dg.DagsterInstance, graph: Graph, run: dg.DagsterRun) -> set[Node]:
+    batched = [node for node in graph.nodes if node.batched]
+    if nodes := {node for node in batched if naming.increments_job_name(node) == run.job_name}:
+        return nodes
+    by_key = {naming.asset_key(name): node for name, node in graph.producers.items()}
+    by_key |= {naming.increments_key(node): node for node in batched}
+    return {by_key[key] for key in run.asset_selection or _planned(instance, run) if key in by_key}
 
 
 def _planned(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[dg.AssetKey]:

@@ -1,7 +1,5 @@
 """A run's settings, and the resource through which its steps reach the store."""
 
-import threading
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,6 +7,7 @@ from typing import Literal
 import dagster as dg
 from pydantic import Field
 
+from media_assets.orchestration.liveness import heartbeat
 from media_assets.orchestration.scope import Scope
 from media_assets.pipeline.goal import Goal
 from media_assets.pipeline.planner import Plan
@@ -17,8 +16,6 @@ from media_assets.pipeline.summary import Summary
 from media_assets.store.store import Store
 
 SETTINGS, RUN = "build", "media_run"
-HEARTBEAT_TAG = "media_assets/heartbeat"
-HEARTBEAT_S = 30
 
 
 class BuildSettings(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -78,16 +75,7 @@ def run_resource(watcher: Watcher | None = None) -> dg.ResourceDefinition:
     @dg.resource(required_resource_keys={RESOURCE, SETTINGS}, description="The store, on this run's branch.")
     def media_run(context: dg.InitResourceContext) -> Iterator[Run]:
         project, settings = getattr(context.resources, RESOURCE), getattr(context.resources, SETTINGS)
-        done = threading.Event()
-
-        def beat() -> None:  # a killed run stays "started" for ever; this is how a sensor tells it from a slow one
-            while not done.wait(HEARTBEAT_S) and context.instance and context.run:
-                context.instance.add_run_tags(context.run.run_id, {HEARTBEAT_TAG: str(int(time.time()))})
-
-        threading.Thread(target=beat, daemon=True).start()
-        try:
+        with heartbeat(context.instance, context.run):
             yield Run(project, settings, project.open_store(settings.branch), watcher or Watcher())
-        finally:
-            done.set()
 
     return media_run

@@ -52,7 +52,7 @@ def sensor_for(project: Project, options: Sensor, jobs: list[Any]) -> dg.SensorD
         description="Builds what is out of date: after changes to sources, commits from outside, and changed code.",
     )
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        for run, _ in launches.runs_in_flight(context.instance, graph):
+        for run, _ in launches.runs_in_flight(context, graph):
             return dg.SensorResult(skip_reason=f"Run {run.run_id[:8]} is in flight. Later changes follow it.")
         head = project.open_store().head()
         watch = Watch(
