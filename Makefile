@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+IMAGE := deployments/compose
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: run install test lint test-browser test-long test-models benchmark constraints
+.PHONY: run install test lint test-browser test-long test-models benchmark constraints postgresql
 
 run: install  ## Build the library from SOURCE, or from generated sample files
 	@$(if $(SOURCE),MEDIA_ASSETS_SOURCE="$$SOURCE") $(BIN)/media-assets build -m media_assets.definitions
@@ -32,6 +33,7 @@ test-browser: install  ## Needs Chromium, on PATH or in $CHROMIUM
 
 constraints: install  ## Pin today's newest versions
 	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate --extra dev pyproject.toml --output-file constraints.txt
+	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate $(addprefix --extra ,av delta gcs ray) pyproject.toml $(IMAGE)/requirements.txt --output-file $(IMAGE)/constraints.txt
 
 test-long: install  ## Crash, race and property tests at full size: hours
 	$(BIN)/pytest -m long
@@ -40,6 +42,18 @@ test-models: install  ## The examples on real models, in an environment of their
 	test -x .venv/models/bin/python || $(BIN)/uv venv --quiet --python $(BIN)/python .venv/models
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/models/bin/python --editable ".[dev]" --requirements examples/requirements.txt
 	.venv/models/bin/pytest -m models
+
+test-cluster: .venv/compose/installed postgresql
+
+# What the Dockerfile installs. It has pins of its own, because dagster-postgres decides the version of Dagster.
+.venv/compose/installed: .venv/installed $(IMAGE)/requirements.txt $(IMAGE)/constraints.txt
+	test -x .venv/compose/bin/python || $(BIN)/uv venv --quiet --python $(BIN)/python .venv/compose
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/compose/bin/python --constraint $(IMAGE)/constraints.txt --requirements $(IMAGE)/requirements.txt --editable .
+	touch $@
+
+postgresql:  # without apt, put its initdb and postgres on PATH
+	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
+		$$([ $$(id -u) = 0 ] || echo sudo) sh -c 'apt-get update -qq && apt-get install -y -qq --no-install-recommends postgresql'
 
 benchmark: install  ## Us, the floor and the peers, side by side
 	$(BIN)/python benchmarks/compare.py $(ARGS)
