@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
+from media_assets.limits import PIXELS
 from media_assets.media import colour, heif, pictures
 from media_assets.media.decoding import Refusal, decoding, require_positive
 from media_assets.media.pictures import Format
@@ -119,7 +120,7 @@ def _opened(item: Item) -> Iterator[Image.Image]:
             heif.register()
             heif.require_whole(source.stream, item.size)
         if Image.MAX_IMAGE_PIXELS is not None:  # Pillow's own limit must not undercut ours
-            Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, pictures.max_pixels())
+            Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, PIXELS.value)
         try:
             with Image.open(source.stream, formats=[_PILLOW_FORMATS[mime]]) as image:
                 pictures.check_pixels(*image.size)

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import pypdfium2 as pdfium
 from PIL import Image
 
+from media_assets.limits import PAGES
 from media_assets.media import pictures
 from media_assets.media.decoding import Refusal, Source, decoding, require_positive
 from media_assets.media.pictures import Format
@@ -62,13 +63,16 @@ def render(
 def thumbnail(item: Item, size: int = 256, *, format: Format = "jpeg", quality: int = 80) -> bytes:
     """The first page, with `size` as its longer side."""
     require_positive(size=size)
-    return next(render(item, math.inf, max_size=size, format=format, quality=quality))
+    (picture,) = _each_page(item, lambda page: _draw(page, math.inf, size), first_only=True)
+    return pictures.encode(picture, format, quality)
 
 
-def _each_page(item: Item, read: Callable[[pdfium.PdfPage], T]) -> Iterator[T]:
+def _each_page(item: Item, read: Callable[[pdfium.PdfPage], T], *, first_only: bool = False) -> Iterator[T]:
     with decoding(item, "a PDF") as source:
         with _document(source) as document, _PDFIUM:
-            count = len(document)
+            count = 1 if first_only else len(document)
+        if count > PAGES.value:
+            raise Refusal(f"it has {count:,} pages, which is over {PAGES}. Split it, or raise {PAGES.variable}.")
         for first in range(0, count, _PAGES_PER_OPENING):
             with _document(source) as document:
                 for index in range(first, min(first + _PAGES_PER_OPENING, count)):

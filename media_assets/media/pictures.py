@@ -1,36 +1,25 @@
 """The size and the encoding of a picture, whether it came from an image, a page or a video."""
 
 import io
-import os
 from typing import Literal, get_args
 
 from PIL import Image
 
 from media_assets.errors import InvalidInputError
+from media_assets.limits import PIXELS
 from media_assets.media.decoding import Refusal
 
 Format = Literal["jpeg", "png", "webp"]
 
-MAX_PIXELS_VARIABLE = "MEDIA_ASSETS_MAX_PIXELS"
-DEFAULT_MAX_PIXELS = 200_000_000  # just above the largest phone cameras
-
-
-def max_pixels() -> int:
-    setting = os.environ.get(MAX_PIXELS_VARIABLE) or str(DEFAULT_MAX_PIXELS)
-    if not setting.isdecimal() or int(setting) < 1:
-        raise InvalidInputError(f"{MAX_PIXELS_VARIABLE} is {setting!r}. Set it to a number of pixels, as 500000000.")
-    return int(setting)
-
 
 def too_large(what: str) -> Refusal:
     return Refusal(
-        f"{what} is over the limit of {max_pixels():,} pixels. "
-        f"If you trust the file and have the memory, raise {MAX_PIXELS_VARIABLE} and retry it."
+        f"{what} is over {PIXELS}. If you trust the file and have the memory, raise {PIXELS.variable} and retry it."
     )
 
 
 def check_pixels(width: int, height: int) -> None:
-    if width * height > max_pixels():
+    if width * height > PIXELS.value:
         raise too_large(f"{width} x {height}")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import dagster as dg
 import polars as pl
 
+from media_assets.limits import PARTITIONS
 from media_assets.orchestration import display, naming
 from media_assets.transforms.node import Node, Outcome
 
@@ -13,12 +14,16 @@ _DONE_SHOWN = 20
 
 
 def add_keys(instance: dg.DagsterInstance, node: Node, keys: Iterable[str]) -> bool:
-    """Whether any of them was new."""
+    """Whether any of them was new. Past the limit the oldest keys make room: the store keeps the history."""
     name, keys = str(naming.increments_partitions(node).name), list(keys)
-    known = set(instance.get_dynamic_partitions(name)) if keys else set()
+    known = dict.fromkeys(instance.get_dynamic_partitions(name) if keys else ())
     new = [key for key in keys if key not in known]
     for start in range(0, len(new), _KEYS_AT_ONCE):
         instance.add_dynamic_partitions(name, new[start : start + _KEYS_AT_ONCE])
+    if (excess := len(known) + len(new) - PARTITIONS.value) > 0:
+        wanted = set(keys)
+        for key in [key for key in known if key not in wanted][:excess]:
+            instance.delete_dynamic_partition(name, key)
     return bool(new)
 
 

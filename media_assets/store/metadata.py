@@ -1,15 +1,14 @@
 """An item's metadata as canonical JSON text, with dates kept as dates."""
 
 import json
-import os
 from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Any
 
 from media_assets.errors import InvalidInputError
+from media_assets.limits import METADATA
 
 EMPTY = "{}"
-_MAX_BYTES, _MAX_SETTING = 1 << 20, "MEDIA_ASSETS_MAX_METADATA_BYTES"
 _TAGS: dict[str, type[date]] = {"$datetime": datetime, "$date": date}
 
 
@@ -26,19 +25,12 @@ def encode(metadata: Mapping[str, Any] | None, owner: str) -> str:
         raise InvalidInputError(
             f"{owner}: the metadata cannot be stored: {error}. Use text, numbers, booleans, dates, lists and dicts."
         ) from error
-    if len(text) > (limit := _limit()):
+    if len(text) > METADATA.value:
         raise InvalidInputError(
-            f"{owner}: the metadata takes {len(text):,} bytes, and the limit is {limit:,}. "
-            f"Keep large values in an item or a table, or raise ${_MAX_SETTING}."
+            f"{owner}: the metadata takes {len(text):,} bytes, which is over {METADATA}. "
+            f"Keep large values in an item or a table, or raise {METADATA.variable}."
         )
     return text
-
-
-def _limit() -> int:
-    setting = os.environ.get(_MAX_SETTING) or str(_MAX_BYTES)
-    if not setting.isdecimal():
-        raise InvalidInputError(f"${_MAX_SETTING} is {setting!r}. Set it to a number of bytes.")
-    return int(setting)
 
 
 def decode(text: str) -> dict[str, Any]:

@@ -12,7 +12,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from media_assets.errors import ConflictError
+from media_assets.errors import BuildError, ConflictError
+from media_assets.limits import PARTITIONS
 from media_assets.store.documents import Changes, Kind, Ledger, Progress, WriteMode
 from media_assets.store.head import Head
 from media_assets.store.listing import Listing
@@ -148,11 +149,14 @@ class Engine(Node):
             [window.position for window in whole.windows.values()],
             [manifest.id for manifest in outputs if manifest.producer != self.name],
         )
+        refusal = self._refusal(whole)
         return Pending(
             reason,
             sum(w.added + (0 if whole.snapshot_reason else w.removed) for w in self._counted(whole).values()),
             whole.snapshot_reason,
-            self._increments(whole) if self.batched else {},
+            self._increments(whole) if self.batched and not refusal else {},
+            held=bool(refusal),
+            note=refusal,
             token=hashlib.sha256(repr(work).encode()).hexdigest()[:16],
         )
 
@@ -161,10 +165,19 @@ class Engine(Node):
         windows = increment.windows.items()
         return {name: window for name, window in windows if increment.snapshot_reason or not self._is_read_whole(name)}
 
-    def _increments(self, whole: Increment) -> dict[str, int]:
+    def _batches(self, whole: Increment) -> tuple[int, list[tuple[int, int]]]:
+        """How many increments wait, and each input's waiting items and limit."""
         sizes = [(window.added, self.inputs[name].batch_limit) for name, window in self._counted(whole).items()]
         batches = [(count, limit or count) for count, limit in sizes if count]
-        number = max((math.ceil(count / limit) for count, limit in batches), default=1)
+        return max((math.ceil(count / limit) for count, limit in batches), default=1), batches
+
+    def _refusal(self, whole: Increment) -> str | None:
+        if self.batched and (number := self._batches(whole)[0]) > PARTITIONS.value:
+            return f"{number:,} increments wait, which is over {PARTITIONS}. Raise batch_limit or {PARTITIONS.variable}"
+        return None
+
+    def _increments(self, whole: Increment) -> dict[str, int]:
+        number, batches = self._batches(whole)
         return {
             str(whole.key.later(index)): sum(min(max(count - index * limit, 0), limit) for count, limit in batches)
             for index in range(min(number, MAX_ANNOUNCED))
@@ -174,6 +187,8 @@ class Engine(Node):
         self.code.refresh()
         head, forced, conflicts = request.head, self.forced_reason(request), 0
         last = PartitionKey.parse(request.partition) if request.partition else None
+        if self.batched and (refusal := self._refusal(self._next(head, forced, limited=False))):
+            raise BuildError(f"{self.name}: {refusal}.")
         with self._session(request) as step:
             while True:
                 increment = self._next(head, forced, limited=True)

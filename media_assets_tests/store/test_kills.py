@@ -24,7 +24,7 @@ def reached(steps, stage, step):
 
 @pytest.fixture
 def attempt(tmp_path, folder):
-    """Runs the pipeline, and kills it `delay` seconds after that step of that stage. Gives if it died, and its steps."""
+    """Runs the pipeline, to be killed `delay` seconds after that step of that stage. Gives (died, steps made)."""
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload(["pytest", victim.__name__, "media_assets.sources.folder", "loky"])
     os.mkfifo(tmp_path / "steps")

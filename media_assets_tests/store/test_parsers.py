@@ -1,6 +1,8 @@
 """Any input gives a result or one of our own errors."""
 
 import json
+import os
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -9,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import media_assets as ma
+from media_assets.sources.manifests import locations
 from media_assets.store import metadata, names
 from media_assets.store.documents import Manifest, Progress, State, parse
 from media_assets_tests.support import contents, upload
@@ -91,3 +94,53 @@ def test_any_metadata_that_was_stored_can_be_listed_as_columns(store):
             raise KeyError
 
     check()
+
+
+PIECES = [
+    "constraint",
+    "updateif",
+    "update_if",
+    "gen",
+    "blobsha1",
+    "blobsize",
+    "insertdate",
+    "format",
+    "$date",
+    "a",
+    "b",
+]
+COLUMNS = st.lists(st.sampled_from([*PIECES, *'_ <>="\n\0\ufeff']) | st.text(max_size=2), max_size=5).map("".join) | (
+    st.from_regex(
+        r"(constraint_|updateif[<>]?_[<>]?|gen_(blobsha1|blobsize|insertdate)_)?(a|b|filename)", fullmatch=True
+    )
+)
+CELLS = st.sampled_from(["", "1", "1,5", "x", "2024-01-02", "true", "..", "nan"])
+
+
+def test_any_manifest_header_loads_or_is_refused(store, folder, monkeypatch):
+    monkeypatch.setattr(locations, "SETTLE_S", 0)
+    folder.write({"a.txt": "a", "pets.csv": "filename,a,b\na.txt,1,x\n"})
+    pets, outcomes = ma.manifest_source("pets", folder.root / "pets.csv"), Counter()
+    pets.load()
+
+    @settings(max_examples=int(os.environ.get("EXAMPLES", 200)))
+    @given(
+        st.lists(st.tuples(COLUMNS, CELLS), max_size=4).flatmap(
+            lambda more: st.permutations([("filename", "a.txt"), *more])
+        ),
+        st.sampled_from(",;\t|"),
+        st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+        st.just(b"") | st.binary(max_size=4),
+    )
+    def check(columns, delimiter, encoding, prefix):
+        text = "\n".join(map(delimiter.join, zip(*columns, strict=True)))
+        folder.write({"pets.csv": prefix + text.encode(encoding)})
+        try:
+            pets.load(dry_run=True)
+            outcomes["loaded"] += 1
+        except ma.SourceError as error:
+            assert "pets.csv" in str(error)
+            outcomes["refused"] += 1
+
+    check()
+    assert outcomes["loaded"] > 20 and outcomes["refused"] > 20

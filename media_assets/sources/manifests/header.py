@@ -1,6 +1,7 @@
 """What a manifest's columns mean, by ApertureDB's conventions."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -57,7 +58,8 @@ def column_name(cell: str) -> str:
 
 def parse_header(cells: Sequence[str]) -> Header:
     names = [column_name(cell) for cell in cells]
-    if twice := next((name for at, name in enumerate(names) if name and name in names[:at]), None):
+    counts = Counter(names)
+    if twice := next((name for name, count in counts.items() if name and count > 1), None):
         raise ManifestFault(f"the header has the column {twice!r} twice. Rename or remove one.")
     locations = [name for name in names if name in LOCATIONS]
     if len(locations) > 1:
@@ -73,12 +75,12 @@ def parse_header(cells: Sequence[str]) -> Header:
         elif gate := _GATE.fullmatch(name):
             header.gates.append(Gate(gate["name"], _HOLDS[gate["before"], gate["after"]], at))
         elif prefix == "gen" and generator in GENERATORS and generated:
-            if generated in names or generated in header.generated or f"constraint_{generated}" in names:
+            if generated in counts or generated in header.generated or f"constraint_{generated}" in counts:
                 raise ManifestFault(f"{name!r} fills {generated!r}, and so does another column. Rename one.")
             header.generated[generated] = generator
             header.left_empty.append(at)
         elif _SPECIAL.match(name) or (
-            rest in names and get_close_matches(prefix, ["constraint", "updateif"], cutoff=0.85)
+            rest in counts and get_close_matches(prefix, ["constraint", "updateif"], cutoff=0.85)
         ):
             raise ManifestFault(
                 f"the column {name!r} follows no convention. Use constraint_X, updateif_X, updateif>_X, updateif<_X, "

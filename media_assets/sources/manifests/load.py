@@ -68,8 +68,7 @@ class Load:
         self._name, self._file, self._prune, self._began = name, file, options.prune, datetime.now(UTC)
         self._types = options.types
         try:
-            with open(file, "rb") as stream:
-                sheet = read_sheet(stream.read(), options.encoding)
+            sheet = read_sheet(file, options.encoding)
             self._header = sheet.header
             self._locations = locations_for(sheet.header.kind, name, os.path.dirname(file), options)
             rows, repeats, self.bad, self.notes = read_rows(sheet, self._locations, options)

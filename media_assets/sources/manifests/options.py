@@ -1,6 +1,5 @@
 """What a pipeline's author says about a manifest."""
 
-import codecs
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +31,6 @@ class Options:
             if not (isinstance(kind, str) and "%" in kind):
                 check_option(kind, (*TYPES, "a date format such as %d/%m/%Y"), f"{owner}: the type of {name!r}")
         try:
-            codecs.lookup(self.encoding or "utf-8")
+            "a".encode(self.encoding or "utf-8")
         except LookupError:
             raise DefinitionError(f"{owner}: {self.encoding!r} is no encoding. Use one such as 'cp1252'.") from None

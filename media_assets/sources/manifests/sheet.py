@@ -3,10 +3,13 @@
 import csv
 import io
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
+from media_assets.limits import MANIFEST
 from media_assets.sources.manifests.header import LOCATIONS, Header, ManifestFault, column_name, parse_header
 from media_assets.store.names import did_you_mean
 
@@ -25,8 +28,13 @@ class Sheet:
     faults: dict[int, str]
 
 
-def read_sheet(data: bytes, encoding: str | None) -> Sheet:
-    lines = io.StringIO(_text(data, encoding), newline="").readlines()
+def read_sheet(file: str, encoding: str | None) -> Sheet:
+    if (size := os.path.getsize(file)) > MANIFEST.value:
+        raise ManifestFault(
+            f"it takes {size:,} bytes, which is over {MANIFEST}. "
+            f"Split it, or if you have the memory raise {MANIFEST.variable}."
+        )
+    lines = io.StringIO(_text(Path(file).read_bytes(), encoding), newline="").readlines()
     start, delimiter = _find_header(lines)
     records = _records(lines, start, delimiter)
     _, titles = next(records)
