@@ -1,24 +1,51 @@
-"""Where a job runs."""
+"""Where work runs: on this machine's cores, or on the Ray cluster that the environment names."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Protocol
+import importlib.util
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
 
-from media_assets.compute.job import Job
-from media_assets.compute.pool import Finished, WorkerPool
+from media_assets.compute.dispatch import Dispatcher
+from media_assets.compute.pace import paced
+from media_assets.compute.work import Pool, Work
+from media_assets.errors import MissingExtraError
+
+ADDRESS_VARIABLE = "MEDIA_ASSETS_RAY_ADDRESS"
+
+_stays_local = ContextVar("stays_local", default=False)
 
 
-class Pool(Protocol):
-    @property
-    def busy_s(self) -> float:
-        """Seconds spent on tasks so far, divided among the workers, without their start-up."""
-
-    def run(self, tasks: Sequence[Any]) -> Iterator[Finished]:
-        """Yields the indexes and outcomes of tasks as they finish. An outcome may be `Lost`."""
+def cluster_address() -> str | None:
+    return None if _stays_local.get() else os.environ.get(ADDRESS_VARIABLE, "").strip() or None
 
 
-def open_pool(
-    job: Job, owner: str, *, functions: Sequence[object] = (), workers: int | None = None, timeout: float | None = None
-) -> AbstractContextManager[Pool]:
-    """`functions` are the user's, whose modules must travel. A job with `descriptors` cannot leave this machine."""
-    return WorkerPool(job, owner, functions=functions, workers=workers, timeout=timeout)
+@contextmanager
+def locally() -> Iterator[None]:
+    """Within it, no work goes to a cluster."""
+    token = _stays_local.set(True)
+    try:
+        yield
+    finally:
+        _stays_local.reset(token)
+
+
+@contextmanager
+def open_pool(work: Work, address: str | None) -> Iterator[Pool]:
+    pool: Pool
+    if address:
+        with cluster_pool(work, address) as pool:
+            yield pool
+    else:
+        with paced(work.interval_s) as pace, work.open(work.demand.workers, pace) as pool:
+            yield pool
+
+
+def cluster_pool(work: Work, address: str) -> Dispatcher[Any]:
+    """It imports Ray and connects only once there is a task."""
+    if importlib.util.find_spec("ray") is None:
+        raise MissingExtraError.needed_for(f"{work.owner}: {ADDRESS_VARIABLE} is set, and a cluster", "ray")
+    from media_assets.compute.cluster.pool import ClusterPool
+
+    return ClusterPool(work, address)

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from media_assets.compute.awaiting import Complete, in_background, is_awaited, plainly
+from media_assets.compute.backends import cluster_address, cluster_pool
 from media_assets.compute.context import CLIENTS
 from media_assets.compute.job import Lost, is_async
 from media_assets.compute.pool import WorkerPool
@@ -20,7 +21,8 @@ from media_assets.compute.row_job import Raised, RowJob, Stage, dropped
 from media_assets.compute.sampling import IterPolicy, is_pandas, require_whole, sample_rows
 from media_assets.compute.shared_file import shared_file
 from media_assets.compute.stages import Onward, Stages, Step
-from media_assets.compute.tensors import Exchange, as_row, is_done, unstack
+from media_assets.compute.tensors import as_row, is_done, unstack
+from media_assets.compute.work import Demand, Work
 from media_assets.errors import BuildError, InvalidInputError
 
 _OWNER = "process_dataframe"
@@ -73,12 +75,16 @@ def process_dataframe(
     if postprocess_func:
         last = Stage(postprocess_func, postprocess_args, postprocess_kwargs or {}, portable, s3_profile)
 
+    address, travelling = cluster_address(), (preprocess_func, postprocess_func)
+
     def work(complete: Complete, cancelled: threading.Event) -> Any:
         with ExitStack() as stack:
-            job = RowJob(
-                first, last, bool(model), skip_null, Exchange(stack.enter_context(shared_file())), max_concurrency
-            )
-            sides = WorkerPool(job, _OWNER, functions=(preprocess_func, postprocess_func), workers=workers)
+            job = RowJob(first, last, bool(model), skip_null, max_concurrency)
+            if address:
+                sides = cluster_pool(Work(_OWNER, (job,), travelling, Demand(workers, bool(workers))), address)
+            else:
+                job.memory = stack.enter_context(shared_file())
+                sides = WorkerPool(job, _OWNER, functions=travelling, workers=workers)
             if model:
                 stack.callback(lambda: complete(model.context.close()))
             run_model = partial(_run_model, model, job, complete, pairs)

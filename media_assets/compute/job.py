@@ -17,11 +17,16 @@ class Job(ABC):
     keeps_journal = False
     """Whether finished tasks outlive their worker, for a few microseconds each. Otherwise they run again."""
 
-    descriptors: tuple[int, ...] = ()
-    """Open files that each worker gets, under the same numbers."""
+    memory: int | None = None
+    """The descriptor of a file that the workers share."""
 
     pace: Pace | None = None
     """How often tasks may begin. Waiting for a turn does not count toward a task's timeout."""
+
+    @property
+    def descriptors(self) -> tuple[int, ...]:
+        """Open files that each worker gets, under the same numbers."""
+        return tuple(each for each in (self.memory, self.pace.descriptor if self.pace else None) if each is not None)
 
     def start(self) -> Any:
         """Set up, once per worker."""
@@ -51,6 +56,10 @@ class Lost(NamedTuple):
     """The outcome of a task that killed its worker or ran out of time."""
 
     reason: str
+    is_killed: bool = False
+    """Whether a signal that may have come from outside ended the worker."""
+    is_blameless: bool = False
+    """Whether the task is only out of luck, so that it should wait for another build."""
 
     @classmethod
     def timed_out(cls, seconds: float) -> "Lost":

@@ -5,8 +5,11 @@ import os
 import re
 import struct
 import time
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from media_assets.compute.shared_file import shared_file
 from media_assets.errors import DefinitionError
 
 _SECONDS = {"s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "day": 86_400}
@@ -21,18 +24,43 @@ def interval_s(rate: object, owner: str) -> float:
     return _SECONDS[match[2]] / float(match[1])
 
 
-class Pace(NamedTuple):
-    """Calls are spaced evenly. A shared file holds the moment from which the next may begin."""
+class Pace(ABC):
+    """Calls are spaced evenly."""
 
-    descriptor: int
-    interval_s: float
+    descriptor: int | None = None
+    """An open file that it needs in a worker."""
 
+    @abstractmethod
     def delay(self) -> float:
         """Zero if a call may begin now, which takes the turn. Otherwise, how long to wait before asking again."""
+
+    @abstractmethod
+    def book(self) -> float:
+        """Take the next turn, ahead of all who wait, and say how long it is until then."""
+
+
+@contextmanager
+def paced(interval_s: float | None) -> Iterator[Pace | None]:
+    """For the workers of one machine."""
+    if interval_s is None:
+        yield None
+    else:
+        with shared_file() as clock:
+            yield _FilePace(clock, interval_s)
+
+
+class _FilePace(Pace):
+    """A shared file holds the moment from which the next call may begin."""
+
+    descriptor: int
+
+    def __init__(self, descriptor: int, interval_s: float) -> None:
+        self.descriptor, self.interval_s = descriptor, interval_s
+
+    def delay(self) -> float:
         return self._take(ahead=False)
 
     def book(self) -> float:
-        """Take the next turn, ahead of all who wait, and say how long it is until then."""
         return self._take(ahead=True)
 
     def _take(self, *, ahead: bool) -> float:

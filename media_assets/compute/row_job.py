@@ -59,13 +59,15 @@ class RowJob(Job):
     postprocess: Stage | None
     has_model: bool
     skip_null: bool
-    exchange: Exchange
     max_concurrency: int
 
     def __post_init__(self) -> None:
         self._stages = [stage for stage in (self.preprocess, self.postprocess) if stage]
         self.concurrency = self.max_concurrency if any(is_async(stage.function) for stage in self._stages) else 0
-        self.descriptors = (self.exchange.descriptor,)
+
+    @property
+    def exchange(self) -> Exchange:
+        return Exchange(self.memory)
 
     def start(self) -> Any:
         return _nothing() if self.concurrency else None

@@ -7,7 +7,7 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -52,18 +52,22 @@ def import_path() -> list[str]:
     return list(dict.fromkeys([*sys.path, *roots]))
 
 
+def is_library(file: str | None) -> bool:
+    """Whether a module's file is Python's, this package's or an installed one's."""
+    return not file or file.startswith(_libraries()) or "/site-packages/" in file or "/dist-packages/" in file
+
+
+@cache
+def _libraries() -> tuple[str, ...]:
+    return sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), os.path.dirname(os.path.dirname(__file__)) + "/"
+
+
 def _home(function: object) -> ModuleType | None:
     while isinstance(function, partial):
         function = function.func
     module = sys.modules.get(getattr(function, "__module__", ""))
     file = getattr(module, "__file__", None) or ""
-    libraries = (
-        sysconfig.get_path("stdlib"),
-        sysconfig.get_path("purelib"),
-        os.path.dirname(os.path.dirname(__file__)) + "/",
-    )
-    is_pipeline = file.endswith("/definitions.py") or not file.startswith(libraries)
-    return module if file and is_pipeline else None
+    return module if file and (file.endswith("/definitions.py") or not is_library(file)) else None
 
 
 class _ByValue(cloudpickle.Pickler):  # type: ignore[misc]

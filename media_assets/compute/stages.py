@@ -9,8 +9,8 @@ from itertools import islice
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
+from media_assets.compute.dispatch import Dispatcher, Finished
 from media_assets.compute.inbox import Inbox
-from media_assets.compute.pool import Finished, WorkerPool
 
 
 class Onward(NamedTuple):
@@ -37,7 +37,7 @@ class Step(NamedTuple):
 class Stages:
     """`sides` runs the first and last stage of each `Step`. `model` runs in the caller's thread."""
 
-    sides: WorkerPool
+    sides: Dispatcher[Any]
     model: Callable[[list[Step]], list[Any]]
     batch_size: int
     in_order: bool
@@ -113,7 +113,7 @@ class _Flight:
 
 
 @contextmanager
-def _served(pool: WorkerPool) -> Iterator[tuple[Inbox, SimpleQueue[Finished | BaseException]]]:
+def _served(pool: Dispatcher[Any]) -> Iterator[tuple[Inbox, SimpleQueue[Finished | BaseException]]]:
     """A thread keeps the workers fed while the caller is busy with the model."""
     results: SimpleQueue[Finished | BaseException] = SimpleQueue()
 

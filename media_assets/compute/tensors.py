@@ -30,9 +30,10 @@ class Exchange(NamedTuple):
     """A shared file with a region for each parcel in flight.
 
     A large array is written there once and read straight into its batch. It is never pickled or sent down a pipe.
+    Between machines there is no such file, and parcels hold everything.
     """
 
-    descriptor: int
+    descriptor: int | None
 
     def pack(self, tensors: object, region: int) -> bytes:
         if not isinstance(tensors, Mapping):
@@ -40,7 +41,7 @@ class Exchange(NamedTuple):
         packed, offset = {name: plain(value) for name, value in tensors.items()}, region * _REGION
         for name, value in packed.items():
             is_large = type(value) is np.ndarray and value.dtype.kind in "biufc" and value.nbytes >= _SHARED_FROM
-            if is_large and offset + value.nbytes <= (region + 1) * _REGION:
+            if is_large and self.descriptor is not None and offset + value.nbytes <= (region + 1) * _REGION:
                 packed[name], rest = (
                     _Shared(offset, value.dtype, value.shape),
                     np.ascontiguousarray(value).data.cast("B"),
@@ -74,6 +75,7 @@ class Exchange(NamedTuple):
         return self._read(value, np.empty(value.shape, value.dtype)) if isinstance(value, _Shared) else value
 
     def _read(self, value: _Shared, into: NDArray[Any]) -> NDArray[Any]:
+        assert self.descriptor is not None
         os.preadv(self.descriptor, [into.data.cast("B")], value.offset)
         return into
 

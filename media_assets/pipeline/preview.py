@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 from rich.filesize import decimal
 
+from media_assets.compute.backends import locally
 from media_assets.errors import DefinitionError
 from media_assets.pipeline.graph import Graph, reach
 from media_assets.pipeline.preview_sample import Sample
@@ -123,7 +124,7 @@ def preview(
     derived = Project(Graph(reach([target], graph.parents)), project.store)
     given = next(each for each in what if not isinstance(each, str))
     cache = tracker.cache_for(given, derived, _roots(derived.graph))
-    with cache.lock:
+    with cache.lock, locally():
         trial = Trial(derived.graph, real, cache, sample, on_progress or (lambda name, done, total: None))
         trial.run(target)
     return Preview(names[0], target, trial, derived, tracker)

@@ -30,7 +30,7 @@ class BlobReader:
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
-        self.faults: dict[str, TransientError] = {}
+        self.faults: dict[str, Exception] = {}
         self._windows: dict[str, tuple[int, bytes]] = {}
         self._moved: dict[str, tuple[str, int]] = {}
 

@@ -9,10 +9,9 @@ from media_assets.transforms.calling import Calling, Lookups, RowsJob, Subject
 
 
 class _StageJob(RowsJob):
-    def __init__(self, calling: Calling, exchange: Exchange) -> None:
-        super().__init__(calling)
-        self._exchange = exchange
-        self.descriptors = (*self.descriptors, exchange.descriptor)
+    @property
+    def _exchange(self) -> Exchange:
+        return Exchange(self.memory)
 
     def _resume(self, step: Step) -> tuple[Subject, Lookups]:
         """The item and its lookups, remembering what `preprocess` looked at."""
@@ -32,8 +31,8 @@ class _StageJob(RowsJob):
 
 
 class SidesJob(_StageJob):
-    def __init__(self, calling: Calling, exchange: Exchange, postprocess: Callable[..., Any] | None) -> None:
-        super().__init__(calling, exchange)
+    def __init__(self, calling: Calling, postprocess: Callable[..., Any] | None) -> None:
+        super().__init__(calling)
         self._postprocess = postprocess
 
     def _open(self, task: Step) -> tuple[Subject, Lookups]:
@@ -53,8 +52,8 @@ class ModelJob(_StageJob):
 
     keeps_journal = False
 
-    def __init__(self, calling: Calling, exchange: Exchange, is_last: bool) -> None:
-        super().__init__(calling, exchange)
+    def __init__(self, calling: Calling, is_last: bool) -> None:
+        super().__init__(calling)
         self._is_last = is_last
 
     def _open(self, task: list[Step]) -> tuple[Subject, Lookups]:

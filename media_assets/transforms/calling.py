@@ -12,7 +12,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from media_assets.compute.job import Job
-from media_assets.compute.pace import Pace
 from media_assets.errors import CollectedError, DecodeError, InvalidInputError, StoreError, TransientError
 from media_assets.store import metadata
 from media_assets.store.blob_reader import BlobReader
@@ -28,6 +27,7 @@ from media_assets.transforms.source_stamps import SourceStamp, require_unedited
 from media_assets.transforms.table_row import TableRow
 
 if TYPE_CHECKING:
+    from media_assets.transforms.remote_checks import RemoteChecks
     from media_assets.transforms.shelf import Shelf
 
 TRANSIENT, DECODER, FUNCTION = "transient", "decoder", "function"
@@ -61,9 +61,9 @@ class Calling(NamedTuple):
     retry_on: tuple[type[Exception], ...]
     retries: int
     concurrency: int
-    pace: Pace | None
     has_lookups: bool
     sources: list[SourceStamp]
+    remote: "RemoteChecks | None"
 
 
 class ItemJob(Job):
@@ -75,8 +75,7 @@ class ItemJob(Job):
         self._storage, self._function, self._setup = calling.storage, calling.function, calling.setup
         self._transient: tuple[type[Exception], ...] = (*_ALWAYS_TRANSIENT, *calling.retry_on)
         self._retries, self._has_lookups = calling.retries, calling.has_lookups
-        self.concurrency, self.pace = calling.concurrency, calling.pace
-        self.descriptors = (self.pace.descriptor,) if self.pace else ()
+        self.concurrency, self._remote = calling.concurrency, calling.remote
         self._sources, self._exhausted = calling.sources, 0
         self._shelves: dict[str, Shelf] = {}
 
@@ -84,8 +83,9 @@ class ItemJob(Job):
     def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]: ...
 
     def start(self) -> Any:
-        require_unedited(self._sources)
-        self._reader, self._writer = BlobReader(self._storage), NotingWriter(self._storage)
+        require_unedited(self._sources, self._remote and self._remote.travelled_text)
+        self._reader = (self._remote.checked_reader if self._remote else BlobReader)(self._storage)
+        self._writer = NotingWriter(self._storage)
         self._state = (self._setup(),) if self._setup else ()
         if self.concurrency:
             return self._await_state()
@@ -166,7 +166,7 @@ class ItemJob(Job):
         if fault := self._take_fault(item, lookups):
             raise fault  # the function swallowed it, so its result is not one for these bytes
 
-    def _take_fault(self, item: Subject, lookups: Lookups) -> TransientError | None:
+    def _take_fault(self, item: Subject, lookups: Lookups) -> Exception | None:
         labels = [item.label, *(path for lookup in lookups.values() for path in lookup._asked)]
         return next(filter(None, [self._reader.faults.pop(label, None) for label in labels]), None)
 

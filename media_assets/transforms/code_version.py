@@ -18,7 +18,7 @@ class CodeVersion:
         self._in_workers = in_workers
         self.sources: list[SourceStamp] = []
         self._values = values
-        self._depends_on = list(depends_on) if isinstance(depends_on, list | tuple) else [depends_on]
+        self.depends_on = list(depends_on) if isinstance(depends_on, list | tuple) else [depends_on]
         self._code: str | None = None
         self._stamps: object = None
         self._text = ""
@@ -34,11 +34,11 @@ class CodeVersion:
             self.sources = stamp(reached, {getattr(value, "__module__", None) for value in self._values})
         stamps = [
             (file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-            for path in self._depends_on
+            for path in self.depends_on
             if isinstance(path, Path)
             for file in (path, *path.rglob("*"))
             if file.exists() and (status := file.stat())
         ]
         if (self._code, stamps) != self._stamps:
-            self._text, self._stamps = fingerprint(self._code, depends_on=self._depends_on), (self._code, stamps)
+            self._text, self._stamps = fingerprint(self._code, depends_on=self.depends_on), (self._code, stamps)
         return self._text

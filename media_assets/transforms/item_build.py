@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import polars as pl
 from msgspec.structs import replace
 
-from media_assets.compute.backends import Pool
+from media_assets.compute.work import Pool
 from media_assets.errors import BuildError, InvalidInputError
 from media_assets.store.head import FAILURES
 from media_assets.store.segments import KEY, collect

@@ -1,6 +1,7 @@
 """The options that per-item transforms share."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -8,6 +9,7 @@ from typing import Any, TypedDict
 
 from media_assets.compute.pace import interval_s
 from media_assets.compute.pool import available_cores
+from media_assets.compute.work import Demand
 from media_assets.errors import DefinitionError
 from media_assets.store.names import did_you_mean
 from media_assets.transforms.node import Node, Rebuild, check_at_least
@@ -24,6 +26,8 @@ class SharedOptions(TypedDict, total=False):
     version: str | int
     depends_on: Sequence[object]
     workers: int
+    cpus: float
+    gpus: float
     max_concurrency: int
     rate: str
     timeout: float | None
@@ -48,6 +52,8 @@ class Options:
     version: str | int | None = None
     depends_on: Sequence[object] = ()
     workers: int | None = None
+    cpus: float = 1
+    gpus: float = 0
     max_concurrency: int | None = None
     rate: str | None = None
     timeout: float | None = 3600
@@ -57,15 +63,15 @@ class Options:
     max_recompute: int = 1000
     rebuild: Rebuild = "normal"
 
-    def spread(self, asynchronous: bool) -> tuple[int | None, int]:
+    def spread(self, asynchronous: bool, on_cluster: bool) -> tuple[Demand, int]:
         """How many workers, and async calls in each. Together they never pass `max_concurrency`."""
-        if (most := self.max_concurrency) is None:
-            return self.workers, _ASYNC_CALLS_PER_WORKER if asynchronous else 0
-        workers = min(most, self.workers or available_cores())
-        if not asynchronous:
-            return workers, 0
-        workers = min(range(workers, 0, -1), key=lambda count: most % count)
-        return workers, most // workers
+        workers, lanes = self.workers, _ASYNC_CALLS_PER_WORKER if asynchronous else 0
+        if (most := self.max_concurrency) is not None:
+            workers = min(most, workers or (math.ceil(most / (lanes or 1)) if on_cluster else available_cores()))
+            if asynchronous:
+                workers = min(range(workers, 0, -1), key=lambda count: most % count)
+                lanes = most // workers
+        return Demand(workers, self.workers is not None, self.cpus, self.gpus), lanes
 
 
 def listed(value: Any) -> list[Any]:
@@ -84,6 +90,14 @@ def checked(name: str, given: Mapping[str, Any]) -> Options:
         0, name, retries=options.retries, max_failures=options.max_failures, max_recompute=options.max_recompute
     )
     check_at_least(0.001, name, whole=False, timeout=options.timeout)
+    check_at_least(0.001, name, whole=False, cpus=options.cpus or 0)
+    if options.gpus != 0:
+        check_at_least(0.001, name, whole=False, gpus=options.gpus or 0)
+    if math.inf in (options.cpus, options.gpus) or (options.gpus > 1 and options.gpus % 1):
+        raise DefinitionError(
+            f"{name}: cpus={options.cpus!r} and gpus={options.gpus!r} cannot be reserved. Ask for a number of cores, "
+            "and for a share of one GPU or for whole ones."
+        )
     if options.rate is not None:
         interval_s(options.rate, name)
     if not isinstance(options.lookups, Mapping) or not all(map(_is_lookup, options.lookups.values())):

@@ -10,14 +10,13 @@ from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 import polars as pl
 from msgspec.structs import replace
 
-from media_assets.compute.backends import Pool, open_pool
+from media_assets.compute.backends import cluster_address, open_pool
 from media_assets.compute.job import is_async
-from media_assets.compute.pace import Pace, interval_s
-from media_assets.compute.shared_file import shared_file
+from media_assets.compute.pace import interval_s
+from media_assets.compute.work import Work
 from media_assets.errors import DefinitionError, InvalidInputError
 from media_assets.store.documents import Progress
 from media_assets.store.head import Head
-from media_assets.store.storage import Storage
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.calling import TRANSIENT, Calling
 from media_assets.transforms.code_version import CodeVersion
@@ -29,6 +28,7 @@ from media_assets.transforms.item_build import ACCEPTED, ItemBuild, open_books, 
 from media_assets.transforms.item_input import ItemsOrRows
 from media_assets.transforms.item_options import ItemOptions, check_signature, checked, listed
 from media_assets.transforms.node import Node, Pending, Request, defined_name
+from media_assets.transforms.remote_checks import RemoteChecks
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -149,41 +149,33 @@ class PerItem(Engine, Generic[_P, _R]):
 
     @contextmanager
     def _session(self, request: Request) -> Iterator[Step]:
-        with self._pool(request.head.repository.storage) as pool:
+        options, address = self.options, cluster_address()
+        calling = Calling(
+            request.head.repository.storage,
+            self.__wrapped__,
+            options.setup,
+            tuple(listed(options.retry_on)),
+            options.retries,
+            0,
+            bool(self.lookups),
+            self.code.sources,
+            RemoteChecks.of(self.name, request.head, self.code.depends_on) if address else None,
+        )
+        work = changed(
+            self._work(calling),
+            timeout=options.timeout,
+            interval_s=None if options.rate is None else interval_s(options.rate, self.name),
+            modules=[each.module for each in self.code.sources],
+        )
+        with open_pool(work, address) as pool:
             build = ItemBuild(self, request, pool)
             yield build.step
         build.finish()
 
-    @contextmanager
-    def _pool(self, storage: Storage) -> Iterator[Pool]:
-        options, function = self.options, self.__wrapped__
-        workers, lanes = options.spread(is_async(function))
-        functions = (function, options.setup)
-        with self._pace() as pace:
-            job = self.destination.job(self._calling(storage, function, lanes, options.setup, pace))
-            with open_pool(job, self.name, functions=functions, workers=workers, timeout=options.timeout) as pool:
-                yield pool
-
-    @contextmanager
-    def _pace(self) -> Iterator[Pace | None]:
-        if self.options.rate is None:
-            yield None
-        else:
-            with shared_file() as clock:
-                yield Pace(clock, interval_s(self.options.rate, self.name))
-
-    def _calling(
-        self,
-        storage: Storage,
-        function: Callable[..., Any],
-        lanes: int,
-        setup: Callable[[], Any] | None = None,
-        pace: Pace | None = None,
-    ) -> Calling:
-        retry_on = tuple(listed(self.options.retry_on))
-        return Calling(
-            storage, function, setup, retry_on, self.options.retries, lanes, pace, bool(self.lookups), self.code.sources
-        )
+    def _work(self, calling: Calling) -> Work:
+        demand, lanes = self.options.spread(is_async(calling.function), on_cluster=bool(calling.remote))
+        job = self.destination.job(calling._replace(concurrency=lanes))
+        return Work(self.name, (job,), (calling.function, calling.setup), demand)
 
 
 def _unnamed(function: object) -> str:

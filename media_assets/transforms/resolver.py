@@ -9,8 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from media_assets.compute.backends import Pool
 from media_assets.compute.job import Lost
+from media_assets.compute.work import Pool
 from media_assets.store import items
 from media_assets.store.head import FAILURE_COLUMNS, Head
 from media_assets.store.keys import Keys
@@ -133,7 +133,8 @@ class Resolver:
         self, key: str, sha256: str, failure: Failure | Lost, dependencies: Dependencies
     ) -> tuple[str | None, ...]:
         if isinstance(failure, Lost):
-            failure = Failure(f"The call was lost: {failure.reason}.", "", CRASH, dependencies.unknown)
+            cause = TRANSIENT if failure.is_blameless else CRASH
+            failure = Failure(f"The call was lost: {failure.reason}.", "", cause, dependencies.unknown)
         self.failures += 1
         self.repeats += failure.cause != TRANSIENT and sha256 in self.known_bad
         self.verdicts += failure.cause == DECODER

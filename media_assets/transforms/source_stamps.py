@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,9 +33,13 @@ def stamp(namespaces: Iterable[Mapping[str, Any]], homes: set[object]) -> list[S
     return stamps
 
 
-def require_unedited(stamps: Iterable[SourceStamp]) -> None:
+def require_unedited(stamps: Iterable[SourceStamp], sent: Callable[[str], bytes | None] | None = None) -> None:
+    """`sent` gives the source of a module that is not imported from this machine's disk."""
     for each in stamps:
-        if (each.module in sys.modules or not each.travels) and _sha256(each.file) != each.sha256:
+        if each.travels and each.module not in sys.modules:
+            continue
+        text = sent(each.module) if sent else None
+        if (_sha256(each.file) if text is None else hashlib.sha256(text).hexdigest()) != each.sha256:
             raise BuildError(
                 f"{each.file} was edited after it was imported, so workers would run other code than was planned. "
                 "Reload the module or restart Python, and build again."

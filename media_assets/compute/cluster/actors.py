@@ -1,0 +1,53 @@
+"""What runs in Ray's processes. Their arguments and answers are bytes, which Ray's head has no need to unpickle."""
+
+import math
+import pickle
+from contextlib import ExitStack
+from typing import Any
+
+import cloudpickle
+import ray
+
+from media_assets.compute.cluster.briefing import Briefing
+from media_assets.compute.cluster.code import release
+from media_assets.compute.cluster.turns import Clock, relayed
+from media_assets.compute.pool import WorkerKilledError
+from media_assets.errors import MediaAssetsError
+
+
+class MediaAssetsWorker:
+    """Runs chunks on a local pool, so that a task's crash or hang is seen and blamed as it is on one machine."""
+
+    def __init__(self) -> None:
+        self._closing = ExitStack()
+
+    def start(self, expected_release: str, briefing: bytes, clock: Any) -> bytes:
+        """False, pickled, if this node has another release, which could not even read the briefing."""
+        if release() != expected_release:
+            return pickle.dumps(False)
+        told: Briefing = pickle.loads(briefing)
+        self._work = work = told.adopt()
+        pace = clock and self._closing.enter_context(relayed(lambda ahead: ray.get(clock.take.remote(ahead))))
+        self._pool = self._closing.enter_context(work.open(work.workers_per_actor, pace, math.ceil(work.demand.cpus)))
+        return pickle.dumps(True)
+
+    def run(self, tasks: bytes) -> bytes:
+        """The outcomes by position, and the seconds that they took. Or the error that ends the build."""
+        outcomes: dict[int, Any] = {}
+        was_busy_s = self._pool.busy_s
+        try:
+            for finished in self._pool.run(pickle.loads(tasks), self._work.slice_s):
+                outcomes.update(zip(*finished, strict=True))
+        except WorkerKilledError as error:
+            return pickle.dumps(str(error))
+        except MediaAssetsError as error:
+            return pickle.dumps(error)
+        return bytes(cloudpickle.dumps((outcomes, self._pool.busy_s - was_busy_s)))
+
+    def stop(self) -> None:
+        self._closing.close()
+
+
+class MediaAssetsClock(Clock):
+    def __init__(self, interval_s: float) -> None:
+        super().__init__(interval_s, ray.get_runtime_context().was_current_actor_reconstructed)

@@ -1,0 +1,143 @@
+"""Handing tasks to workers in chunks, wherever the workers are."""
+
+import math
+import socket
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Generic, Self, TypeVar
+
+from media_assets.compute.inbox import Inbox
+from media_assets.compute.worker import MAX_CHUNK
+
+Finished = tuple[Sequence[int], Sequence[Any]]
+
+POLL_S = 0.1
+_FIRST_CHUNK = 1024
+
+
+class Worker(ABC):
+    is_ready = True
+    """Whether it can be given a chunk yet."""
+
+    def __init__(self) -> None:
+        self.chunk: list[int] = []
+        self.appetite = _FIRST_CHUNK
+
+    @abstractmethod
+    def send(self, tasks: list[Any]) -> None: ...
+
+    @abstractmethod
+    def take_leave(self) -> None:
+        """Begin a clean exit, so that the user's files and clients are closed."""
+
+    @abstractmethod
+    def end(self, patience: float = 0) -> object:
+        """Stop it and whatever it started."""
+
+
+_W = TypeVar("_W", bound=Worker)
+
+
+class Dispatcher(ABC, Generic[_W]):
+    """Workers start when there is work for them and stay until the pool closes."""
+
+    def __init__(self, concurrency: int, grain: int = 1) -> None:
+        """Each worker runs `concurrency` tasks at once. Chunks are whole multiples of `grain` tasks."""
+        self._concurrency, self._grain = concurrency, grain
+        self._workers: list[_W] = []
+        self._waiting = deque[int]()
+        self._suspects = deque[int]()
+        """Tasks that must each run alone."""
+        self.busy_s = 0.0
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The most workers that there may be."""
+
+    @abstractmethod
+    def _hire(self, count: int) -> list[_W]: ...
+
+    @abstractmethod
+    def _collect(self, *bells: socket.socket) -> list[Finished]:
+        """Wait a moment for answers or a bell, and deal with the workers that have answered or died."""
+
+    @property
+    def capacity(self) -> int:
+        """How many tasks can run at once."""
+        return self.size * max(1, self._concurrency)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        idle = {each for each in self._workers if each.is_ready and not each.chunk}
+        for each in idle:
+            each.take_leave()
+        for each in self._workers:
+            each.end(patience=2 if each in idle else 0)
+        self._workers = []
+
+    def run(self, tasks: Sequence[Any], within_s: float = math.inf) -> Iterator[Finished]:
+        """Yields the indexes and outcomes of tasks as they finish. An outcome may be `Lost`.
+
+        Tasks that still wait after `within_s` are left out.
+        """
+        self._reset()
+        self._waiting.extend(range(len(tasks)))
+        deadline = time.monotonic() + within_s
+        finished: list[Finished] = []
+        while True:
+            self._hand_out(tasks)
+            yield from finished
+            if not (self._waiting or self._suspects or any(each.chunk for each in self._workers)):
+                return
+            finished = self._collect()
+            if time.monotonic() > deadline:
+                self._waiting.clear()
+
+    def serve(self, inbox: Inbox) -> Iterator[Finished]:
+        """Like `run`, for tasks that keep arriving."""
+        self._reset()
+        tasks: dict[int, Any] = {}
+        while (arrived := inbox.take()) is not None:
+            tasks |= arrived
+            self._waiting.extend(arrived)
+            self._hand_out(tasks)
+            for indexes, outcomes in self._collect(inbox.bell):
+                for index in indexes:
+                    del tasks[index]
+                yield indexes, outcomes
+
+    def _reset(self) -> None:
+        """What an abandoned run left behind must not be taken for this run's tasks."""
+        self._waiting.clear()
+        self._suspects.clear()
+        for each in [each for each in self._workers if each.chunk]:
+            self._workers.remove(each)
+            each.end()
+
+    def _hand_out(self, tasks: Sequence[Any] | Mapping[int, Any]) -> None:
+        waiting, suspects, grain = self._waiting, self._suspects, self._grain
+        if not (waiting or suspects):
+            return
+        size = self.size
+        unemployed = math.ceil(len(waiting) / grain) + len(suspects) - sum(not each.chunk for each in self._workers)
+        if (vacancies := min(size - len(self._workers), unemployed)) > 0:
+            self._workers += self._hire(vacancies)
+        share = math.ceil(len(waiting) / size)
+        for each in self._workers:
+            if each.is_ready and not each.chunk and (waiting or suspects):
+                most = min(each.appetite, max(share, self._concurrency if len(waiting) > size else 0))
+                most = min(math.ceil(most / grain) * grain, len(waiting))
+                each.chunk = [suspects.popleft()] if suspects else [waiting.popleft() for _ in range(most)]
+                each.send([tasks[index] for index in each.chunk])
+
+    def _settle(self, each: _W, undone: Sequence[int], seconds: float) -> None:
+        """A worker has answered for its chunk, but for the tasks that it had no time to begin."""
+        self.busy_s += seconds / self.size
+        self._waiting.extendleft(reversed(undone))
+        appetite = min(MAX_CHUNK, 2 * (len(each.chunk) - len(undone)) if undone else 4 * each.appetite)
+        each.chunk, each.appetite = [], max(appetite, 4 * self._concurrency, 1)

@@ -1,0 +1,99 @@
+"""What a worker on a cluster makes sure of, since its machine is not the one that planned the build."""
+
+import importlib
+import os
+from collections.abc import Iterable
+from pathlib import PurePath
+from types import ModuleType
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+from media_assets.compute.backends import ADDRESS_VARIABLE
+from media_assets.compute.cluster.code import travelled_text
+from media_assets.compute.shipping import is_library
+from media_assets.errors import BuildError, StoreError
+from media_assets.store.blob_reader import BlobReader
+from media_assets.store.item import Blob
+from media_assets.store.log import Log
+from media_assets.store.storage import Storage
+
+if TYPE_CHECKING:
+    from media_assets.store.head import Head
+
+_OR_STAY = f"or unset {ADDRESS_VARIABLE} to build on one machine"
+
+
+class RemoteChecks(NamedTuple):
+    owner: str
+    commit: tuple[int, str | None]
+    """The number and id of one that the step has seen."""
+    dependencies: dict[str | PurePath, str]
+    """The libraries and files in `depends_on`, with their fingerprints."""
+
+    @classmethod
+    def of(cls, owner: str, head: "Head", depends_on: Iterable[object]) -> "RemoteChecks":
+        if not (root := head.repository.storage.root).startswith("s3://"):
+            raise StoreError(
+                f"{owner}: the store at {root} is a local folder, which the workers of a Ray cluster cannot reach. "
+                f"Keep the store on s3://, {_OR_STAY}."
+            )
+        outside = [
+            each.__name__ if isinstance(each, ModuleType) else each
+            for each in depends_on
+            if isinstance(each, PurePath) or (isinstance(each, ModuleType) and is_library(vars(each).get("__file__")))
+        ]
+        return cls(owner, (head.state.number, head.state.transaction), {each: _version(each) for each in outside})
+
+    def travelled_text(self, module: str) -> bytes | None:
+        return travelled_text(module)
+
+    def checked_reader(self, storage: Storage) -> BlobReader:
+        self._require_same_store(storage)
+        for each, expected in self.dependencies.items():
+            # A file that the node lacks may be one that only the step reads.
+            if (isinstance(each, str) or os.path.exists(os.path.expanduser(each))) and _version(each) != expected:
+                raise BuildError(
+                    f"{self.owner}: {each}, in depends_on, differs on a node of the Ray cluster, so workers would give "
+                    "other results than were planned. Give every node the same one."
+                )
+        return _BucketReader(storage, self.owner)
+
+    def _require_same_store(self, storage: Storage) -> None:
+        """Or a commit would name blobs that were written somewhere else."""
+        number, transaction = self.commit
+        try:
+            if not number or Log(storage).entry(number).transaction == transaction:
+                return
+            found = "another store"
+        except StoreError as error:
+            found = f"an error ({error})"
+        raise StoreError(
+            f"{self.owner}: at {storage.root}, a node of the Ray cluster finds {found}. Check that the nodes have "
+            "credentials, and that the S3 endpoint names the same server there as here."
+        )
+
+
+class _BucketReader(BlobReader):
+    def __init__(self, storage: Storage, owner: str) -> None:
+        super().__init__(storage)
+        self._owner = owner
+
+    def read(self, blob: Blob, label: str) -> bytes:
+        return super().read(self._reachable(blob, label), label)
+
+    def open(self, blob: Blob, label: str) -> BinaryIO:
+        return super().open(self._reachable(blob, label), label)
+
+    def _reachable(self, blob: Blob, label: str) -> Blob:
+        if blob.url and not blob.url.startswith("s3://"):
+            fault = self.faults[label] = StoreError(
+                f"{self._owner}: {label!r} refers to the local file {blob.url}, which the workers of a Ray cluster "
+                f"cannot reach. Give its source copy=True, move the files to s3://, {_OR_STAY}."
+            )
+            raise fault
+        return blob
+
+
+def _version(dependency: str | PurePath) -> str:
+    from media_assets.transforms.fingerprint import fingerprint
+
+    return fingerprint(depends_on=[importlib.import_module(dependency) if isinstance(dependency, str) else dependency])
