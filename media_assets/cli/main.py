@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from media_assets.cli import building, editing, looking, maintenance, manifests, reading, serving, starting
+from media_assets.cli import building, comparing, editing, looking, maintenance, manifests, reading, serving, starting
 from media_assets.cli.output import plain_lines
 from media_assets.errors import MediaAssetsError
 from media_assets.pipeline import loading
@@ -19,7 +19,7 @@ app = typer.Typer(
 )
 for panel, modules in {
     "Pipelines": (starting, looking, building, serving),
-    "Reading the store": (reading,),
+    "Reading the store": (reading, comparing),
     "Changing the store": (editing, manifests, maintenance),
 }.items():
     for module in modules:

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,7 @@ _FILES = {
     "pipeline.py": "pipeline.py.txt",
     "test_pipeline.py": "test_pipeline.py.txt",
     ".github/workflows/test.yml": "workflow.yml.txt",
+    ".github/workflows/media-diff.yml": "pull_request.yml.txt",
     ".gitignore": "gitignore.txt",
 }
 _LISTS = (".gitignore", "requirements.txt")
@@ -22,11 +24,14 @@ _LISTS = (".gitignore", "requirements.txt")
 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(file_okay=False, help="Where to put it.")] = Path()) -> None:
-    """Start a project: a pipeline, a test and a CI step. It overwrites nothing."""
+    """Start a project: a pipeline, a test and CI jobs. It overwrites nothing."""
     if (folder / "pipeline.py").exists():
         raise InvalidInputError(f"{folder / 'pipeline.py'} exists already. Name another folder.")
     requirement, portable = _requirement()
-    contents = {name: (_TEMPLATES / template).read_text() for name, template in _FILES.items()}
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    contents = {
+        name: (_TEMPLATES / template).read_text().replace("PYTHON_VERSION", python) for name, template in _FILES.items()
+    }
     for name, text in (contents | {"requirements.txt": f"{requirement}\npytest\n"}).items():
         file = folder / name
         if file.exists():

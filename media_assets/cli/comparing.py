@@ -1,0 +1,80 @@
+"""`compare`: a short report of how one branch differs from another."""
+
+import reprlib
+from typing import Annotated, Any, cast
+
+import typer
+
+import media_assets as ma
+from media_assets.cli import options
+from media_assets.cli.opening import existing_store
+from media_assets.cli.output import print_json, print_table
+from media_assets.errors import NotFoundError
+from media_assets.store.names import did_you_mean
+
+app = typer.Typer()
+_COUNTS = ("added", "changed", "removed", "failed")
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = 120
+
+
+@app.command()
+def compare(
+    base: Annotated[str, typer.Argument(help="The branch to compare with.")] = "main",
+    limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="How many examples to show of each set.")] = 10,
+    store: options.StoreUrl = None,
+    branch: options.Branch = None,
+    as_json: options.Json = False,
+) -> None:
+    """Count what this branch adds, changes, removes and newly fails, in every set."""
+    opened = existing_store(store, branch)
+    if base not in (known := opened.branches()):
+        raise NotFoundError(f"There is no branch {base!r} to compare with.{did_you_mean(base, known)}")
+    before, after = opened.on_branch(base).sets(), opened.sets()
+    old_head, new_head = opened.on_branch(base).head(), opened.head()
+    report = []
+    for name in sorted(before | after):
+        untouched = old_head.readable().get(name) == new_head.readable().get(name)
+        counts, examples = ({}, []) if untouched else _changes(before.get(name), after.get(name), limit)
+        failed = new_head.failures(name).join(old_head.failures(name), on="path", how="anti").sort("path")
+        examples += [("failed", f"{path}: {error[:200]}") for path, error in failed["path", "error"].head(limit).rows()]
+        counts = dict.fromkeys(_COUNTS, 0) | counts | {"failed": failed.height}
+        if examples or any(counts.values()):
+            report.append({"set": name, **counts, "examples": examples})
+    _print(report, as_json)
+
+
+def _changes(
+    old: "ma.MediaSet | ma.Table | None", new: "ma.MediaSet | ma.Table | None", limit: int
+) -> tuple[dict[str, int], list[tuple[str, str]]]:
+    """A table counts rows, so a changed row is one removed and one added."""
+    was, now = _columns(old), _columns(new)
+    if old is None or new is None or old.kind != new.kind or set(was) != set(now):
+        columns = [("column removed", each) for each in was if each not in now]
+        columns += [("column added", each) for each in now if each not in was]
+        return {"added": len(new or ()), "removed": len(old or ())}, columns[:limit]
+    rows = new.diff(cast(Any, old))  # they are of one kind
+    if isinstance(new, ma.MediaSet):
+        return dict(rows["change"].value_counts().rows()), rows["change", "path"].head(limit).rows()
+    examples = [
+        (row.pop("__change"), ", ".join(f"{name}={_SHORT.repr(value)}" for name, value in row.items())[:500])
+        for row in (rows.sort("path", maintain_order=True) if "path: String" in now else rows).head(limit).to_dicts()
+    ]
+    return dict(rows["__change"].value_counts().rows()), examples
+
+
+def _columns(opened: "ma.MediaSet | ma.Table | None") -> list[str]:
+    schema = opened.scan().collect_schema() if isinstance(opened, ma.Table) else {}
+    return [f"{name}: {dtype}" for name, dtype in schema.items()]
+
+
+def _print(report: list[dict[str, Any]], as_json: bool) -> None:
+    if as_json:
+        print_json(report)
+    elif not report:
+        typer.echo("No set differs.")
+    else:
+        print_table(("set", *_COUNTS), ([each[column] for column in ("set", *_COUNTS)] for each in report))
+        if examples := [(each["set"], *example) for each in report for example in each["examples"]]:
+            typer.echo()
+            print_table(("set", "change", "example"), examples)
