@@ -126,6 +126,6 @@ def test_compare_reports_new_sets_changed_columns_and_new_failures(store):
         "texts": [2, 0, 0, 0],
     }
     assert report["table"]["examples"] == [["column removed", "n: Int64"], ["column added", "n: String"]]
-    assert report["numbers"]["examples"][0][1].startswith("new: ValueError")
+    assert report["numbers"]["examples"][-1][1].startswith("new: ValueError")
     with pytest.raises(ma.NotFoundError, match="Did you mean 'trial'"):
         cli("compare", "trail")
