@@ -5,7 +5,8 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import NamedTuple
 
-from PIL import ExifTags, Image, UnidentifiedImageError
+import pic_scale
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from media_assets.limits import PIXELS
 from media_assets.media import colour, heif, pictures
@@ -15,7 +16,7 @@ from media_assets.store.item import Item
 from media_assets.store.mime import HEAD_BYTES, sniff
 
 # Part of a transform's fingerprint. Raise it whenever results change.
-OPERATION_VERSION = 1
+OPERATION_VERSION = 2
 
 # No other Pillow plugin ever sees a file: some are little tested, and one runs Ghostscript.
 _PILLOW_FORMATS = {
@@ -44,6 +45,8 @@ _SIDEWAYS = (5, 6, 7, 8)
 
 # A JPEG's reduced scales are coarse filters, so the last of the shrinking is left to a good one.
 _DRAFT_MARGIN = 1.5
+# The JPEG decoder takes a slower path near the end of each block that it is given.
+_READ_AT_ONCE = 1 << 20
 
 
 class ImageInfo(NamedTuple):
@@ -73,9 +76,10 @@ def load(item: Item, max_size: int | None = None, *, keep_alpha: bool = False) -
     with _opened(item) as image:
         size = pictures.fit(image.size, max_size)
         draft = image.draft(None, (int(size[0] * _DRAFT_MARGIN), int(size[1] * _DRAFT_MARGIN)))
+        image.decodermaxblock = _READ_AT_ONCE
         image.load()
         # Shrinking comes first, so that the other steps have few pixels to work on.
-        picture = colour.to_8_bit(image).resize(size, box=draft[1] if draft else None, reducing_gap=3)
+        picture = _shrunk(colour.to_8_bit(image), size, draft[1] if draft else None)
         picture = colour.to_srgb(picture, image.info.get("icc_profile"), keep_alpha=keep_alpha)
         if (turn := _UPRIGHT.get(_orientation(image))) is not None:
             picture = picture.transpose(turn)
@@ -110,7 +114,7 @@ def group_near_duplicates(hashes: Iterable[int], max_distance: int = 4) -> list[
 
 
 @contextmanager
-def _opened(item: Item) -> Iterator[Image.Image]:
+def _opened(item: Item) -> Iterator[ImageFile.ImageFile]:
     with decoding(item, "an image") as source:
         mime = sniff(source.stream.read(HEAD_BYTES), "")
         if mime not in _PILLOW_FORMATS:
@@ -129,6 +133,14 @@ def _opened(item: Item) -> Iterator[Image.Image]:
             raise pictures.too_large("its size") from error
         except UnidentifiedImageError as error:
             raise ValueError(f"the {mime} header cannot be read") from error
+
+
+def _shrunk(image: Image.Image, size: tuple[int, int], box: tuple[float, float, float, float] | None) -> Image.Image:
+    """`box` is the picture within a JPEG that was decoded at a reduced scale, whose last pixels may be partial."""
+    if box == (0, 0, *image.size) and image.mode != "CMYK" and size != image.size:
+        picture: Image.Image = pic_scale.resize(image, size, pic_scale.Resampling.BICUBIC)  # a third of Pillow's time
+        return picture
+    return image.resize(size, box=box, reducing_gap=3)
 
 
 def _orientation(image: Image.Image) -> int:
