@@ -4,8 +4,11 @@ import sys
 
 import lazy_loader
 
+from media_assets.compute.allocation import collector_paused
+
 # Loaded on first use, so that a worker starts without Dagster, Polars or decoders that it does not need.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = collector_paused()(_load)
 
 if "IPython" in sys.modules:
     from media_assets.pipeline.notebook import register_pictures

@@ -4,6 +4,7 @@ from typing import Any
 
 import dagster as dg
 
+from media_assets.compute.allocation import keep_what_is_loaded
 from media_assets.errors import DefinitionError
 from media_assets.orchestration import naming
 from media_assets.orchestration.assets import assets_of, increments_job
@@ -47,6 +48,7 @@ def to_definitions(
     resources = resources_for(project) | (resources or {})
     increments = [increments_job(node, resources) for node in built if node.batched]
     schedules = [part for part in flat if isinstance(part, Schedule)]
+    keep_what_is_loaded()
     return dg.Definitions(
         assets=[
             *(asset for node in project.graph.nodes for asset in assets_of(node)),
