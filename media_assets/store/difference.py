@@ -55,6 +55,8 @@ def changed_rows(old: Listing, new: Listing) -> pl.DataFrame:
 
 def count_replaced(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int]:
     """What a replace changes, and how many items or rows it leaves. Rows without a key are all new."""
+    if not old.stop:
+        return _all_added(kind, new, 0)
     keyless_before, _ = _heights(kind, old)
     keyless, height = _heights(kind, new)
     return _tally(changed_keys(kind, old, new), keyless, keyless_before), height
@@ -64,12 +66,21 @@ def count_modified(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int
     """What a modify changes, and by how many items or rows the set grows. It costs what was written."""
     keys = new.keys_written(old.stop).drop_nulls()
     before = old.get(keys, newest=kind == "media_set")
-    written = collect(new.live(start=old.stop, newest=kind == "media_set").select(KEY))[KEY]
     if before.is_empty():
-        return Changes(added=written.drop_nulls().n_unique() + written.null_count()), written.len()
+        return _all_added(kind, new, old.stop)
+    written = _keys_from(kind, new, old.stop)
     after = new.get(keys, newest=kind == "media_set")
     changes = _tally(changed_keys(kind, old, new, keys), written.null_count(), 0)
     return changes, after.height - before.height + written.null_count()
+
+
+def _all_added(kind: Kind, new: Listing, start: int) -> tuple[Changes, int]:
+    written = _keys_from(kind, new, start)
+    return Changes(added=written.drop_nulls().n_unique() + written.null_count()), written.len()
+
+
+def _keys_from(kind: Kind, listing: Listing, start: int) -> pl.Series:
+    return collect(listing.live(start=start, newest=kind == "media_set").select(KEY))[KEY]
 
 
 def _heights(kind: Kind, listing: Listing) -> tuple[int, int]:

@@ -56,6 +56,11 @@ class Keys:
         return hashes[order], keys[order]
 
 
+def is_ascending(keys: pl.Series) -> bool:
+    """In order, and each once. Finding that out costs a tenth of making it so."""
+    return keys.len() < 2 or (keys > keys.shift()).sum() == keys.len() - 1
+
+
 def sieve_of(keys: pl.Series) -> bytes:
     """Four bytes a key, which rule out all but one in 10,000 of the keys that a segment does not hold."""
     hashes = _hashes(keys.drop_nulls())

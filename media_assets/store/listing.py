@@ -12,7 +12,7 @@ import polars as pl
 
 from media_assets.store import schema
 from media_assets.store.documents import Ledger, Segment
-from media_assets.store.keys import Keys
+from media_assets.store.keys import Keys, is_ascending
 from media_assets.store.schema import Schema
 from media_assets.store.segments import CLEARS, DELETED, KEY, SEQ, Segments, collect, describe
 
@@ -44,7 +44,8 @@ class Listing:
 
     def keys_written(self, start: int, stop: int | None = None) -> pl.Series:
         """The keys of all rows in a range, tombstones included."""
-        return collect(self._rows(None, start, stop).select(pl.col(KEY).unique(maintain_order=True)))[KEY]
+        keys = collect(self._rows(None, start, stop).select(KEY))[KEY]
+        return keys if is_ascending(keys) else keys.unique(maintain_order=True)
 
     def live(
         self, keys: pl.Series | None = None, start: int = 0, stop: int | None = None, *, newest: bool = False
@@ -65,7 +66,11 @@ class Listing:
         """The live rows with these keys, in key order."""
         if not self._overlapping(None if keys is None else Keys(keys), 0, None):
             return pl.DataFrame(schema=self.schema)
-        return collect(self.live(keys, newest=newest).sort(KEY, SEQ))
+        rows = collect(self.live(keys))
+        if is_ascending(rows[KEY]):  # as it is after most bulk loads
+            return rows
+        rows = rows.sort(KEY, SEQ)
+        return rows.filter(pl.col(KEY).is_last_distinct()) if newest else rows
 
     def append(self, rows: pl.DataFrame) -> "Listing":
         """Add rows, which have a key and may have the flags."""

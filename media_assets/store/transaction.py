@@ -13,9 +13,9 @@ from media_assets.store.blobs import BlobWriter
 from media_assets.store.documents import Branch, Changes, Kind, Manifest, Progress, Segment, State, WriteMode
 from media_assets.store.head import BLOB_PLACES, BLOBS, Head
 from media_assets.store.item import Blob
-from media_assets.store.keys import Keys
+from media_assets.store.keys import Keys, is_ascending
 from media_assets.store.listing import Listing
-from media_assets.store.segments import KEY
+from media_assets.store.segments import KEY, collect
 from media_assets.store.storage import new_id
 
 
@@ -30,7 +30,8 @@ class _Extension(NamedTuple):
 
 
 def _tidy_index(rows: pl.LazyFrame) -> pl.LazyFrame:
-    return rows.unique().sort(KEY, pl.nth(1))  # Polars sorts long keys twice as fast when given a second column
+    ordered = collect(rows.sort(KEY, pl.nth(1)))  # Polars sorts long keys faster when given a second column
+    return (ordered if is_ascending(ordered[KEY]) else ordered.unique(maintain_order=True)).lazy()
 
 
 def _extend(head: Head, name: str, rows: pl.DataFrame) -> _Extension:

@@ -141,9 +141,11 @@ class TableDestination(Destination):
         return collect(pl.concat(parts))
 
     def write(self, output: Listing, results: Sequence[pl.DataFrame], keys: pl.Series, reshaped: pl.Series) -> Listing:
-        rows = self.gather(output, results).lazy().with_columns(path=KEY).filter(pl.col(KEY).is_in(keys.implode()))
+        rows = self.gather(output, results).with_columns(path=KEY)
+        if not rows[KEY].equals(keys):
+            rows = rows.filter(pl.col(KEY).is_in(keys.implode()))
         # Rows of another shape may look equal under today's columns, and differ again under tomorrow's.
-        return output.delete(reshaped).sync(keys, collect(rows))
+        return output.delete(reshaped).sync(keys, rows)
 
     def _inferred(self, shapes: Iterable[str], *, with_declared: bool) -> Schema:
         rows = {json.dumps(row): row[1:] for shape in set(shapes) if shape for row in json.loads(shape)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from media_assets.store.head import FAILURE_COLUMNS
-from media_assets.store.keys import Keys
+from media_assets.store.keys import Keys, is_ascending
 from media_assets.store.listing import Listing
 from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY, SEQ
@@ -46,7 +46,8 @@ class Reconciliation:
 
     def run(self, paths: pl.Series, stop: int, again: pl.Series) -> Books:
         """Settle `paths`, but for those whose item lies beyond row `stop`, and `again` even if they are unchanged."""
-        paths = pl.concat([paths, again]).unique(maintain_order=True)
+        if again.len() or not is_ascending(paths):
+            paths = pl.concat([paths, again]).unique(maintain_order=True)
         current = self._source.get(paths, newest=True)
         later = current.filter(pl.col(SEQ) >= stop)[KEY]
         skipped = pl.concat([later, self._unchanged(current.filter(self._accepts))])
@@ -69,7 +70,10 @@ class Reconciliation:
             paths = paths.filter(~paths.is_in(self._paths.implode()))
         if paths.is_empty():
             return
-        current = self._source.get(paths, newest=True) if current is None else current.filter(Keys(paths).filter)
+        if current is None:
+            current = self._source.get(paths, newest=True)
+        elif not current[KEY].equals(paths):
+            current = current.filter(Keys(paths).filter)
         wanted = current.filter(self._accepts)
         self._paths, self._inputs = pl.concat([self._paths, paths]), pl.concat([self._inputs, wanted])
         self._resolver.resolve(wanted, self._cache, self.resolved)
@@ -96,7 +100,7 @@ class Reconciliation:
             self.failed = self.resolved.failed().join(identities, on=KEY)
             answers = answers.filter(~Keys(self.failed[KEY]).filter)
             settled = settled.filter(~settled.is_in(self.failed.filter(cause=TRANSIENT)[KEY].implode()))
-        old, new = books.records.get(settled), identities.join(answers, on=KEY, maintain_order="left")
+        old, new = books.records.get(settled), _joined(identities, answers)
         shapes = Counter(books.shapes) + count_shapes(new) - count_shapes(old)
         output = books.output.with_columns(destination.columns(shapes))
         if isinstance(destination, TableDestination):
@@ -109,6 +113,12 @@ class Reconciliation:
         return Books(
             output, books.records.sync(settled, new), books.failures.sync(self._paths, self.failed), dict(shapes)
         )
+
+
+def _joined(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
+    if left[KEY].equals(right[KEY]):
+        return left.hstack(right.drop(KEY))
+    return left.join(right, on=KEY, maintain_order="left")
 
 
 def count_shapes(records: pl.DataFrame) -> Counter[str]:
