@@ -222,7 +222,9 @@ class Engine(Node):
         track, hidden = published, False
         if published and published.staged and not forced and not self._snapshot_reason(head, published.staged):
             track, hidden, reason = published.staged, True, None
-        reason = reason or forced
+        # Dropping a hidden snapshot undoes what it did to the outputs, but not what it did outside.
+        abandoned = published.staged if published and not hidden and self.writes_outside else None
+        reason = reason or forced or ("an unfinished snapshot has written outside the store" if abandoned else None)
         positions = track.positions if track else {}
         windows = {
             name: source.window(
@@ -233,6 +235,9 @@ class Engine(Node):
             )
             for name, source in self.inputs.items()
         }
+        for name, source in self.inputs.items():
+            if abandoned and source.name in abandoned.positions:
+                windows[name] = windows[name].after_abandoned(abandoned.positions[source.name])
         if reason or track is None:
             track = self._fresh(head, windows)
             hidden = any(

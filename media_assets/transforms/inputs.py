@@ -1,10 +1,11 @@
 """A transform's inputs, and the window of each that one increment reads."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
+import msgspec
 import polars as pl
 
 from media_assets.errors import DefinitionError
@@ -32,6 +33,10 @@ class Window(ABC):
 
     @abstractmethod
     def reader(self, default: ReadMode) -> object: ...
+
+    def after_abandoned(self, position: Position) -> "Window":
+        """This window, with `removed` also covering what an unfinished snapshot delivered up to `position`."""
+        return self
 
     def confirm(self) -> None:
         """Raise `ConflictError` if what was read may differ from what `position` records."""
@@ -84,13 +89,14 @@ class _StoredInput(Input):
         manifest, repository = head.require(self.name, self.kind), head.repository
         listing, seen, start = repository.listing(manifest.ledger), None, 0
         if position:
-            then = repository.listing(repository.load(position.manifest, Manifest).ledger)
-            seen = Seen(then, position.seen, position.generation == manifest.generation)
+            seen = _seen(repository, position, manifest.generation)
             start = position.stop if seen.same_generation and not restart else 0
         stop, count = _batch(listing, start, limit, self.counted)
         reach = max(stop, seen.stop if seen and seen.same_generation else 0)
         after = Position(manifest.generation, head.readable()[self.name], stop, reach)
-        return StoredWindow(self, repository, View(listing, start, stop, seen=seen), after, stop < listing.stop, count)
+        view = View(listing, start, stop, seen=seen)
+        window = StoredWindow(self, repository, view, after, stop < listing.stop, count)
+        return window.after_abandoned(position) if position and not start and position.stop < position.seen else window
 
 
 class MediaSetInput(_StoredInput):
@@ -124,6 +130,14 @@ class StoredWindow(Window):
     position: Position
     has_more: bool
     counted: int | None
+    abandoned: tuple[Seen, ...] = ()
+
+    def after_abandoned(self, position: Position) -> "StoredWindow":
+        seen = _seen(self.repository, position, self.position.generation)
+        reach = max(self.position.seen, seen.stop if seen.same_generation else 0)
+        # Up to its own end it delivered again items that are shadowed further on.
+        abandoned = (*self.abandoned, seen, replace(seen, stop=position.stop))
+        return replace(self, abandoned=abandoned, position=msgspec.structs.replace(self.position, seen=reach))
 
     @cached_property
     def added(self) -> int:
@@ -142,14 +156,25 @@ class StoredWindow(Window):
         return _height(rows if self.source.counted is None else rows.filter(self.source.counted))
 
     def reader(self, default: ReadMode) -> SetReader:
-        view = _BatchView(self.view.listing, self.view.start, self.view.stop, default, self.view.seen)
+        view = _BatchView(self.view.listing, self.view.start, self.view.stop, default, self.view.seen, self.abandoned)
         return (MediaSetBatch if self.source.kind == "media_set" else TableBatch)(
             self.source.name, self.repository, view
         )
 
 
+@dataclass(frozen=True)
 class _BatchView(View):
+    abandoned: tuple[Seen, ...] = ()
+
     def removed(self, newest: bool, identity: str | None = None) -> pl.LazyFrame:
+        if self.abandoned:
+            # Later increments count as seen all that any of the builds reached, so what that shadows must go now.
+            earlier = [seen for seen in (self.seen, *self.abandoned) if seen]
+            reach = max([self.stop, *(seen.stop for seen in earlier if seen.same_generation)])
+            views = (View(self.listing, 0, reach if seen.same_generation else self.stop, seen=seen) for seen in earlier)
+            return pl.concat([view.removed(newest, identity) for view in views], how="diagonal_relaxed").unique(
+                identity
+            )
         gone, seen = super().removed(newest, identity), self.seen
         if not (newest and seen and seen.same_generation and 0 < self.start < seen.stop):
             return gone
@@ -173,6 +198,11 @@ class MediaSetBatch(_Batch, MediaSetReader):
 
 class TableBatch(_Batch, TableReader):
     """A table as one increment sees it."""
+
+
+def _seen(repository: Repository, position: Position, generation: str) -> Seen:
+    then = repository.listing(repository.load(position.manifest, Manifest).ledger)
+    return Seen(then, position.seen, position.generation == generation)
 
 
 def _batch(listing: Listing, start: int, limit: int | None, counted: pl.Expr | None) -> tuple[int, int | None]:

@@ -1,10 +1,14 @@
 """Keeping another system in step."""
 
+import random
+from contextlib import suppress
+
 import polars as pl
 import pytest
 
 import media_assets as ma
-from media_assets_tests.incremental.probe import fail, named, texts, write_rows
+from media_assets_tests.incremental.probe import fail, held, named, texts, write_rows
+from media_assets_tests.store.helpers import run
 from media_assets_tests.support import upload
 
 
@@ -43,6 +47,60 @@ def test_removed_keeps_a_mirror_right_across_snapshots(any_store, probe, limit):
     assert build(2) == ["b2", "e1"]
     any_store.media_set("src").restore(1)
     assert build(2) == ["a1", "b1", "c1"]
+
+
+class Mirror:
+    """A transform with an output and a system outside, which keeps both in step and can stop after some increments."""
+
+    def __init__(self):
+        self.outside = set()
+
+    def build(self, version, increments=None):
+        left = increments
+
+        @ma.incremental(semantic_version=version)
+        @ma.transform(src=ma.MediaSetInput("src", batch_limit=2), out=ma.MediaSetOutput("out"), writes_to="outside")
+        def follow(src, out):
+            nonlocal left
+            if left == 0:
+                raise InterruptedError
+            left = left and left - 1
+            out.set_write_mode("modify")  # so that the output too depends on `removed`
+            for text in texts(src, "removed"):
+                self.outside.discard(text)
+                out.delete_media_item(text)
+            for text in texts(src):
+                self.outside.add(text)
+                out.put_media_item(text.encode(), text)
+
+        with suppress(InterruptedError):
+            run(follow)
+
+
+@pytest.mark.parametrize("finally_at", [1, 3], ids=["given up", "started again"])
+def test_what_an_unfinished_snapshot_delivered_is_removed(store, finally_at):
+    mirror = Mirror()
+    upload(store, "src", named("a1", "b1"))
+    mirror.build(1)
+    upload(store, "src", named("c1", "d1", "e1", "f1"), delete="a")
+    mirror.build(2, increments=1)
+    assert (sorted(mirror.outside), held(store)) == (["b1", "c1"], ["a1", "b1"])
+    upload(store, "src", delete="c")
+    mirror.build(finally_at)
+    assert sorted(mirror.outside) == held(store) == ["b1", "d1", "e1", "f1"]
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 10))])
+def test_a_mirror_with_outputs_is_right_after_any_unfinished_builds(store, seed):
+    chance, mirror = random.Random(seed), Mirror()
+    for number in range(30):
+        paths = chance.sample("abcdef", 4)
+        mode = "replace" if chance.random() < 0.15 else "modify"
+        upload(store, "src", {path: f"{path}{number}" for path in paths[1:]}, delete=paths[:1], mode=mode)
+        increments = chance.choice([None, 1, 1, 2])
+        mirror.build(chance.choice([1, 1, 2, 3]), increments)
+        if increments is None:
+            assert sorted(mirror.outside) == held(store) == held(store, "src")
 
 
 @pytest.mark.parametrize("reads_removed", [False, True])
