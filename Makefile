@@ -33,7 +33,7 @@ test-browser: install  ## Needs Chromium, on PATH or in $CHROMIUM
 
 constraints: install  ## Pin today's newest versions
 	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate --extra dev pyproject.toml --output-file constraints.txt
-	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate $(addprefix --extra ,av delta gcs ray) pyproject.toml $(IMAGE)/requirements.txt --output-file $(IMAGE)/constraints.txt
+	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate $(addprefix --extra ,av delta gcs ray) pyproject.toml deployments/*/requirements.txt --output-file $(IMAGE)/constraints.txt
 
 test-long: install  ## Crash, race and property tests at full size: hours
 	$(BIN)/pytest -m long

@@ -5,15 +5,15 @@ FROM python:3.11-slim
 # Any of av, delta, gcs and ray, separated by commas.
 ARG EXTRAS=av
 
-COPY pyproject.toml README.md deployments/compose/requirements.txt deployments/compose/constraints.txt /src/
+COPY pyproject.toml README.md LICENSE deployments/compose/requirements.txt deployments/compose/constraints.txt /src/
 COPY deployments/local /src/deployments/local
 COPY media_assets /src/media_assets
 RUN pip install --no-cache-dir --constraint /src/constraints.txt --requirement /src/requirements.txt "/src[${EXTRAS}]" \
     && useradd --create-home --uid 10001 media \
     && install --directory --owner media /opt/dagster /opt/dagster/storage /opt/pipeline
 
-COPY deployments/compose/dagster.yaml deployments/compose/workspace.yaml /opt/dagster/
-COPY deployments/compose/pipeline/ /opt/pipeline/
+COPY --chown=media deployments/compose/dagster.yaml deployments/compose/workspace.yaml /opt/dagster/
+COPY --chown=media deployments/compose/pipeline/ /opt/pipeline/
 
 ENV DAGSTER_HOME=/opt/dagster DAGSTER_DISABLE_TELEMETRY=1 RAY_USAGE_STATS_ENABLED=0
 WORKDIR /opt/pipeline

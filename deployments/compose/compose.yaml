@@ -75,7 +75,15 @@ services:
   make-bucket:
     <<: *dagster
     restart: "no"
-    command: [python, -c, "import s3fs; s3fs.S3FileSystem().makedirs('media', exist_ok=True)"]
+    # A source refuses a prefix with no key at all, which it cannot tell from a mistyped one.
+    command:
+      - python
+      - -c
+      - |
+        import s3fs
+        s3 = s3fs.S3FileSystem()
+        s3.makedirs("media", exist_ok=True)
+        s3.touch("media/inbox/.keep")
     environment: *bucket
     depends_on:
       s3: { condition: service_healthy }

@@ -1,7 +1,11 @@
 """The compose deployment at work, on a real PostgreSQL."""
 
 import io
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import httpx
 import pytest
 from PIL import Image
 
@@ -38,7 +42,7 @@ def exported(topology):
 
 
 def runs(topology):
-    """Oldest first."""
+    """Oldest first. The first is that of the empty inbox."""
     found = topology.ask("{runsOrError {... on Runs {results {status tags {key value}}}}}")
     return (found or {}).get("runsOrError", {}).get("results", [])[::-1]
 
@@ -57,7 +61,8 @@ def midway(tmp_path):
     with running(tmp_path / "compose", GATED) as topology:
         topology.calls = Calls(str(topology.root / "pipeline" / "calls"))
         topology.let_go = (topology.root / "pipeline" / "go").touch
-        topology.kill("daemon")  # so that the first scan sees them all
+        assert settled(topology) == ["SUCCESS"]
+        topology.kill("daemon")  # so that one scan sees them all
         topology.s3.pipe({f"media/inbox/{path}": data for path, data in FILES.items()})
         topology.start("daemon")
         topology.until(lambda: "c" in topology.calls.peek())
@@ -71,8 +76,8 @@ def carries_on(topology):
     topology.until(lambda: exported(topology) == expected)
     calls = topology.calls.take()
     assert (calls.count("a"), calls.count("b"), calls.count("e"), calls.count("f")) == (1, 1, 1, 1)
-    assert topology.store.media_set("loud").history()["added"].to_list() == [2, 2, 2]
-    so_far = settled(topology)
+    assert topology.store.media_set("loud").history()["added"].to_list() == [0, 2, 2, 2]
+    so_far = settled(topology)[1:]
 
     topology.s3.pipe("media/inbox/later", b"seven")
     topology.until(lambda: exported(topology) == expected | {"later": b"SEVEN"})
@@ -87,11 +92,12 @@ def test_a_file_put_in_the_bucket_reaches_the_export_through_the_sensor(tmp_path
     photo = io.BytesIO()
     Image.new("RGB", (800, 600), "teal").save(photo, "JPEG")
     with running(tmp_path / "compose") as topology:
+        assert (settled(topology), exported(topology)) == (["SUCCESS"], {})
         topology.s3.pipe("media/inbox/trip/photo.jpg", photo.getvalue())
         ((path, thumbnail),) = topology.until(lambda: exported(topology)).items()
         assert (path, Image.open(io.BytesIO(thumbnail)).size) == ("trip/photo.jpg", (256, 192))
-        assert settled(topology) == ["SUCCESS"]
-        assert {"key": "dagster/sensor_name", "value": "keep_up_to_date"} in runs(topology)[0]["tags"]
+        assert settled(topology) == ["SUCCESS", "SUCCESS"]
+        assert {"key": "dagster/sensor_name", "value": "keep_up_to_date"} in runs(topology)[1]["tags"]
 
 
 def test_a_run_outlives_a_restart_of_the_daemon_and_postgresql_and_keeps_its_sets_to_itself(midway):
@@ -99,13 +105,13 @@ def test_a_run_outlives_a_restart_of_the_daemon_and_postgresql_and_keeps_its_set
         midway.kill(name)
     for name in ("postgres", "daemon"):
         midway.start(name)
-    midway.until(lambda: statuses(midway) == ["STARTED"])
+    midway.until(lambda: statuses(midway)[1:] == ["STARTED"])
 
     for job in ("build_all", "maintenance"):
         selector = f'{{repositoryLocationName: "media", repositoryName: "__repository__", jobName: "{job}"}}'
         midway.ask(f"mutation {{launchRun(executionParams: {{selector: {selector}}}) {{__typename}}}}")
-    midway.until(lambda: statuses(midway)[2] == "SUCCESS")
-    assert statuses(midway) == ["STARTED", "QUEUED", "SUCCESS"]  # the queue passed over the second writer
+    midway.until(lambda: statuses(midway)[3:] == ["SUCCESS"])
+    assert statuses(midway)[1:] == ["STARTED", "QUEUED", "SUCCESS"]  # the queue passed over the second writer
 
     midway.let_go()
     assert carries_on(midway) == ["SUCCESS"] * 3
@@ -126,3 +132,21 @@ def test_a_run_that_is_killed_with_the_code_server_gives_up_its_sets(midway):
     midway.let_go()
     midway.start("code")
     assert carries_on(midway) == ["FAILURE", "SUCCESS"]
+
+
+@pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not on PATH")
+def test_seaweedfs_as_configured_asks_for_keys_lets_one_put_win_and_keeps_it(tmp_path):
+    def wins(key, writer):
+        with suppress(OSError):
+            topology.s3.pipe_file(key, writer, mode="create")
+            return writer
+
+    with running(tmp_path / "compose", only=("s3", "make-bucket")) as topology, ThreadPoolExecutor(8) as pool:
+        winners = {}
+        for key in (f"media/race/{number}" for number in range(5)):
+            (winners[key],) = filter(None, pool.map(wins, [key] * 8, (b"%d" % number for number in range(8))))
+        topology.kill("s3")
+        topology.start("s3")
+        topology.until(lambda: topology.is_healthy("s3"))
+        assert topology.s3.cat(list(winners)) == winners
+        assert httpx.get(f"{topology.s3.endpoint_url}/media/race/0", trust_env=False).status_code == 403

@@ -58,10 +58,10 @@ class Topology:
         self.s3 = s3fs.S3FileSystem(use_listings_cache=False, **options)
         self.store = ma.Store(keys["MEDIA_ASSETS_STORE"], storage_options=options)
 
-    def up(self):
+    def up(self, only):
         self._make_database()
         order = graphlib.TopologicalSorter({name: each.get("depends_on", ()) for name, each in self.services.items()})
-        for name in order.static_order():
+        for name in (name for name in order.static_order() if name in (only or self.services)):
             self.start(name)
             if "healthcheck" in self.services[name]:
                 wait_until(lambda name=name: self.is_healthy(name), 300)
@@ -158,8 +158,8 @@ class Topology:
 
 
 @contextmanager
-def running(root, pipeline=None):
-    """`pipeline` is the text of a pipeline.py to run in place of the one that is shipped."""
+def running(root, pipeline=None, only=()):
+    """`pipeline` is the text of a pipeline.py to run in place of the one that is shipped, and `only` some services."""
     assert (IMAGE / "dagster").exists() and shutil.which("initdb", path=SEARCH_PATH), "run `make test-cluster`"
     with ExitStack() as cleanup:
         # Not under pytest's own folder, which another user cannot enter.
@@ -167,5 +167,5 @@ def running(root, pipeline=None):
         cleanup.callback(topology.down)
         if pipeline:
             (root / "pipeline" / "pipeline.py").write_text(pipeline)
-        topology.up()
+        topology.up(only)
         yield topology
