@@ -60,26 +60,33 @@ def purge(
     name: Annotated[str, typer.Argument(metavar="SET")],
     path: str,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    erase_untraced: Annotated[
+        bool, typer.Option("--erase-untraced", help="Also empty the sets that may hold something made of it.")
+    ] = False,
     dry_run: DryRun = False,
     store: StoreUrl = None,
 ) -> None:
     """Erase a path and what derives from it, on every branch, history included."""
     opened = _existing(store)
-    erasure = opened.purge(name, path, dry_run=True)
+    erasure = opened.purge(name, path, erase_untraced=erase_untraced, dry_run=True)
     print_table(("set", "path to erase"), [(each, path) for each, paths in erasure.paths.items() for path in paths])
     if erasure.copies:
         print_table(("set", "path that keeps the same bytes"), erasure.copies)
-    if erasure.untraced:
-        typer.echo(
-            f"These read it, and what they made of it cannot be traced: {plain(', '.join(erasure.untraced))}. "
-            "Their next build starts from scratch; after it, run gc --keep-days 0."
-        )
+    for names, meaning in (
+        (erasure.emptied, "Emptied, with their history, until their next build"),
+        (erasure.untraced, "Not erased, but may hold something made of it. To empty them, pass --erase-untraced"),
+        (erasure.exports, "Exports that keep its files until their next build"),
+        (erasure.outside, "May have sent it to another system, where you must remove it yourself"),
+    ):
+        if names:
+            typer.echo(f"{meaning}: {plain(', '.join(names))}.")
     typer.echo("If a source still has the file, its next build brings it back.")
     if not dry_run:
         if not yes:
             typer.confirm("Erase for good? Writes that are under way may fail.", abort=True)
-        opened.purge(name, path)
-        typer.echo("Erased.")
+        opened.purge(name, path, erase_untraced=erase_untraced)
+        left = [*erasure.untraced, *erasure.exports, *erasure.outside]
+        typer.echo(f"Erased, except for what {plain(', '.join(left))} may hold." if left else "Erased.")
 
 
 def _existing(url: str | None) -> "Store":

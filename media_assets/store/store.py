@@ -100,9 +100,13 @@ class Store:
         """Check the log and every hash, on all branches. The result is true when nothing is wrong."""
         return Verifier(self._repository.storage).run()
 
-    def purge(self, name: str, path: str, *, dry_run: bool = False) -> Erasure:
-        """Erase a path of a set and what derives from it, on all branches, history included. It cannot be undone."""
-        return purge(Repository(self._repository.storage), set_name(name), item_path(path, name), dry_run=dry_run)
+    def purge(self, name: str, path: str, *, erase_untraced: bool = False, dry_run: bool = False) -> Erasure:
+        """Erase a path of a set and what derives from it, on all branches, history included. It cannot be undone.
+
+        `erase_untraced` also empties every set that may hold something made of it and cannot say what.
+        """
+        repository, name = Repository(self._repository.storage), set_name(name)
+        return purge(repository, name, item_path(path, name), erase_untraced=erase_untraced, dry_run=dry_run)
 
     def _change_branch(self, name: str, change: Callable[[State, Branch], Branch]) -> None:
         self._repository.log.commit(

@@ -1,6 +1,9 @@
+import polars as pl
 import pytest
+from typer.testing import CliRunner
 
 import media_assets as ma
+from media_assets.cli.main import app
 from media_assets_tests.store.helpers import holds, objects, run
 from media_assets_tests.support import command, contents, upload
 
@@ -59,10 +62,6 @@ def test_other_items_with_the_same_bytes_are_named_and_kept(store):
 
 
 def test_the_command_erases_only_when_confirmed(store):
-    from typer.testing import CliRunner
-
-    from media_assets.cli.main import app
-
     upload(store, "s", {"a": "1"})
     assert CliRunner().invoke(app, ["purge", "s", "a"], input="n\n").exit_code == 1
     assert contents(store, "s") == {"a": "1"}
@@ -81,7 +80,8 @@ def test_a_purge_reaches_kept_results_and_the_next_build_reaches_exports(store, 
     folder.write({"a.txt": "secret", "b.txt": "public"})
     run(originals, text, site)
     folder.delete("a.txt")
-    assert store.purge("originals", "a.txt").untraced == ["site"]
+    erasure = store.purge("originals", "a.txt")
+    assert (erasure.exports, erasure.untraced, erasure.outside) == (["site"], [], [])
     assert not holds(store, b"secret") and not holds(store, b"SECRET")
     run(originals, text, site)
     assert [file.name for file in (tmp_path / "site").glob("*.txt")] == ["b.txt"]
@@ -122,3 +122,52 @@ def test_a_purge_follows_tables_that_are_made_of_tables(store, calls):
     store.gc(keep_days=0, grace_hours=0)
     run(text, loud)
     assert (calls.take(), store.table("loud").dataframe().rows()) == ([], [("b", "PUBLIC")])
+
+
+def test_what_cannot_be_traced_is_named_and_on_request_erased_whole(store, tmp_path, calls):
+    @ma.transform(src=ma.MediaSetInput("notes"), digest=ma.MediaSetOutput("digest"), words=ma.TableOutput("words"))
+    def summarise(src, digest, words):
+        texts = [src.get_media_item_by_path(path).read().decode() for path in src.dataframe()["path"]]
+        digest.put_media_item(" ".join(texts).encode(), "all.txt")
+        words.write_dataframe(pl.DataFrame({"word": texts}))
+
+    @ma.map_rows("digest", workers=1)
+    def loud(item):
+        return {"text": item.read().decode().upper()}
+
+    @ma.map_rows("photos", lookups={"notes": "notes"}, workers=1)
+    def captions(item, notes):
+        return {"caption": ("a" in notes and notes["a"].read().decode().title()) or None}
+
+    @ma.map_rows("photos", workers=1)
+    def unrelated(item):
+        calls.note("unrelated")
+        return {"size": item.size}
+
+    @ma.incremental()
+    @ma.transform(src=ma.TableInput("words"))
+    def search(src):
+        pass
+
+    nodes = summarise, loud, captions, unrelated, search, ma.folder_export("site", "digest", tmp_path / "site")
+    upload(store, "photos", {"a.jpg": "photo"})
+    upload(store, "notes", {"a": "secret", "b": "public"})
+    run(*nodes)
+    store.fork("fork")
+    upload(store, "notes", {"c": "later"})
+    run(*nodes)
+    calls.take()
+    suspects = ["captions", "digest", "loud", "words"]
+    foreseen = store.purge("notes", "a", dry_run=True)
+    assert (foreseen.untraced, foreseen.exports, foreseen.outside) == (suspects, ["site"], ["search"])
+    assert "--erase-untraced: captions, digest" in CliRunner().invoke(app, ["purge", "notes", "a", "--dry-run"]).stdout
+    assert all(holds(store, text) for text in (b"secret", b"SECRET", b"Secret"))
+
+    said = CliRunner().invoke(app, ["purge", "notes", "a", "--erase-untraced", "--yes"]).stdout
+    assert "Erased, except for what site, search may hold." in said
+    assert not any(holds(store, text) for text in (b"secret", b"SECRET", b"Secret"))
+    assert store.verify() and len(store.table("words")) == 0 and len(store.table("unrelated")) == 1
+    run(*nodes)
+    assert store.table("loud").dataframe().rows() == [("all.txt", "PUBLIC LATER")]
+    assert store.table("captions").dataframe().rows() == [("a.jpg", None)]
+    assert ((tmp_path / "site/all.txt").read_text(), calls.take()) == ("public later", [])

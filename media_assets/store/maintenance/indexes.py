@@ -11,11 +11,13 @@ from media_assets.store.schema import Schema
 from media_assets.store.segments import FULL_ROWS, KEY, describe
 
 RESULTS, NUMBER = "results", "__result"
+LOOKUPS = "lookups"
+"""An entry's trace of what its call looked up. Among a purge's hashes, it says that all such entries go."""
 CALL = (KEY, "seen", "metadata", "mime", "path")
 """Of entries that agree in these, the newest supersedes the others."""
 # An entry's key is `version:hash`, and its rows are those with its number in the file at `location`.
 _ENTRY: Schema = {
-    **dict.fromkeys((*CALL, "location"), pl.String()),
+    **dict.fromkeys((*CALL, LOOKUPS, "location"), pl.String()),
     "size": pl.Int64(),
     NUMBER: pl.UInt32(),
     "at": pl.Int64(),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from media_assets.store import items, reach
-from media_assets.store.documents import Segment, State
+from media_assets.store.documents import Progress, Segment, State
 from media_assets.store.head import Repository
 from media_assets.store.maintenance.marks import FOREVER, Marks
 from media_assets.store.schema import Schema
@@ -14,6 +14,7 @@ from media_assets.store.segments import KEY, collect, texts
 
 _ORIGIN: Schema = dict.fromkeys((KEY, items.RID, "sha256", "derived_from", "derived_from_path"), pl.String())
 _RECORDS = "records"  # the ledger that marks a per-item transform
+_EXPORT = "export"  # the version of every export
 _LOOKUPS = "lookups"  # its note of the sets that it looks things up in, each starting with a manifest's id
 
 
@@ -23,14 +24,22 @@ class Erasure:
 
     paths: dict[str, list[str]]
     """By set: the path itself and what derives from it."""
+    emptied: list[str]
+    """The sets that would be `untraced`, if they were to be erased whole."""
     untraced: list[str]
-    """Transforms and exports that read it and do not record what they made of it."""
+    """Sets that may still hold something made of it, since their transforms do not record what came from where."""
+    exports: list[str]
+    """Those that may have written it out. Their next build deletes what their sets no longer have."""
+    outside: list[str]
+    """Transforms that may have sent it to another system, and will not be told that it is gone."""
     copies: list[tuple[str, str]]
     """The set and path of other items with the same bytes, which keep those bytes in the store."""
 
 
 class Lineage:
-    def __init__(self, repository: Repository, state: State, name: str, path: str) -> None:
+    def __init__(
+        self, repository: Repository, state: State, name: str, path: str, *, erase_untraced: bool = False
+    ) -> None:
         self._repository, self._name, self._path = repository, name, path
         self.marks = Marks(repository, FOREVER, state.forgotten)
         self.marks.add(state)
@@ -43,9 +52,11 @@ class Lineage:
         self._inputs: dict[str, set[str]] = defaultdict(set)
         self._per_item: set[str] = set()
         self._looked_up: dict[str, set[str]] = defaultdict(set)
+        self._tracks: dict[str, list[Progress]] = defaultdict(list)
         for branch in state.branches.values():
             for key, location in branch.progress.items():
                 for track in reach.tracks(self.marks.progress[location]):
+                    self._tracks[key] += [track] if track.producer else []
                     self._inputs[key].update(track.positions)
                     self._looked_up[key].update(mark[0] for mark in track.notes.get(_LOOKUPS, {}).values())
                     if _RECORDS in track.ledgers:
@@ -53,24 +64,52 @@ class Lineage:
         self.keys: dict[str, set[str]] = {name: {path}}
         while (further := self._step()) != self.keys:
             self.keys = further
+        self._suspects = self._untraced()
+        self.emptied = self._suspects if erase_untraced else set()
+        self.empties_lookups = any(self._looked_up[key] for key in self.emptied)
 
     def read_by(self, key: str) -> set[str]:
         """The affected paths of a producer's inputs."""
         return {path for source in self._inputs[key] for path in self.keys.get(source, ())}
 
     def erasure(self) -> Erasure:
-        found = {name: sorted(set(self._own_rows(name)[KEY])) for name in sorted(self.keys)}
-        readers = {key for key in self._inputs if key not in self._per_item and self.read_by(key)}
-        unaffected = {m.id for at, m in self.marks.manifests.items() if self.marks.names[at] not in self.keys}
-        untraced = sorted(readers | {key for key, versions in self._looked_up.items() if versions - unaffected})
+        found = {name: sorted(set(self._own_rows(name)[KEY])) for name in sorted(self.keys.keys() - self.emptied)}
+        affected = self.keys.keys() | self._suspects
+        readers = sorted(key for key in self._tracks if self._inputs[key] & affected)
+        exports = [key for key in readers if any(track.version == _EXPORT for track in self._tracks[key])]
+        outside = {track.producer for key in readers for track in self._tracks[key] if _writes_outside(track)}
         same_bytes = pl.col("sha256").is_in(self._own_rows(self._name)["sha256"].drop_nulls().implode())
         copies = {
             (name, path)
-            for name in self._media
+            for name in self._media - self.emptied
             for path in self._rows(name, same_bytes)[KEY]
             if path not in self.keys.get(name, ())
         }
-        return Erasure({name: paths for name, paths in found.items() if paths}, untraced, sorted(copies))
+        return Erasure(
+            {name: paths for name, paths in found.items() if paths},
+            sorted(self.emptied),
+            sorted(self._suspects - self.emptied),
+            exports,
+            sorted(outside - set(exports)),
+            sorted(copies),
+        )
+
+    def _untraced(self) -> set[str]:
+        """The outputs of general transforms and lookups that read an affected set, and all that is made of those."""
+        found: set[str] = set()
+        while True:
+            affected = self.keys.keys() | found
+            clean = {m.id for at, m in self.marks.manifests.items() if self.marks.names[at] not in affected}
+            further = {
+                key
+                for key, tracks in self._tracks.items()
+                if key != self._name
+                and any(track.outputs for track in tracks)
+                and (self._inputs[key] & (found if key in self._per_item else affected) or self._looked_up[key] - clean)
+            }
+            if further == found:
+                return found
+            found = further
 
     def _step(self) -> dict[str, set[str]]:
         rids = pl.concat(self._own_rows(name)[items.RID] for name in self.keys).drop_nulls()
@@ -90,3 +129,7 @@ class Lineage:
         """From every version, ended rows and tombstones included."""
         scans = (self._repository.segments.scan(each.location, each.size, _ORIGIN) for each in self._segments[name])
         return pl.concat([pl.DataFrame(schema=_ORIGIN), *(collect(rows.filter(where)) for rows in scans)])
+
+
+def _writes_outside(track: Progress) -> bool:
+    return not track.outputs or bool(track.notes.get("settings", {}).get("destination"))

@@ -76,11 +76,12 @@ class Marks:
         return {version for track in tracks for version in (track.version, *track.notes.get(_ACCEPTED, ()))}
 
     def recorded_hashes(self, state: State) -> list[pl.Series]:
-        """What the producers' own ledgers mention in a state that was added."""
+        """What the ledgers of sets' producers mention in a state that was added."""
         locations = {location for branch in state.branches.values() for location in branch.progress.values()}
+        producers = [progress for location in locations if _has_outputs(progress := self.progress[location])]
         return [
             collect(self._repository.listing(ledger).live().select("sha256")).to_series()
-            for ledger in {ledger for location in locations for ledger in reach.ledgers(self.progress[location])}
+            for ledger in {ledger for progress in producers for ledger in reach.ledgers(progress)}
             if schema.decode(ledger.schema).get("sha256") == pl.String
         ]
 
@@ -98,6 +99,10 @@ class Marks:
         if location not in self.manifests:
             self.manifests[location], self.names[location] = self._repository.load(location, Manifest), name
         return self.manifests[location]
+
+
+def _has_outputs(progress: Progress) -> bool:
+    return any(track.outputs for track in reach.tracks(progress))
 
 
 def _distinct(parts: list[pl.DataFrame]) -> pl.DataFrame:

@@ -10,15 +10,16 @@ from media_assets.errors import ConflictError, NotFoundError
 from media_assets.store.documents import Branch, Changes, Ledger, Manifest, Progress, Segment, State
 from media_assets.store.head import Repository
 from media_assets.store.maintenance.collection import collect_garbage, finish_sweep
+from media_assets.store.maintenance.indexes import LOOKUPS
 from media_assets.store.maintenance.lineage import Erasure, Lineage
 from media_assets.store.segments import KEY, describe, texts
 from media_assets.store.storage import new_id
 
 
-def purge(repository: Repository, name: str, path: str, *, dry_run: bool) -> Erasure:
+def purge(repository: Repository, name: str, path: str, *, erase_untraced: bool, dry_run: bool) -> Erasure:
     before = repository.log.latest()
     state = before if dry_run else finish_sweep(repository)
-    lineage = Lineage(repository, state, name, path)
+    lineage = Lineage(repository, state, name, path, erase_untraced=erase_untraced)
     erasure = lineage.erasure()
     if not erasure.paths and not (before.erased or before.sweep):  # else this may be finishing an interrupted purge
         raise NotFoundError(f"No kept version of {name!r} has the path {path!r}. Check the set's name and the path.")
@@ -38,11 +39,13 @@ class _Rewrite:
         self._moved: dict[str, str] = {}
         self._tips: dict[str, str] = {}
         self._hashes = {""}  # never empty, since it also says that a purge is unfinished
+        if lineage.empties_lookups:
+            self._hashes.add(LOOKUPS)
 
     def commit(self, seen: State) -> None:
         for location, manifest in sorted(self._marks.manifests.items(), key=lambda pair: pair[1].version):
-            if (keys := self._lineage.keys.get(self._marks.names[location])) is not None:
-                self._moved[location] = self._repository.save(self._manifest(manifest, keys))
+            if (name := self._marks.names[location]) in self._lineage.emptied or name in self._lineage.keys:
+                self._moved[location] = self._repository.save(self._manifest(name, manifest))
         branches = {name: self._branch(branch) for name, branch in seen.branches.items()}
 
         def change(state: State) -> State:
@@ -60,15 +63,13 @@ class _Rewrite:
             progress={key: self._progress(key, location) for key, location in branch.progress.items()},
         )
 
-    def _manifest(self, manifest: Manifest, keys: set[str]) -> Manifest:
-        listing = self._repository.listing(manifest.ledger)
+    def _manifest(self, name: str, manifest: Manifest) -> Manifest:
+        manifest = replace(manifest, parent=self._moved.get(manifest.parent or "", manifest.parent))
+        if name in self._lineage.emptied:
+            return replace(manifest, count=0, ledger=replace(manifest.ledger, segments=()))
+        listing, keys = self._repository.listing(manifest.ledger), self._lineage.keys[name]
         shown = listing.get(pl.Series(sorted(keys), dtype=pl.String), newest=manifest.kind == "media_set")
-        return replace(
-            manifest,
-            parent=self._moved.get(manifest.parent or "", manifest.parent),
-            count=manifest.count - shown.height,
-            ledger=self._ledger(manifest.ledger, keys),
-        )
+        return replace(manifest, count=manifest.count - shown.height, ledger=self._ledger(manifest.ledger, keys))
 
     def _tip(self, location: str) -> str:
         """One more version, which replaces: with no tombstone left, that is how readers learn of the change."""
@@ -94,7 +95,9 @@ class _Rewrite:
         progress = self._marks.progress[location]
         rewritten = self._track(progress)
         affected = [self._lineage.keys[name] for name in progress.outputs if name in self._lineage.keys]
-        if affected:
+        if key in self._lineage.emptied:
+            rewritten = replace(rewritten, ledgers={}, staged=None)
+        elif affected:
             keys = self._lineage.read_by(key).union(*affected)
             ledgers = {name: self._ledger(ledger, keys) for name, ledger in progress.ledgers.items()}
             rewritten = replace(rewritten, ledgers=ledgers)

@@ -11,7 +11,7 @@ from media_assets.store.blob_reader import BlobReader
 from media_assets.store.documents import State
 from media_assets.store.head import BLOBS, Repository
 from media_assets.store.item import Blob
-from media_assets.store.maintenance.indexes import CALL, RESULTS, blobs_in, read_index, result_files
+from media_assets.store.maintenance.indexes import CALL, LOOKUPS, RESULTS, blobs_in, read_index, result_files
 from media_assets.store.maintenance.inventory import Inventory
 from media_assets.store.maintenance.marks import Marks
 from media_assets.store.segments import KEY, texts
@@ -129,6 +129,8 @@ class Survey:
         wanted = (listed | recorded) & (running | (newest & version.is_in(texts(self._marks.versions()))))
         if state.erased:  # what was made of an earlier row of a table cannot be traced to its path, so it all goes
             entries = entries.filter(listed | (recorded & ~subject.is_in(texts(state.erased))))
+        if LOOKUPS in state.erased:
+            entries = entries.filter(pl.col(LOOKUPS).is_null())
         return entries.filter(recent | wanted)
 
     def _live_blobs(self, results: pl.DataFrame) -> tuple[pl.DataFrame, set[str], dict[str, float]]:
