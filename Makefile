@@ -36,14 +36,24 @@ constraints: install  ## Pin today's newest versions
 	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate $(addprefix --extra ,av delta gcs ray) pyproject.toml deployments/*/requirements.txt --output-file $(IMAGE)/constraints.txt
 
 test-long: install  ## Crash, race and property tests at full size: hours
-	$(BIN)/pytest -m long
+	$(BIN)/pytest -m 'long and not cluster'
 
 test-models: install  ## The examples on real models, in an environment of their own: about 2 GB
 	test -x .venv/models/bin/python || $(BIN)/uv venv --quiet --python $(BIN)/python .venv/models
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/models/bin/python --editable ".[dev]" --requirements examples/requirements.txt
 	.venv/models/bin/pytest -m models
 
-test-cluster: .venv/compose/installed postgresql
+ISOLATED := media_assets_tests/cluster/isolated.sh
+
+test-cluster: .venv/ray-installed .venv/compose/installed postgresql  ## Ray and the deployments, as processes. Linux only
+	$(ISOLATED) $(BIN)/pytest -m 'cluster and not long' media_assets_tests/per_item
+	$(ISOLATED) $(BIN)/pytest -m cluster media_assets_tests/cluster
+	$(BIN)/pytest -m cluster media_assets_tests/deployments
+	$(ISOLATED) $(BIN)/python benchmarks/ray_scaling.py
+
+.venv/ray-installed: .venv/installed
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable ".[ray]"
+	touch $@
 
 # What the Dockerfile installs. It has pins of its own, because dagster-postgres decides the version of Dagster.
 .venv/compose/installed: .venv/installed $(IMAGE)/requirements.txt $(IMAGE)/constraints.txt

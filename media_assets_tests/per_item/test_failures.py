@@ -91,8 +91,10 @@ def test_a_transient_error_is_retried_and_then_the_item_keeps_its_output_and_wai
     assert (contents(store, "out"), failed(store)) == ({"a": text.upper(), "b": "B"}, {})
 
 
-def test_a_result_is_not_kept_when_the_function_swallowed_a_failed_read(store, folder):
-    @ma.map_media(ma.folder_source("texts", folder, copy=False, settle=0), retries=0)
+def test_a_result_is_not_kept_when_the_function_swallowed_a_failed_read(store, reachable_folder):
+    folder = reachable_folder
+
+    @ma.map_media(ma.folder_source("texts", folder.url, copy=False, settle=0), retries=0)
     def out(item):
         with contextlib.suppress(Exception):
             return item.read()
@@ -134,7 +136,7 @@ def test_max_failures_stops_the_build_and_keeps_what_was_computed(store, tmp_pat
     assert calls.take() == ["bad 1", "bad 2", "d"]
 
 
-def test_a_crash_or_a_hang_costs_that_item_only(store, calls):
+def test_a_crash_or_a_hang_costs_that_item_only(store, calls, on_ray):
     good = {f"{letter}{number}": f"{letter}{number}" for letter in "ahsz" for number in range(3)}
     upload(store, "texts", good | {name: name for name in ("segfault", "killed", "exits", "hangs")})
     ma.build(picky(calls, timeout=3))
@@ -143,7 +145,8 @@ def test_a_crash_or_a_hang_costs_that_item_only(store, calls):
     assert list(errors) == ["exits", "hangs", "killed", "segfault"]
     assert "Segmentation fault" in errors["segfault"] and "memory" in errors["killed"] and "3 s" in errors["hangs"]
     assert contents(store, "out") == {path: path.upper() for path in good}
-    assert calls.take() == sorted([*good, *errors])
+    second_chances = ["killed"] if on_ray else []  # there the signal may have been meant for the node
+    assert calls.take() == sorted([*good, *errors, *second_chances])
 
 
 def test_a_failing_setup_fails_the_build_and_blames_no_item(store):

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import uuid
 from pathlib import Path
 
 import pytest
@@ -79,11 +80,11 @@ def outputs(store, with_pages):
 
 
 class Histories(RuleBasedStateMachine):
-    def __init__(self, pipeline):
+    def __init__(self, pipeline, stores):
         super().__init__()
-        self.pipeline = pipeline
+        self.pipeline, self.stores = pipeline, stores
         self.root = Path(tempfile.mkdtemp())
-        self.folder, self.store = Folder(self.root / "media"), ma.Store(self.root / "store")
+        self.folder, self.store = Folder(self.root / "media"), self.new_store()
         self.calls, self.computed = Calls(str(self.root / "calls")), []
         self.files, self.edition = {}, 1
 
@@ -125,22 +126,26 @@ class Histories(RuleBasedStateMachine):
             if not call[2].startswith(("!", "?")):
                 self.computed.append(call)
         if target == "words":
-            scratch = ma.Store(tempfile.mkdtemp(dir=self.root))
+            scratch = self.new_store()
             ma.build([self.pipeline(self.folder, self.calls, self.edition, None)], store=scratch)
             self.calls.take()
             assert outputs(self.store, self.pipeline is pipeline) == outputs(scratch, self.pipeline is pipeline)
+
+    def new_store(self):
+        return ma.Store(f"{self.stores}/{uuid.uuid4().hex}")
 
     def teardown(self):
         shutil.rmtree(self.root)
 
 
 @pytest.mark.parametrize(("definition", "examples"), [(pipeline, 6), (pipeline_with_lookups, 3)])
-def test_any_history_equals_a_build_from_scratch(definition, examples):
+def test_any_history_equals_a_build_from_scratch(root, definition, examples):
     limits = settings(max_examples=examples, stateful_step_count=6)
-    run_state_machine_as_test(lambda: Histories(definition), settings=limits)
+    run_state_machine_as_test(lambda: Histories(definition, root), settings=limits)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("definition", [pipeline, pipeline_with_lookups])
-def test_many_histories_equal_a_build_from_scratch(definition):
-    run_state_machine_as_test(lambda: Histories(definition), settings=settings(max_examples=60, stateful_step_count=12))
+def test_many_histories_equal_a_build_from_scratch(root, definition):
+    limits = settings(max_examples=60, stateful_step_count=12)
+    run_state_machine_as_test(lambda: Histories(definition, root), settings=limits)

@@ -5,7 +5,6 @@ import os
 import threading
 import time
 
-import loky
 import pytest
 
 import media_assets as ma
@@ -19,8 +18,8 @@ def _texts(store):
     upload(store, "texts", TEXTS)
 
 
-def test_items_run_on_all_cores_at_once_with_one_setup_each(store, calls):
-    expected = min(loky.cpu_count(), len(TEXTS))
+def test_items_run_on_all_cores_at_once_with_one_setup_each(store, calls, cores):
+    expected = min(cores, len(TEXTS))
 
     def load():
         calls.note(os.getpid())
@@ -28,7 +27,7 @@ def test_items_run_on_all_cores_at_once_with_one_setup_each(store, calls):
 
     @ma.map_rows("texts", setup=load)
     def where(item, pid):
-        wait_until(lambda: len(calls.peek()) == expected, 30)
+        wait_until(lambda: len(calls.peek()) == expected)
         return {"pid": pid}
 
     ma.build(where)

@@ -1,0 +1,73 @@
+"""A function that waits, on a Ray head and two nodes on this machine: 4 times the workers against the rate.
+
+media_assets_tests/cluster/isolated.sh python benchmarks/ray_scaling.py [--workers 2] [--items 240] [--wait 0.25]
+
+Each worker has the same number of items in both runs. A rate is of the whole `ma.build`, so it includes starting the
+actors, reading and writing S3 (moto) and the commits. Connecting to Ray is left out of both.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+
+import s3fs
+
+import media_assets as ma
+from media_assets_tests.cluster.ray_cluster import RayCluster
+from media_assets_tests.support import contents, free_port, upload, wait_for_port
+
+FACTOR, TARGET = 4, 3.5
+
+
+def rate(name: str, workers: int, items_each: int, wait_s: float) -> float:
+    store, texts = ma.Store(f"s3://scaling/{name}"), {f"{n:07}": str(n) for n in range(workers * items_each)}
+    upload(store, "texts", texts)
+
+    @ma.map_media("texts", workers=workers)
+    def out(item: ma.Item) -> bytes:
+        time.sleep(wait_s)
+        return item.read() + b"!"
+
+    began = time.perf_counter()
+    summary = ma.build(out, store=store)["out"]
+    seconds = time.perf_counter() - began
+    if summary.processed != len(texts) or contents(store, "out") != {path: f"{text}!" for path, text in texts.items()}:
+        raise SystemExit("The output is wrong.")
+    print(f"{name:8} {workers:2} workers {len(texts):7,} items {seconds:6.1f} s {len(texts) / seconds:8.2f} a second")
+    return len(texts) / seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workers", type=int, default=2, help="in the smaller run")
+    parser.add_argument("--items", type=int, default=240, help="for each worker")
+    parser.add_argument("--wait", type=float, default=0.25, help="seconds for each item")
+    given, port = parser.parse_args(), free_port()
+    for name in [name for name in os.environ if name.startswith(("MEDIA_ASSETS_", "AWS_", "DAGSTER_"))]:
+        del os.environ[name]
+    os.environ.update(
+        dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "benchmark"),
+        AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}",
+        AWS_DEFAULT_REGION="us-east-1",
+        AWS_EC2_METADATA_DISABLED="true",
+        DAGSTER_DISABLE_TELEMETRY="1",
+    )
+    node, moto = {"num_cpus": given.workers * FACTOR // 2}, [sys.executable, "-m", "moto.server", "-p", str(port)]
+    with RayCluster(node, node) as cluster, subprocess.Popen(moto, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for_port(port)
+            s3fs.S3FileSystem().mkdir("scaling")
+            os.environ["MEDIA_ASSETS_RAY_ADDRESS"] = cluster.address
+            rate("warm-up", 1, 1, 0)
+            few = rate("few", given.workers, given.items, given.wait)
+            many = rate("many", FACTOR * given.workers, given.items, given.wait)
+        finally:
+            server.terminate()
+    print(f"{FACTOR} times the workers gave {many / few:.2f} times the rate. The target is {TARGET}.")
+    sys.exit(many / few < TARGET)
+
+
+if __name__ == "__main__":
+    main()
