@@ -1,4 +1,4 @@
-# Dagster's UI, its code server and Ray have no login, so only pods of this namespace may reach them.
+# Dagster's UI and code server have no login, so only pods of this namespace may reach anything in it.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

@@ -5,9 +5,11 @@ metadata:
   name: media
 spec:
   rayVersion: 2.61.0
+  authOptions:
+    mode: token # the operator makes one, in a secret with the cluster's name
   enableInTreeAutoscaling: true
   headGroupSpec:
-    serviceType: ClusterIP # Ray has no login
+    serviceType: ClusterIP
     rayStartParams:
       num-cpus: "0" # no item runs here
     template:

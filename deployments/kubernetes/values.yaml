@@ -84,8 +84,11 @@ dagster-user-deployments:
         - { name: MEDIA_ASSETS_SOURCE, value: "s3://CHANGE-ME/inbox" }
         - { name: EXPORT_URL, value: "s3://CHANGE-ME/public" }
         - { name: MEDIA_ASSETS_SENSORS, value: "on" }
-        # Without this line, items are processed in the run's own pod.
+        # Without these two, items are processed in the run's own pod.
         - { name: MEDIA_ASSETS_RAY_ADDRESS, value: "ray://media-head-svc:10001" }
+        - name: RAY_AUTH_TOKEN
+          valueFrom:
+            secretKeyRef: { name: media, key: auth_token }
       envSecrets:
         - name: media-s3
       resources:

@@ -46,7 +46,7 @@ def test_the_chart_queues_runs_as_the_compose_deployment_does():
     assert spelt == load("compose/dagster.yaml")["concurrency"]
 
 
-def test_the_runs_and_the_ray_cluster_share_an_image_and_an_address():
+def test_the_runs_and_the_ray_cluster_share_an_image_an_address_and_a_token():
     (code,) = load("kubernetes/values.yaml")["dagster-user-deployments"]["deployments"]
     ray = load("kubernetes/ray-cluster.yaml")
     groups = [ray["spec"]["headGroupSpec"], *ray["spec"]["workerGroupSpecs"]]
@@ -54,6 +54,8 @@ def test_the_runs_and_the_ray_cluster_share_an_image_and_an_address():
     assert images == {"{repository}:{tag}".format(**code["image"])}
     address = f"ray://{ray['metadata']['name']}-head-svc:10001"
     assert {"name": "MEDIA_ASSETS_RAY_ADDRESS", "value": address} in code["env"]
+    token = {"secretKeyRef": {"name": ray["metadata"]["name"], "key": "auth_token"}}
+    assert {"name": "RAY_AUTH_TOKEN", "valueFrom": token} in code["env"]
     assert f"\nray=={ray['spec']['rayVersion']}\n" in (DEPLOYMENTS / "compose/constraints.txt").read_text()
 
 
