@@ -9,6 +9,7 @@ import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 from media_assets.errors import BuildError
@@ -17,9 +18,9 @@ from media_assets.sources.origin import INVALID, TRANSIENT
 from media_assets.sources.places import is_within
 from media_assets.sources.s3 import S3
 from media_assets.store.item import Item
+from media_assets.store.uploads import Upload
 
 FOREIGN = "foreign"
-_ONE_REQUEST_BYTES = 16 << 20
 
 
 class Destination(ABC):
@@ -57,26 +58,15 @@ class Bucket(Destination):
         return next((str(value) for name, value in found["Metadata"].items() if name.lower() == "sha256"), FOREIGN)
 
     def write(self, path: str, item: Item, *, new: bool) -> None:
-        url, described = f"{self._root}/{path}", {"ContentType": item.mime, "Metadata": {"sha256": item.sha256}}
-        if item.size <= _ONE_REQUEST_BYTES:
-            self._s3.call("put_object", url, Body=item.read(), **described)
-            return
-        upload = {"UploadId": self._s3.call("create_multipart_upload", url, **described)["UploadId"]}
+        call = partial(self._s3.call, url=f"{self._root}/{path}")
+        upload = Upload(call, item.size, ContentType=item.mime, Metadata={"sha256": item.sha256})
         try:
             with item.open() as stream:
-                blocks = iter(lambda: stream.read(max(_ONE_REQUEST_BYTES, item.size // 9_999)), b"")
-                parts = [
-                    {
-                        "PartNumber": number,
-                        "ETag": self._s3.call("upload_part", url, PartNumber=number, Body=block, **upload)["ETag"],
-                    }
-                    for number, block in enumerate(blocks, 1)
-                ]
-            self._s3.call("complete_multipart_upload", url, MultipartUpload={"Parts": parts}, **upload)
-        except BaseException:
+                shutil.copyfileobj(stream, upload)
+            upload.finish()
+        finally:
             with suppress(Exception):
-                self._s3.call("abort_multipart_upload", url, **upload)
-            raise
+                upload.close()
 
     def delete(self, path: str) -> None:
         self._s3.call("delete_object", f"{self._root}/{path}")

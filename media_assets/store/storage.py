@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, BinaryIO, NamedTuple
 
 from media_assets.errors import InvalidInputError, MediaAssetsError, StoreError
+from media_assets.store.uploads import Upload
 
 STREAM_BLOCK = 8 << 20
 IN_FLIGHT = 16
@@ -125,6 +126,22 @@ class Storage:
         with self._failing("delete", location), suppress(FileNotFoundError):
             self._delete(self.url(location))
 
+    def drop_unfinished(self, folder: str, before: datetime) -> None:
+        """The parts of uploads that killed writers began, which take room though no listing shows them."""
+        bucket, prefix, _ = self.fs.split_path(self.url(folder))
+        call, after = partial(self.fs.call_s3, Bucket=bucket), dict[str, str]()
+        # Credentials that may not do this leave it to the bucket's lifecycle rule.
+        with self._failing("clear", folder), suppress(PermissionError):
+            while True:
+                page = call("list_multipart_uploads", Prefix=f"{prefix}/", **after)
+                for upload in page.get("Uploads", ()):
+                    if upload["Initiated"] <= before:
+                        with suppress(FileNotFoundError):
+                            call("abort_multipart_upload", Key=upload["Key"], UploadId=upload["UploadId"])
+                if not page.get("IsTruncated"):
+                    return
+                after = {"KeyMarker": page["NextKeyMarker"], "UploadIdMarker": page["NextUploadIdMarker"]}
+
     def scan_options(self) -> dict[str, Any]:
         """What Polars needs to read ranges of an object itself, from the same endpoint with the same credentials."""
         from fsspec.asyn import sync
@@ -167,12 +184,12 @@ class Storage:
     def _delete(self, url: str) -> None:
         self.fs.rm_file(url)
 
-    def _open_new(self, url: str) -> BinaryIO:
-        stream: BinaryIO = self.fs.open(url, "wb", block_size=4 * STREAM_BLOCK)
-        return stream
+    def _open_new(self, url: str) -> Upload | BinaryIO:
+        bucket, key, _ = self.fs.split_path(url)
+        return Upload(partial(self.fs.call_s3, Bucket=bucket, Key=key))
 
-    def _finish(self, stream: BinaryIO) -> None:
-        stream.close()
+    def _finish(self, stream: Any) -> None:
+        stream.finish()
 
     @contextmanager
     def _failing(self, verb: str, location: str, *expected: type[Exception]) -> Iterator[None]:
@@ -189,6 +206,9 @@ class Storage:
 
 class LocalStorage(Storage):
     """Calls the operating system itself: fsspec's local files are neither synced nor created atomically."""
+
+    def drop_unfinished(self, folder: str, before: datetime) -> None:
+        """Here they are files like any other."""
 
     def scan_options(self) -> dict[str, Any]:
         return {}

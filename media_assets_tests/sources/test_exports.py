@@ -7,6 +7,7 @@ import pytest
 
 import media_assets as ma
 from media_assets.sources import destinations, export
+from media_assets.store import uploads
 from media_assets.transforms.node import Request
 from media_assets_tests.sources.places import BucketPlace, LocalPlace
 from media_assets_tests.sources.running import commits, counts, failures, run
@@ -86,14 +87,14 @@ def test_a_file_appears_whole_or_not_at_all(store, place, site, monkeypatch):
             return super().read(1)
 
     with monkeypatch.context() as patch:
-        patch.setattr(destinations, "_ONE_REQUEST_BYTES", 1)
+        patch.setattr(uploads, "PART_BYTES", 1)
         patch.setattr(ma.Item, "open", lambda item: Failing(b"new"))
         assert (run(site, store).failed, place.read()) == (1, {"a": b"old"})
     assert (ma.build(site)["site"].changed, place.read()) == (1, {"a": b"new"})
 
 
 def test_objects_get_the_content_type_of_their_bytes(store, s3, bucket, monkeypatch):
-    monkeypatch.setattr(destinations, "_ONE_REQUEST_BYTES", 5 << 20)
+    monkeypatch.setattr(uploads, "PART_BYTES", 5 << 20)
     place = BucketPlace(s3, f"{bucket}/site")
     files = {"a.jpg": "%PDF-1.7", "b.css": "b {}", "large": "%PDF-1.7" * (1 << 20)}
     upload(store, "pages", files)

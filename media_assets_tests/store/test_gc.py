@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import polars as pl
@@ -220,3 +222,36 @@ def test_the_command_collects_and_refuses_a_store_that_is_not_there(store):
     upload(store, "s", delete=["a"])
     assert json.loads(command("media-assets", "gc", "--keep-days=0", "--json").stdout)["blobs_removed"] == 1
     assert stored_bytes(store) == 0
+
+
+KILLED_UPLOAD = """
+import io, os, sys
+import media_assets as ma
+
+class Endless(io.RawIOBase):
+    given = 0
+
+    def read(self, size):
+        if self.given > 16 << 20:
+            os.kill(os.getpid(), 9)
+        self.given += size
+        return bytes(size)
+
+with ma.Store(sys.argv[1]).media_set("s").write() as out:
+    out.put_media_item(Endless(), "film")
+"""
+
+
+def test_the_parts_that_a_killed_writer_sent_to_s3_are_dropped_after_the_grace_period(s3, bucket):
+    def unfinished():
+        return s3.call_s3("list_multipart_uploads", Bucket=bucket.removeprefix("s3://")).get("Uploads", [])
+
+    store = ma.Store(f"{bucket}/store")
+    upload(store, "s", {"a": "a"})
+    assert subprocess.run([sys.executable, "-c", KILLED_UPLOAD, store.url]).returncode == -9
+    s3.call_s3("create_multipart_upload", Bucket=bucket.removeprefix("s3://"), Key="store-of-others/blobs/film")
+    store.gc(grace_hours=0, dry_run=True)
+    store.gc(grace_hours=1e6)  # the mock dates every upload to 2010
+    assert len(unfinished()) == 2
+    store.gc(grace_hours=0)
+    assert [each["Key"] for each in unfinished()] == ["store-of-others/blobs/film"]

@@ -69,7 +69,7 @@ def test_killed_builds_lose_nothing_and_do_nothing_twice(any_store, folder, atte
         change()
         begun = time.monotonic()
         _, steps = attempt(store)
-        pace = (time.monotonic() - begun) / len(steps)
+        pace = min((time.monotonic() - begun) / len(steps), 0.01)  # or after a stall, kills would come too late
         assert_complete(ma.Store(store.url), files)
         return Counter(steps), pace
 

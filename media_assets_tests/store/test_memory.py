@@ -9,6 +9,7 @@ import time
 import zlib
 from contextlib import suppress
 
+import fsspec
 import psutil
 import pytest
 
@@ -17,13 +18,13 @@ from media_assets_tests.store.helpers import MIB, noise
 PIPELINE = """
 import media_assets as ma
 
-originals = ma.folder_source("originals", "media")
+originals = ma.folder_source("originals", "{root}/media")
 
 @ma.map_media(originals)
 def copies(item):
     return item.open()
 
-site = ma.folder_export("site", copies, "exported")
+site = ma.folder_export("site", copies, "{root}/exported")
 defs = ma.to_definitions(originals, copies, site)
 """
 CAPPED = """
@@ -47,35 +48,39 @@ def peak_memory(command):
         while process.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(recursive=True)]))
-            time.sleep(0.02)
+            time.sleep(0.05)
     assert process.returncode == 0
     return peak
 
 
 def sha256(file):
-    with open(file, "rb") as stream:
+    with fsspec.open(str(file), "rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def pass_through(folder, size):
+def pass_through(store, folder, size):
+    """The source and the export are beside the store: on disk, or in its bucket."""
+    root = store.url.removesuffix("/store")
     with open(folder.root / "film.bin", "wb") as file:
         file.write(noise(MIB))
         file.seek(size - MIB)
         file.write(noise(MIB, 1))
-    (folder.root.parent / "film.py").write_text(PIPELINE)
+    if "://" in root:
+        fsspec.filesystem("s3").put_file(folder.root / "film.bin", f"{root}/media/film.bin")
+    (folder.root.parent / "film.py").write_text(PIPELINE.format(root=root))
     peak = peak_memory([sys.executable, "-m", "media_assets.cli.main", "build", "-f", "film.py"])
     print(f"{size:,} bytes in {peak:,} of memory")
-    assert sha256("exported/film.bin") == sha256(folder.root / "film.bin")
+    assert sha256(f"{root}/exported/film.bin") == sha256(folder.root / "film.bin")
     assert peak < 500e6
 
 
 def test_a_file_larger_than_the_memory_allowed_is_ingested_copied_and_exported(store, folder):
-    pass_through(folder, 512 * MIB)
+    pass_through(store, folder, 512 * MIB)
 
 
 @pytest.mark.long
 def test_a_huge_file_is_ingested_copied_and_exported(any_store, folder):
-    pass_through(folder, int(os.environ.get("HUGE_FILE_MIB", 5120)) * MIB)
+    pass_through(any_store, folder, int(os.environ.get("HUGE_FILE_MIB", 5120)) * MIB)
 
 
 def test_a_small_image_that_declares_a_gigantic_size_is_refused_at_once(tmp_path):

@@ -43,6 +43,8 @@ def collect_garbage(repository: Repository, keep_days: float, grace_hours: float
         return Collection()
     if start.erased:  # finishing a purge: what a crashed writer left may hold the same bytes
         grace = datetime.now(UTC)
+    if not dry_run:
+        repository.storage.drop_unfinished("blobs", grace)
     survey, state = Survey(repository, start, keep, grace), start
     for _ in range(_ROUNDS):
         garbage = survey.garbage(state)
