@@ -51,4 +51,5 @@ def build(
 
         from media_assets.orchestration.in_process import launch  # Dagster takes a second to import
 
-        return launch(Project(project.graph, opened), plan, settings, on_progress)
+        with project.running():
+            return launch(Project(project.graph, opened), plan, settings, on_progress)

@@ -124,7 +124,7 @@ def preview(
     derived = Project(Graph(reach([target], graph.parents)), project.store)
     given = next(each for each in what if not isinstance(each, str))
     cache = tracker.cache_for(given, derived, _roots(derived.graph))
-    with cache.lock, locally():
+    with cache.lock, locally(), project.running():
         trial = Trial(derived.graph, real, cache, sample, on_progress or (lambda name, done, total: None))
         trial.run(target)
     return Preview(names[0], target, trial, derived, tracker)

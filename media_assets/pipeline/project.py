@@ -1,7 +1,8 @@
 """A pipeline with its store, and the ways in which users name one."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ from media_assets.pipeline.goal import Goal, Strategy
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.planner import Plan, make_plan
 from media_assets.store.store import Store
+from media_assets.transforms.code_version import CodeVersion
+from media_assets.transforms.engine import Engine
 from media_assets.transforms.node import Node
 from media_assets.transforms.per_item import PerItem
 
@@ -28,6 +31,19 @@ class Project:
         """The environment is read now, not when the pipeline was defined."""
         store = self.store if isinstance(self.store, Store) else Store(self.store)
         return store.on_branch(branch) if branch else store
+
+    @property
+    def code(self) -> list[CodeVersion]:
+        return [node.code for node in self.graph.nodes if isinstance(node, Engine)]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Around what calls the user's functions in this process."""
+        try:
+            yield
+        finally:
+            for code in self.code:
+                code.settle()
 
 
 def gather(what: Iterable[Any], store: StoreLike) -> tuple[Project, tuple[str, ...]]:
@@ -51,7 +67,10 @@ def gather(what: Iterable[Any], store: StoreLike) -> tuple[Project, tuple[str, .
             )
     if not nodes:
         raise DefinitionError("No pipeline was given. Pass nodes, or the result of to_definitions.")
-    return Project(Graph(nodes), store), tuple(targets)
+    project = Project(Graph(nodes), store)
+    for code in project.code:
+        code.review()
+    return project, tuple(targets)
 
 
 def plan(

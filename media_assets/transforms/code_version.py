@@ -1,11 +1,12 @@
 """A function's version, kept up to date in a process that outlives changes to the files it depends on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from media_assets.transforms.fingerprint import fingerprint
-from media_assets.transforms.source_stamps import SourceStamp, stamp
+from media_assets.errors import DefinitionError
+from media_assets.transforms.fingerprint import Reached, fingerprint
+from media_assets.transforms.source_stamps import SourceStamp, stamp, with_loaded_values
 
 
 class CodeVersion:
@@ -14,24 +15,43 @@ class CodeVersion:
     def __init__(
         self, values: Sequence[object], depends_on: Sequence[object] = (), *, in_workers: bool = False
     ) -> None:
-        """Code that runs in this process may change what it reaches, so only code `in_workers` is looked at anew."""
+        """Code that runs in this process may change what it reaches, so it is looked at anew only by `review`."""
         self._in_workers = in_workers
-        self.sources: list[SourceStamp] = []
+        self._sources: list[SourceStamp] = []
+        self._names: set[str] = set()
         self._values = values
         self.depends_on = list(depends_on) if isinstance(depends_on, list | tuple) else [depends_on]
         self._code: str | None = None
+        self._as_left: str | None = None
         self._stamps: object = None
         self._text = ""
 
     def __str__(self) -> str:
         return self._text or self.refresh()
 
+    @property
+    def sources(self) -> list[SourceStamp]:
+        """What a worker checks the project's modules against."""
+        return [with_loaded_values(each, self._names) for each in self._sources]
+
+    def review(self) -> None:
+        """Take in what the user has changed since the last build, as in a notebook."""
+        if self._code and not self._in_workers and (now := fingerprint(*self._values)) != self._as_left:
+            self._code = self._as_left = now
+            self._text, self._stamps = "", None
+
+    def settle(self) -> None:
+        """What a build itself has changed, such as a cache that it filled, is no new version."""
+        if self._code and not self._in_workers:
+            with suppress(DefinitionError):  # the next review reports it
+                self._as_left = fingerprint(*self._values)
+
     def refresh(self) -> str:
         """Call it between builds only: one build must see one version."""
         if self._in_workers or not self._code:
-            reached: list[Mapping[str, Any]] = []
-            self._code = fingerprint(*self._values, reached=reached)
-            self.sources = stamp(reached, {getattr(value, "__module__", None) for value in self._values})
+            reached, homes = Reached(), {getattr(value, "__module__", None) for value in self._values}
+            self._code = self._as_left = fingerprint(*self._values, reached=reached)
+            self._sources, self._names = stamp(reached.namespaces.values(), homes), reached.names
         stamps = [
             (file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             for path in self.depends_on

@@ -32,25 +32,35 @@ _VALUE_MODULES = {"datetime", "decimal", "fractions", "ipaddress", "operator", "
 _CALLING_CONVENTION = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def fingerprint(
-    *values: object, depends_on: Sequence[object] = (), reached: list[Mapping[str, Any]] | None = None
-) -> str:
+@dataclasses.dataclass
+class Reached:
+    """The namespaces of the project's modules that count, by id, and the names that may have been used in them."""
+
+    namespaces: dict[int, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
+    names: set[str] = dataclasses.field(default_factory=set)
+
+    def add(self, namespace: Mapping[str, Any], *names: str) -> Mapping[str, Any]:
+        self.namespaces[id(namespace)] = namespace
+        self.names.update(name.partition(".")[0] for name in names if not _INCIDENTAL.fullmatch(name))
+        return namespace
+
+
+def fingerprint(*values: object, depends_on: Sequence[object] = (), reached: Reached | None = None) -> str:
     """Sixteen hex digits that change when the given callables and options may give other results.
 
-    Names are looked up now, so call it once the modules that define them have finished loading. The namespaces of
-    the project's modules that count are added to `reached`.
+    Names are looked up now, so call it once the modules that define them have finished loading. What counts is
+    noted in `reached`.
     """
     if isinstance(depends_on, str | bytes | PurePath | ModuleType):
         raise DefinitionError(f"depends_on takes a list. Pass depends_on=[{depends_on!r}].")
     walk = _Walk(Project({package for value in values if (package := _home_package(value))}))
+    walk.reached = reached or walk.reached
     try:
         parts = [[walk.describe(value) for value in values], [_dependency(walk, each) for each in depends_on]]
         # The list grows as it is read, until everything that is reached has been described.
         parts.append([walk.define(each) for each in walk.definitions])
     except RecursionError:
         raise DefinitionError("The function reaches data nested too deeply to fingerprint. Pin version=.") from None
-    if reached is not None:
-        reached += walk.reached.values()
     return _digest(parts)[:16]
 
 
@@ -62,7 +72,7 @@ class _Walk:
         self.by_name = by_name
         self.definitions: list[FunctionType | type] = []
         self.opaque: list[type] = []
-        self.reached: dict[int, Mapping[str, Any]] = {}
+        self.reached = Reached()
         self.seen: MutableMapping[int, tuple[object, str]] = {}  # holds the object, so that its id is not reused
         self.namespace: Mapping[str, Any] = {}
 
@@ -82,7 +92,7 @@ class _Walk:
     def define(self, definition: FunctionType | type) -> str:
         if isinstance(definition, type):
             return self._class(definition)
-        self.namespace = self.reached[id(definition.__globals__)] = definition.__globals__
+        self.namespace = self.reached.add(definition.__globals__, definition.__qualname__)
         closure = {name: [value] for name, value in _closure(definition).items()}
         code = self._code(definition.__code__, closure)
         return self._all(code, definition.__defaults__, definition.__kwdefaults__, _state(definition))
@@ -181,14 +191,13 @@ class _Walk:
     def _module(self, module: ModuleType) -> str:
         namespace = vars(module)
         if self.project.owns(namespace):  # used as a whole, as in `getattr(filters, name)`
-            self.reached[id(namespace)] = namespace
+            self.reached.add(namespace, *namespace)
             return self._all(_state(module))
         return _library_name(module.__name__, "")
 
     def _class(self, cls: type) -> str:
         module = sys.modules.get(cls.__module__)
-        self.namespace = vars(module) if module else {}
-        self.reached[id(self.namespace)] = self.namespace
+        self.namespace = self.reached.add(vars(module) if module else {}, cls.__qualname__)
         members = sorted((name, value) for name, value in vars(cls).items() if not _INCIDENTAL.fullmatch(name))
         # Field types are behaviour: validators and serializers read them.
         fields: dict[str, Any] = {}
@@ -210,6 +219,7 @@ class _Walk:
             if op.startswith("LOAD_") and op not in ("LOAD_CONST", "LOAD_ATTR", "LOAD_CLOSURE"):
                 reached = scope.get(arg, [])
                 if re.search("GLOBAL|NAME", op) and arg in self.namespace and not _INCIDENTAL.fullmatch(arg):
+                    self.reached.names.add(arg)
                     reached, arg = [*reached, self.namespace[arg]], None if op == "LOAD_GLOBAL" else arg
             text = self._code(arg, scope) if isinstance(arg, CodeType) else self.describe(arg)
             parts.append((op, text, [self.describe(self._follow(v, attributes_after(body, index))) for v in reached]))
@@ -227,7 +237,7 @@ class _Walk:
             if "OPERATION_VERSION" in vars(value) and within(value.__name__, "media_assets.media"):
                 break
             if self.project.owns(vars(value)):
-                self.reached[id(vars(value))] = vars(value)
+                self.reached.add(vars(value), name)
             if _INCIDENTAL.fullmatch(name):
                 return name
             if importing and name not in vars(value) and "__path__" in vars(value):
