@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
 
+from media_assets.compute.frame_tasks import FrameTasks
 from media_assets.compute.inbox import Inbox
 from media_assets.compute.worker import MAX_CHUNK
 
@@ -15,6 +16,8 @@ Finished = tuple[Sequence[int], Sequence[Any]]
 
 POLL_S = 0.1
 _FIRST_CHUNK = 1024
+# Chunks shrink toward the end of a run so that the workers finish together, but not to less work than this.
+_LEAST_CHUNK_S = 0.01
 
 
 class Worker(ABC):
@@ -23,10 +26,10 @@ class Worker(ABC):
 
     def __init__(self) -> None:
         self.chunk: list[int] = []
-        self.appetite = _FIRST_CHUNK
+        self.appetite, self.least = _FIRST_CHUNK, 0
 
     @abstractmethod
-    def send(self, tasks: list[Any]) -> None: ...
+    def send(self, tasks: Sequence[Any]) -> None: ...
 
     @abstractmethod
     def take_leave(self) -> None:
@@ -130,14 +133,16 @@ class Dispatcher(ABC, Generic[_W]):
         share = math.ceil(len(waiting) / size)
         for each in self._workers:
             if each.is_ready and not each.chunk and (waiting or suspects):
-                most = min(each.appetite, max(share, self._concurrency if len(waiting) > size else 0))
+                most = min(each.appetite, max(share, each.least, self._concurrency if len(waiting) > size else 0))
                 most = min(math.ceil(most / grain) * grain, len(waiting))
                 each.chunk = [suspects.popleft()] if suspects else [waiting.popleft() for _ in range(most)]
-                each.send([tasks[index] for index in each.chunk])
+                each.send(tasks.chunk(each.chunk) if isinstance(tasks, FrameTasks) else [tasks[i] for i in each.chunk])
 
     def _settle(self, each: _W, undone: Sequence[int], seconds: float) -> None:
         """A worker has answered for its chunk, but for the tasks that it had no time to begin."""
         self.busy_s += seconds / self.size
         self._waiting.extendleft(reversed(undone))
-        appetite = min(MAX_CHUNK, 2 * (len(each.chunk) - len(undone)) if undone else 4 * each.appetite)
+        done = len(each.chunk) - len(undone)
+        each.least = int(done * _LEAST_CHUNK_S / seconds) if seconds > _LEAST_CHUNK_S else each.least
+        appetite = min(MAX_CHUNK, 2 * done if undone else 4 * each.appetite)
         each.chunk, each.appetite = [], max(appetite, 4 * self._concurrency, 1)

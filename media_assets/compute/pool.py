@@ -18,7 +18,7 @@ from media_assets.compute import worker
 from media_assets.compute.dispatch import POLL_S, Dispatcher, Worker
 from media_assets.compute.dispatch import Finished as Finished
 from media_assets.compute.job import Job, Lost
-from media_assets.compute.journal import Journal
+from media_assets.compute.journal import entries_in
 from media_assets.compute.shipping import import_path, ship
 from media_assets.errors import BuildError
 
@@ -76,7 +76,7 @@ class _Process(Worker):
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         code = self.process.wait()
-        self.journal = Journal(self._notes.fileno()).entries()
+        self.journal = entries_in(self._notes.fileno())
         self._notes.close()
         self.connection.close()
         os.close(self._lifeline)

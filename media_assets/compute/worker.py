@@ -1,5 +1,6 @@
 """A worker process: takes chunks of tasks and returns their outcomes."""
 
+import gc
 import mmap
 import os
 import pickle
@@ -48,6 +49,7 @@ def main(channel: int, shared: int, lifeline: int, notes: int) -> None:
 
         running = _concurrently(job, began, finish, timeout) if job.concurrency else _in_turn(job, began, finish)
         with running as run_chunk:
+            gc.freeze()  # modules and models stay, so the cycle collector need not scan them
             while (tasks := connection.recv()) is not None:
                 start = time.monotonic()
                 outcomes = run_chunk(tasks)

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from itertools import count
 from typing import BinaryIO, cast
 
 import polars as pl
@@ -25,7 +26,6 @@ CONCURRENCY = 16
 BLOCK = 1 << 20
 _ATTEMPTS = 4
 _LONGEST_WAIT_S = 60
-_REPORT_EVERY = 64
 _BACKOFF = tenacity.wait_random_exponential(0.2)
 
 Body = tuple[str | None, int | None, Iterator[bytes]]
@@ -102,14 +102,13 @@ class RemoteReader(Reader):
         self._remote, self._keeping, self._max_bytes = remote, keeping, max_bytes
         self._threads, self._writer, self._lock = ThreadPoolExecutor(concurrency), BlobWriter(storage), threading.Lock()
 
-    def _run(self, unread: pl.DataFrame) -> Iterator[Finished]:
-        outcomes: list[Fetched | Problem] = []
-        for done, outcome in enumerate(self._threads.map(self._outcome, unread.select(KEY, "at", "held").rows()), 1):
-            outcomes.append(outcome)
-            if len(outcomes) == _REPORT_EVERY or done == unread.height:
-                yield range(done - len(outcomes), done), outcomes
-                outcomes = []
-        self._writer.flush()
+    def _run(self, parts: Sequence[pl.DataFrame]) -> Iterator[Finished]:
+        numbers = count()
+        for part in parts:
+            for done, outcome in enumerate(self._threads.map(self._outcome, part[KEY, "at", "held"].rows()), 1):
+                if done == part.height:
+                    self._writer.flush()
+                yield [next(numbers)], [outcome]
 
     def _close(self) -> None:
         self._threads.shutdown(cancel_futures=True)

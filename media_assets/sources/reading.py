@@ -3,16 +3,19 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from media_assets.compute.allocation import collector_paused
+from media_assets.compute.frame_tasks import FrameTasks
 from media_assets.compute.job import Lost
 from media_assets.compute.pool import Finished, WorkerPool, run_here
 from media_assets.sources.local_files import ReadFiles
 from media_assets.sources.origin import UNREADABLE, Keeping, Problem
 from media_assets.store import items
+from media_assets.store.keys import is_ascending
 from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY
 from media_assets.store.storage import Storage
@@ -37,8 +40,8 @@ class Reader(ABC):
     increment_files: int
 
     @abstractmethod
-    def _run(self, unread: pl.DataFrame) -> Iterator[Finished]:
-        """The row numbers and outcomes of files as they finish. Their bytes are durable once it is exhausted."""
+    def _run(self, parts: Sequence[pl.DataFrame]) -> Iterator[Finished]:
+        """The numbers, counted through all parts, and outcomes of files. A part is durable once all its files came."""
 
     @abstractmethod
     def _close(self) -> None: ...
@@ -47,15 +50,12 @@ class Reader(ABC):
         self, unread: pl.DataFrame, report: Callable[[int, int], None], *, at_once: bool = False
     ) -> Generator[Batch, None, None]:
         """There is always at least one."""
-        parts, done = [unread] if at_once else self._increments(unread), 0
+        parts = [unread] if at_once else self._increments(unread)
         try:
+            outcomes = _in_order(self._run(parts), lambda done: report(done, unread.height))
             for part in parts:
-                rows: list[pl.DataFrame] = [pl.DataFrame(schema={KEY: pl.String(), **FETCHED})]
-                problems: dict[str, Problem] = {}
-                for indexes, outcomes in self._run(part) if part.height else ():
-                    rows.append(_tabulated(part[KEY].gather(list(indexes)), outcomes, problems))
-                    report(done := done + len(outcomes), unread.height)
-                yield Batch(part, pl.concat(rows).sort(KEY), problems, part is parts[-1])
+                read, problems = _tabulated(part[KEY], list(islice(outcomes, part.height)))
+                yield Batch(part, read if is_ascending(read[KEY]) else read.sort(KEY), problems, part is parts[-1])
         finally:
             self._close()
 
@@ -65,15 +65,27 @@ class Reader(ABC):
         return numbered.partition_by("increment", include_key=False, maintain_order=True) or [unread]
 
 
+def _in_order(finished: Iterator[Finished], report: Callable[[int], None]) -> Iterator[Any]:
+    early, due = dict[int, Any](), 0
+    for indexes, outcomes in finished:
+        early.update(zip(indexes, outcomes, strict=True))
+        report(due + len(early))
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
 @collector_paused()
-def _tabulated(keys: pl.Series, outcomes: Sequence[Any], problems: dict[str, Problem]) -> pl.DataFrame:
-    if set(map(type, outcomes)) != {tuple}:
+def _tabulated(keys: pl.Series, outcomes: Sequence[Any]) -> tuple[pl.DataFrame, dict[str, Problem]]:
+    problems: dict[str, Problem] = {}
+    if set(map(type, outcomes)) - {tuple}:
         for key, outcome in zip(keys, outcomes, strict=True):
             if type(outcome) is not tuple:
                 problems[key] = Problem(outcome.reason, UNREADABLE) if isinstance(outcome, Lost) else outcome
         keys = keys.filter([type(outcome) is tuple for outcome in outcomes])
         outcomes = [outcome for outcome in outcomes if type(outcome) is tuple]
-    return pl.DataFrame(list(zip(*outcomes, strict=True)), schema=FETCHED, orient="col").insert_column(0, keys)
+    read = pl.DataFrame(list(zip(*outcomes, strict=True)), schema=FETCHED, orient="col")
+    return read.insert_column(0, keys), problems
 
 
 class LocalReader(Reader):
@@ -83,11 +95,12 @@ class LocalReader(Reader):
         self._job, self._readable_at = ReadFiles(storage, keeping), readable_at
         self._pool = WorkerPool(self._job, owner)
 
-    def _run(self, unread: pl.DataFrame) -> Iterator[Finished]:
+    def _run(self, parts: Sequence[pl.DataFrame]) -> Iterator[Finished]:
+        """All parts are one run, so that the workers go on while a part is committed."""
         time.sleep(max(0.0, self._readable_at - time.monotonic()))
-        tasks = unread.select("at", "stamp", "size", "held").rows()
+        unread = pl.concat(parts)["at", "stamp", "size", "held"]
         small = unread.height < _WORTH_WORKERS_FILES and unread["size"].sum() < _WORTH_WORKERS_BYTES
-        return run_here(self._job, tasks) if small else self._pool.run(tasks)
+        yield from run_here(self._job, unread.rows()) if small else self._pool.run(FrameTasks(unread))
 
     def _close(self) -> None:
         self._pool.__exit__()

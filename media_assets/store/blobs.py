@@ -18,6 +18,7 @@ class BlobWriter:
 
     def __init__(self, storage: Storage) -> None:
         self.storage = storage
+        self._pack = bytearray()  # used again for each pack: fresh memory costs more than copying does
         self._start_pack()
 
     def add(self, data: bytes, sha256: str | None = None) -> Blob:
@@ -26,7 +27,7 @@ class BlobWriter:
         sha256 = sha256 or hashlib.sha256(data).hexdigest()
         if (blob := self._packed.get(sha256)) is None:
             blob = self._packed[sha256] = Blob(sha256, len(data), self._location, self._size)
-            self._parts.append(data)
+            self._pack[self._size : self._size + len(data)] = data
             self._size += len(data)
             if self._size >= _PACK_BYTES:
                 self.flush()
@@ -57,11 +58,11 @@ class BlobWriter:
         return Blob(sealer.whole.hexdigest(), sealer.size, location, 0)
 
     def flush(self) -> None:
-        if self._parts:
-            self.storage.write(self._location, b"".join(self._parts))
+        if self._packed:
+            with memoryview(self._pack)[: self._size] as pack:
+                self.storage.write(self._location, pack)
             self._start_pack()
 
     def _start_pack(self) -> None:
         self._location, self._size = new_location("packs"), 0
-        self._parts: list[bytes] = []
         self._packed: dict[str, Blob] = {}

@@ -55,7 +55,7 @@ class Item:
     @classmethod
     def from_row(cls, row: tuple[Any, ...], opener: Opener) -> "Item":
         """From a listing's path, mime type, metadata and blob."""
-        return cls(row[0], row[1], row[2], Blob._make(row[3:]), opener)
+        return cls(row[0], row[1], row[2], tuple.__new__(Blob, row[3:]), opener)
 
     @classmethod
     def from_bytes(cls, data: bytes, path: str = "item") -> "Item":

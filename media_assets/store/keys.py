@@ -22,10 +22,13 @@ class Keys:
         self._keys, self._first, self._last = keys, keys.min(), keys.max()
         self.are_few = keys.len() <= FEW_KEYS
         self.filter = pl.col(KEY).is_in(keys.implode())
-        if not self.are_few and self._first is not None:
+        if not self.are_few:
             # Polars would test each key against each row group's bounds, which costs more than reading the group.
-            within = pl.col(KEY).is_between(pl.lit(self._first), pl.lit(self._last))
-            self.filter = within & self.filter.fill_null(False)
+            self.filter = self.filter.fill_null(False)
+
+    @property
+    def span(self) -> pl.Expr:
+        return pl.col(KEY).is_between(pl.lit(self._first), pl.lit(self._last))
 
     def may_be_in(self, segment: Segment) -> bool:
         if self._first is None or segment.first_key is None or segment.last_key is None:

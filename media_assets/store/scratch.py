@@ -41,7 +41,7 @@ class _Overlay(Storage):
     def list(self, folder: str) -> dict[str, Listed]:
         return self._own.list(folder)
 
-    def write(self, location: str, data: bytes) -> None:
+    def write(self, location: str, data: bytes | memoryview) -> None:
         self._own.write(location, data)
 
     def write_stream(self, location: str, blocks: Iterable[bytes]) -> None:

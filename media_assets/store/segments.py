@@ -24,8 +24,9 @@ from media_assets.store.storage import IN_FLIGHT, Storage
 SEQ, CLEARS, DELETED = "__seq", "__clears", "__deleted"
 
 _ROW_GROUP = 4096
-_READ_WHOLE_BYTES = 2 << 20
-_CACHE_BYTES = 64 << 20
+# Smaller files are read whole, checked and kept. Of larger ones, Polars reads the parts that a query needs.
+_READ_WHOLE_BYTES, _SEARCH_WHOLE_BYTES = 8 << 20, 2 << 20
+_CACHE_BYTES = 128 << 20
 # A bulk load would rewrite each row several times if large segments merged in pairs, as small ones do.
 _LARGE_ROWS, _LARGE_AT_ONCE = 32_000, 8
 # Segments stop merging here, which bounds the time and memory that one commit can cost.
@@ -143,17 +144,18 @@ class Segments:
 
     def _narrowed(self, segment: Segment, keys: Keys | None, want: Schema) -> pl.LazyFrame:
         location = segment.location
-        is_cheap = segment.size <= _READ_WHOLE_BYTES or self._whole.get(location) is not None
-        if keys is None or is_cheap or not (keys.are_few or segment.sieve):
+        if keys is None or segment.size <= _SEARCH_WHOLE_BYTES or self._whole.get(location) is not None:
             return self.scan(location, segment.size, want)
-        sought = keys.passing(self._sieve(location, segment.sieve)) if segment.sieve else keys.within(segment)
+        sought: Sequence[str] | None = keys.within(segment) if keys.are_few else None
+        if segment.sieve:
+            sought = keys.passing(self._sieve(location, segment.sieve))
+        if sought is None or len(sought) > FEW_KEYS:
+            return self.scan(location, segment.size, want).filter(keys.span)
         if not sought:
             return pl.LazyFrame(schema=want)
-        if len(sought) > FEW_KEYS:
-            return self.scan(location, segment.size, want)
         found = self._found.get(location)
         if found is None or not found.keys.issuperset(sought):
-            rows = collect(self.scan(location, segment.size, None).filter(pl.col(KEY).is_in(texts(sought))))
+            rows = collect(self._scan_in_place(location)[0].filter(pl.col(KEY).is_in(texts(sought))))
             found = self._found.keep(location, _Found(frozenset(sought), rows))
         return _conformed(found.rows, want)
 

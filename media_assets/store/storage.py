@@ -96,7 +96,7 @@ class Storage:
         with self._failing("read", location, FileNotFoundError):
             return self._read(self.url(location), start, stop)
 
-    def write(self, location: str, data: bytes) -> None:
+    def write(self, location: str, data: bytes | memoryview) -> None:
         with self._failing("write", location):
             self._write(self.url(location), data)
 
@@ -175,8 +175,8 @@ class Storage:
     def _read(self, url: str, start: int | None, stop: int | None) -> bytes:
         return bytes(self.fs.cat_file(url, start=start, end=stop, max_concurrency=1))  # more would cost a HEAD
 
-    def _write(self, url: str, data: bytes) -> None:
-        self.fs.pipe_file(url, data)
+    def _write(self, url: str, data: bytes | memoryview) -> None:
+        self.fs.pipe_file(url, bytes(data))
 
     def _create(self, url: str, data: bytes) -> None:
         self.fs.pipe_file(url, data, mode="create")
@@ -231,7 +231,7 @@ class LocalStorage(Storage):
             file.seek(start or 0)
             return file.read(-1 if stop is None else stop - (start or 0))
 
-    def _write(self, url: str, data: bytes) -> None:
+    def _write(self, url: str, data: bytes | memoryview) -> None:
         with self._open_new(url) as stream:
             stream.write(data)
             self._finish(stream)

@@ -111,6 +111,9 @@ class ItemJob(Job):
         if self.concurrency:
             return self._run_async(task)
         outcome = self._attempt(task)
+        if type(outcome) is tuple:
+            self._exhausted = 0
+            return outcome
         if is_transient(outcome):
             outcome = self._retrying(outcome, asynchronous=False)(self._attempt, task)
         return self._tallied(outcome)
@@ -243,7 +246,19 @@ class MediaJob(ItemJob):
 
 
 class RowsJob(ItemJob):
+    _usual: tuple[object, str] = (None, "")
+    """The last result's columns and types, if they alone gave its shape, and that shape."""
+
     def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]:
+        outline = shapes.outline(result)
+        if outline and outline == self._usual[0]:
+            return self._usual[1], [result.copy()]
+        shape, rows = self._shaped(result, item)
+        if outline and "path" not in result:
+            self._usual = outline, shape
+        return shape, rows
+
+    def _shaped(self, result: Any, item: Subject) -> tuple[str, list[Any]]:
         if result is None:
             return "", []
         if (fields := shapes.as_mapping(result)) is not None:

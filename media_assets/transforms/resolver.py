@@ -2,13 +2,15 @@
 
 import gc
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import polars as pl
 
+from media_assets.compute.frame_tasks import FrameTasks
 from media_assets.compute.job import Lost
 from media_assets.compute.work import Pool
 from media_assets.store import items
@@ -94,7 +96,7 @@ class Resolver:
                 into.rows += cache.rows(self.head, found)
                 into.reused += found.height
                 wanted = wanted.filter(~Keys(found[KEY]).filter)
-            first = wanted.select(pl.struct(alike).is_first_distinct()).to_series()
+            first = wanted.select((pl.struct(alike) if alike[1:] else pl.col(alike)).is_first_distinct()).to_series()
             for answers, transaction in self._call(wanted.filter(first), cache.dependencies, into):
                 cache.keep(transaction, answers)
                 self.commit(transaction)
@@ -106,18 +108,15 @@ class Resolver:
     def _call(
         self, wanted: pl.DataFrame, dependencies: Dependencies, into: Resolved
     ) -> Iterator[tuple[Answers, Transaction]]:
-        tasks = wanted.select((KEY, ROW) if ROW in wanted.columns else items.HANDLE).rows()
-        sent = [(task, dependencies.pins) for task in tasks] if dependencies.pins else tasks
         successes: dict[int, Any] = {}
         due = time.monotonic() + _CHECKPOINT_S
-        for indexes, outcomes in self.pool.run(sent):
+        for indexes, outcomes in self.pool.run(_tasks(wanted, dependencies)):
             for index, outcome in zip(indexes, outcomes, strict=True):
                 if type(outcome) is tuple:
                     successes[index] = outcome
                 else:
-                    into.failures.append(
-                        self._count_failure(tasks[index][0], wanted["sha256"][index], outcome, dependencies)
-                    )
+                    key, sha256 = wanted[KEY][index], wanted["sha256"][index]
+                    into.failures.append(self._count_failure(key, sha256, outcome, dependencies))
             self.calls += len(outcomes)
             into.calls += len(outcomes)
             self.on_progress(into.calls + into.reused)
@@ -144,14 +143,27 @@ class Resolver:
 
     def _answers(self, wanted: pl.DataFrame, successes: dict[int, Any]) -> tuple[Answers, Transaction]:
         order = sorted(successes)
-        seen, traces, shapes, results = zip(*(successes[index] for index in order), strict=True)
-        answered = wanted.select(KEY, "sha256", "mime", "metadata")[order].with_columns(
-            pl.Series(LOOKUPS, traces, pl.String),
-            seen=pl.Series(seen),
-            shape=pl.Series(shapes),
-            count=pl.Series(list(map(len, results))),
+        seen, traces, shapes, results = zip(*map(successes.get, order), strict=True)
+        answered = wanted[KEY, "sha256", "mime", "metadata"]
+        answered = (answered if len(order) == wanted.height else answered[order]).with_columns(
+            _texts(traces).alias(LOOKUPS),
+            seen=_texts(seen),
+            shape=_texts(shapes),
+            count=pl.Series(list(map(len, results)), dtype=pl.Int64),
         )
         transaction = Transaction(self.head.refreshed())
-        rows = self.destination.frame([row for result in results for row in result], shapes, transaction)
+        rows = self.destination.frame(list(chain.from_iterable(results)), shapes, transaction)
         keys = answered.select(pl.col(KEY).repeat_by("count").explode(empty_as_null=False))
         return Answers(answered, rows.with_columns(keys)), transaction
+
+
+def _tasks(wanted: pl.DataFrame, dependencies: Dependencies) -> Sequence[Any]:
+    tasks = wanted[KEY, ROW].rows() if ROW in wanted.columns else FrameTasks(wanted[list(items.HANDLE)])
+    return [(task, dependencies.pins) for task in tasks] if dependencies.pins else tasks
+
+
+def _texts(values: tuple[str | None, ...]) -> pl.Series:
+    """They are usually all alike."""
+    if values.count(values[0]) == len(values):
+        return pl.repeat(values[0], len(values), dtype=pl.String, eager=True)
+    return pl.Series(values, dtype=pl.String)

@@ -39,6 +39,19 @@ def as_mapping(value: object) -> Mapping[Any, Any] | None:
     return export() if export else None
 
 
+def outline(row: object) -> list[object] | None:
+    """The names and types in a dict of plain values. Rows that agree in them have one shape, and need no more checks."""
+    if type(row) is not dict:
+        return None
+    found = [*row]
+    for value in row.values():
+        kind = type(value)
+        if not (value.bit_length() < 64 if kind is int else value.isascii() if kind is str else kind in _PLAIN):
+            return None
+        found.append(kind)
+    return found
+
+
 def shaped_row(row: Mapping[Any, Any], column: str | None = None) -> tuple[dict[str, Any], Shape]:
     values, fields = {}, []
     for name, value in row.items():
@@ -68,9 +81,9 @@ def _shaped(value: Any, column: str, *, top: bool = False) -> tuple[Any, Shape]:
         return value, "datetime" if value.tzinfo is None else "instant"
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.ndarray | numpy.generic):
         if value.dtype.kind in "biuf" and top and value.size and value.dtype.name not in ("float16", "float128"):
-            return (
-                (value, ("array", value.dtype.name, *value.shape)) if value.ndim else (value.item(), value.dtype.name)
-            )
+            if not value.ndim:
+                return value.item(), value.dtype.name
+            return value.copy(), ("array", value.dtype.name, *value.shape)  # the function may fill its array again
         if value.dtype.name == "float16":
             return _shaped(value.astype("float32"), column, top=top)
         return _shaped(value.tolist(), column)

@@ -108,3 +108,28 @@ def test_a_result_that_no_table_can_hold_is_that_items_failure(store):
     errors = dict(store.table("odd").failures()["path", "error"].rows())
     assert "Return a dict" in errors["scalar"] and "'n' holds a set" in errors["set"] and "taken" in errors["path"]
     assert store.table("odd").dataframe().rows() == [("good", 1)]
+
+
+def test_an_array_that_the_function_fills_again_keeps_each_items_values(store):
+    upload(store, "in", {f"{size}.txt": "x" * size for size in range(1, 9)})
+
+    @ma.map_rows("in", setup=lambda: np.zeros(2), workers=1)
+    def out(item, buffer):
+        buffer[:] = item.size
+        return {"vector": buffer}
+
+    ma.build(out, store=store)
+    assert store.table("out").dataframe()["vector"].to_list() == [[size, size] for size in range(1, 9)]
+
+
+def test_a_value_that_breaks_a_run_of_plain_rows_is_still_checked(store):
+    values = [1, 2, 2**70, 3, 2**200]
+    upload(store, "in", {f"{size}.txt": "x" * size for size in range(len(values))})
+
+    @ma.map_rows("in", workers=1)
+    def out(item):
+        return {"number": values[item.size]}
+
+    ma.build(out, store=store)
+    assert store.table("out").dataframe()["number"].to_list() == values[:4]
+    assert store.table("out").failures()["path"].to_list() == ["4.txt"]

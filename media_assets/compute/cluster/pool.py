@@ -4,6 +4,7 @@ import pickle
 import socket
 import time
 from collections import Counter
+from collections.abc import Sequence
 from concurrent import futures
 from contextlib import suppress
 from functools import cached_property
@@ -37,7 +38,7 @@ class _Actor(Worker):
         self.is_ready = False
         self._call("start", *briefing)
 
-    def send(self, tasks: list[Any]) -> None:
+    def send(self, tasks: Sequence[Any]) -> None:
         self._call("run", cloudpickle.dumps(tasks))
 
     def take_leave(self) -> None:

@@ -1,0 +1,163 @@
+"""What a build costs, counted and not timed: storage requests, files read and rows scanned."""
+
+import hashlib
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import dagster as dg
+import polars as pl
+import pytest
+
+import media_assets as ma
+from media_assets.sources.local_files import ReadFiles
+from media_assets.store import segments
+from media_assets.store.storage import Storage
+from media_assets_tests.support import contents, upload
+
+_FULL = 200
+
+
+@pytest.fixture
+def counting(monkeypatch):
+    """Counts what this process does. A segment that Polars reads in place counts with all its rows."""
+
+    @contextmanager
+    def counting():
+        counts, read_parquet, scan_parquet = Counter(), pl.read_parquet, pl.scan_parquet
+
+        def counted(function, *names):
+            def call(*arguments, **options):
+                counts.update(names)
+                return function(*arguments, **options)
+
+            return call
+
+        def read(data):
+            rows = read_parquet(data)
+            counts["rows"] += rows.height
+            return rows
+
+        def scan(url, **options):
+            counts["rows"] += scan_parquet(url, **options).select(pl.len()).collect().item()
+            return scan_parquet(url, **options)
+
+        with monkeypatch.context() as patch:
+            for method in ("exists", "list", "read"):
+                patch.setattr(Storage, method, counted(getattr(Storage, method), "requests"))
+            for method in ("write", "write_stream", "create", "delete"):
+                patch.setattr(Storage, method, counted(getattr(Storage, method), "requests", "writes"))
+            patch.setattr(ReadFiles, "run", counted(ReadFiles.run, "files"))
+            patch.setattr(pl, "read_parquet", read)
+            patch.setattr(pl, "scan_parquet", scan)
+            yield counts
+
+    return counting
+
+
+@pytest.fixture
+def small_segments(monkeypatch):
+    """A few thousand items then lie in the store as millions would."""
+    for name, value in {"FULL_ROWS": 2 * _FULL, "_READ_WHOLE_BYTES": 0, "_SEARCH_WHOLE_BYTES": 0}.items():
+        monkeypatch.setattr(segments, name, value)
+
+
+def two_steps(source, calls, **options):
+    @ma.map_media(source, **options)
+    def doubled(item):
+        calls.note("doubled")
+        return item.read() * 2
+
+    @ma.map_rows(doubled, **options)
+    def sizes(item):
+        calls.note("sizes")
+        return {"size": item.size}
+
+    return sizes
+
+
+def scattered(numbers, edition=""):
+    """Paths in no order, so that the bounds of segments tell nothing."""
+    return {hashlib.sha1(b"%d" % number).hexdigest(): f"{number}{edition}" for number in numbers}
+
+
+def test_a_folder_costs_its_listing_and_the_files_that_changed(store, folder, calls, counting):
+    folder.write({f"{number}.txt": str(number) for number in range(300)})
+    defs = ma.to_definitions(two_steps(ma.folder_source("files", folder, settle=0), calls))
+
+    def materialize():
+        calls.take()
+        with counting() as counts:
+            dg.materialize(defs.assets, resources=defs.resources)
+        return counts
+
+    materialize()
+    idle = materialize()
+    assert (idle["files"], idle["writes"], calls.take()) == (0, 0, [])
+    assert idle["rows"] == 300  # the source's stamps
+    print(idle)
+
+    folder.write({"0.txt": "changed", "new.txt": "new"})
+    folder.delete("1.txt")
+    change = materialize()
+    assert (change["files"], calls.take()) == (2, ["doubled"] * 2 + ["sizes"] * 2)
+    print(change)
+
+
+@pytest.mark.usefixtures("small_segments")
+def test_an_increment_scans_no_more_rows_in_a_set_ten_times_as_large(tmp_path, calls, counting):
+    def cost(size):
+        store, steps = ma.Store(tmp_path / str(size)), two_steps("items", calls, batch_limit=_FULL)
+        for start in range(0, size, _FULL):
+            upload(store, "items", scattered(range(start, start + _FULL)))
+        ma.build([steps], store=store)
+        upload(store, "items", scattered([_FULL + 7], "changed"))
+        calls.take()
+        with counting() as counts:
+            ma.build([steps], store=store.url)
+        assert calls.take() == ["doubled", "sizes"]
+        expected = scattered(range(size)) | scattered([_FULL + 7], "changed")
+        assert dict(store.table("sizes").dataframe().rows()) == {path: 2 * len(text) for path, text in expected.items()}
+        return counts
+
+    small, large = cost(2 * _FULL), cost(20 * _FULL)
+    print(small, large)
+    assert 0 < large["rows"] <= small["rows"]
+
+
+def test_opening_a_set_takes_few_requests_however_many_commits_came_before(store, counting):
+    def cost():
+        with counting() as counts:
+            ma.Store(store.url).media_set("items").dataframe()
+        return counts["requests"]
+
+    for number in range(255):
+        upload(store, "items", {f"{number}.txt": str(number)})
+        if number == 9:
+            early = cost()
+    assert cost() <= 2 * early
+
+
+@pytest.mark.usefixtures("small_segments")
+def test_overwrites_and_deletions_are_found_through_sieves(store):
+    expected = {}
+    for edition in range(4):
+        written, deleted = scattered(range(edition, 900, 3), str(edition)), scattered(range(edition, 900, 50))
+        upload(store, "items", written, delete=deleted)
+        expected = {path: text for path, text in expected.items() if path not in deleted} | written
+    reopened = ma.Store(store.url)
+    assert contents(reopened, "items") == expected
+    assert len(reopened.media_set("items")) == len(expected)
+    assert not reopened.verify().problems
+
+
+@pytest.mark.usefixtures("small_segments")
+def test_a_damaged_sieve_is_an_error_and_never_a_missing_item(store):
+    for start in (0, _FULL):
+        upload(store, "items", scattered(range(start, start + _FULL)))
+    newest = store.head().manifest("items").ledger.segments[-1]
+    with Path(store.url, newest.location).open("r+b") as file:
+        file.seek(newest.sieve.start)
+        file.write(bytes(newest.sieve.stop - newest.sieve.start))
+    with pytest.raises(ma.MediaAssetsError, match="damaged"):
+        upload(ma.Store(store.url), "items", scattered([_FULL], "again"))
