@@ -85,23 +85,26 @@ def test_a_folder_costs_its_listing_and_the_files_that_changed(store, folder, ca
     folder.write({f"{number}.txt": str(number) for number in range(300)})
     defs = ma.to_definitions(two_steps(ma.folder_source("files", folder, settle=0), calls))
 
+    instance = dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+
     def materialize():
         calls.take()
         with counting() as counts:
-            dg.materialize(defs.assets, resources=defs.resources)
+            dg.materialize(defs.assets, resources=defs.resources, instance=instance)
         return counts
 
     materialize()
     idle = materialize()
     assert (idle["files"], idle["writes"], calls.take()) == (0, 0, [])
     assert idle["rows"] == 300  # the source's stamps
-    print(idle)
+    assert idle["requests"] <= 25
 
     folder.write({"0.txt": "changed", "new.txt": "new"})
     folder.delete("1.txt")
     change = materialize()
     assert (change["files"], calls.take()) == (2, ["doubled"] * 2 + ["sizes"] * 2)
-    print(change)
+    assert change["writes"] <= 24
+    assert change["requests"] <= 76
 
 
 @pytest.mark.usefixtures("small_segments")
@@ -121,8 +124,9 @@ def test_an_increment_scans_no_more_rows_in_a_set_ten_times_as_large(tmp_path, c
         return counts
 
     small, large = cost(2 * _FULL), cost(20 * _FULL)
-    print(small, large)
     assert 0 < large["rows"] <= small["rows"]
+    # One more sieve for each further full segment, of five listings and of two indexes that are twice as long.
+    assert large["requests"] - small["requests"] <= 18 * (5 + 2 * 2)
 
 
 def test_opening_a_set_takes_few_requests_however_many_commits_came_before(store, counting):

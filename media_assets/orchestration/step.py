@@ -1,5 +1,7 @@
 """One node's step in a Dagster run."""
 
+import os
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -166,8 +168,16 @@ class Step:
 
     def _metadata(self, summary: Summary, pending: Pending) -> display.Metadata:
         head, name = self._store.head(), summary.name
-        shown = display.contents(head, name, self._before.manifest(name), self._scope.earlier.latest(name))
+        shown = {}
+        if not _is_throwaway_command():
+            shown = display.contents(head, name, self._before.manifest(name), self._scope.earlier.latest(name))
         metadata = display.of_build(summary, head, pending, shown) | partitions.board(
             self._outcomes, pending.increments
         )
         return metadata | {"mode": "not built", "note": self._passed_over} if self._passed_over else metadata
+
+
+def _is_throwaway_command() -> bool:
+    """Without a home, these commands delete their instance as they end, so no UI will show pictures of their sets."""
+    command = " ".join([os.path.basename(sys.argv[0]), *sys.argv[1:3]])
+    return command.startswith(("dagster asset materialize", "dg launch")) and not os.environ.get("DAGSTER_HOME")

@@ -40,7 +40,7 @@ def as_mapping(value: object) -> Mapping[Any, Any] | None:
 
 
 def outline(row: object) -> list[object] | None:
-    """The names and types in a dict of plain values. Rows that agree in them have one shape, and need no more checks."""
+    """The names and types in a dict of plain values. Rows that agree in them have one shape and need no checks."""
     if type(row) is not dict:
         return None
     found = [*row]
