@@ -8,15 +8,17 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from timing import measure, program
+from timing import measure, print_table, program
 
 import media_assets as ma
 
 HERE = Path(__file__).resolve().parent
+SHARED = HERE.parent.parent / "shared"
 US = "media_assets"
 # The quickest way that each peer has. Those in SLOW take minutes, or more memory than there is, at full size.
 PEERS = {
@@ -34,8 +36,23 @@ SLOW = {
 Record = dict[str, Any]
 
 
-def prepare(scripts: Path, work: Path, sizes: dict[str, int]) -> str:
-    """Install the peers and make the corpora, once. Returns the corpora's folder within `work`."""
+def parser_for(description: str | None, cases: list[str]) -> argparse.ArgumentParser:
+    def folder(text: str) -> Path:
+        return Path(text).resolve()
+
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("cases", nargs="*", default=cases, help=", ".join(cases))
+    parser.add_argument("--scripts", type=folder, default=SHARED / "peers")
+    parser.add_argument("--work", type=folder, default="/var/tmp/media-assets-benchmarks", help="about 35 GB")
+    parser.add_argument("--files", type=int, default=200_000)
+    parser.add_argument("--photos", type=int, default=5_000)
+    parser.add_argument("--peers", choices=("none", "fastest", "all"), default="fastest")
+    return parser
+
+
+def prepare(options: argparse.Namespace) -> tuple[Any, str]:
+    """Install the peers and make the corpora, once. Returns the peers' harness, and the corpora's folder in `work`."""
+    scripts, work, sizes = options.scripts, options.work, {"small": options.files, "photos": options.photos}
     if not (work / "timings.md").exists():
         path = f"{program('uv').parent}{os.pathsep}{os.environ['PATH']}"
         environment = os.environ | {"PROBES": "0", "PATH": path}
@@ -49,14 +66,18 @@ def prepare(scripts: Path, work: Path, sizes: dict[str, int]) -> str:
                 [sys.executable, scripts / "corpus.py", kind, work / data / "partial", str(count)], check=True
             )
             (work / data / "partial").rename(work / data / kind)
-    return data
+    sys.path.insert(0, str(scripts))
+    import measure as peers
+
+    peers.TIMEOUT_S = 1200
+    return peers, data
 
 
 def warm(corpus: Path) -> None:
     """Every tool starts with the files in the page cache, and nothing waiting to be written."""
     os.sync()
     for _ in range(2):
-        for file in corpus.glob("*/*"):
+        for file in corpus.rglob("*.jpg"):
             file.read_bytes()
 
 
@@ -70,20 +91,23 @@ def our_results(workload: str, store: ma.Store) -> Iterator[tuple[str, Any]]:
         yield path, (sha256, len(data)) if workload == "ingest" else data
 
 
+def run_us(case: Any, scripts: Path, target: str) -> Record:
+    log, pipeline = case.state / "calls.log", HERE / "workloads.py"
+    settings = {"WORKLOAD": case.workload, "CORPUS": case.corpus, "BASELINE_CALL_LOG": log}
+    settings["PYTHONPATH"] = os.pathsep.join(map(str, (HERE.parent, scripts)))
+    (case.state / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    log.write_bytes(b"")
+    if case.variant == "dagster":
+        command = [program("dagster"), "asset", "materialize", "-f", pipeline, "--select", target]
+    else:
+        command = [program("media-assets"), "build", "-f", pipeline, *([] if target == "*" else [target])]
+    return measure(command, case.state, settings)
+
+
 def time_us(case: Any, scripts: Path) -> Iterator[tuple[str, Record]]:
     import common
 
-    log, pipeline = case.state / "calls.log", HERE / "workloads.py"
-    settings = {"WORKLOAD": case.workload, "CORPUS": case.corpus, "BASELINE_CALL_LOG": log, "PYTHONPATH": scripts}
-    (case.state / "dagster.yaml").write_text("telemetry: {enabled: false}")
-
-    def run(target: str) -> Record:
-        log.write_bytes(b"")
-        if case.variant == "dagster":
-            command = [program("dagster"), "asset", "materialize", "-f", pipeline, "--select", target]
-        else:
-            command = [program("media-assets"), "build", "-f", pipeline, *([] if target == "*" else [target])]
-        return measure(command, case.state, settings)
+    run = partial(run_us, case, scripts)
 
     def checked(record: Record) -> Record:
         results = our_results(case.workload, ma.Store(case.state / ".media_assets", "main"))
@@ -99,10 +123,10 @@ def time_us(case: Any, scripts: Path) -> Iterator[tuple[str, Record]]:
         yield "change", checked(run("*"))
 
 
-def time_peer(case: Any) -> Iterator[tuple[str, Record]]:
+def time_peer(case: Any, *, checked: bool = True) -> Iterator[tuple[str, Record]]:
     case.timed("setup")
     floor = {"thumbs_builtin": "thumbs_draft"}.get(case.workload) if case.peer == "floor" else None
-    yield "cold", case.timed(floor) | ({} if case.peer == "floor" else {"check": case.check()})
+    yield "cold", case.timed(floor) | ({"check": case.check()} if checked and case.peer != "floor" else {})
     if case.workload == "ingest" and case.peer != "floor" and case.variant != "full":
         yield "no-op", case.timed()
         case.change()
@@ -126,28 +150,15 @@ def with_ratios(rows: list[Record]) -> pl.DataFrame:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(PEERS), help=", ".join(PEERS))
-    parser.add_argument("--scripts", type=Path, default=HERE.parent.parent / "shared" / "peers")
-    parser.add_argument("--work", type=Path, default=Path("/var/tmp/media-assets-benchmarks"), help="about 8 GB")
-    parser.add_argument("--files", type=int, default=200_000)
-    parser.add_argument("--photos", type=int, default=5_000)
-    parser.add_argument("--peers", choices=("none", "fastest", "all"), default="fastest")
-    options = parser.parse_args()
-    scripts, work = options.scripts.resolve(), options.work.resolve()
-    data = prepare(scripts, work, {"small": options.files, "photos": options.photos})
-    sys.path.insert(0, str(scripts))
-    import measure as peers
-
-    peers.TIMEOUT_S = 1200
-    rows = []
-    for workload in options.workloads:
+    options, rows = parser_for(__doc__, list(PEERS)).parse_args(), []
+    peers, data = prepare(options)
+    for workload in options.cases:
         others = {"none": [], "fastest": PEERS[workload], "all": PEERS[workload] + SLOW[workload]}[options.peers]
         for tool, variant in [(US, "dagster"), (US, "media-assets"), *others]:
-            case = peers.Case(work, tool, workload, variant, data)
+            case = peers.Case(options.work, tool, workload, variant, data)
             with case.fresh():
                 warm(case.corpus)
-                for step, record in time_us(case, scripts) if tool == US else time_peer(case):
+                for step, record in time_us(case, options.scripts) if tool == US else time_peer(case):
                     if tool != US:  # the peers' harness would report the peak of this process, which forks them
                         record.pop("rss_mb")
                     numbers = {name: float(record.get(name, "nan")) for name in ("wall_s", "work_s", "rss_mb")}
@@ -162,16 +173,7 @@ def main() -> None:
                         }
                     )
                     print(rows[-1], file=sys.stderr, flush=True)
-    with pl.Config(
-        tbl_rows=-1,
-        tbl_cols=-1,
-        tbl_width_chars=200,
-        float_precision=2,
-        tbl_formatting="MARKDOWN",
-        tbl_hide_column_data_types=True,
-        tbl_hide_dataframe_shape=True,
-    ):
-        print(with_ratios(rows).sort("workload", "step", maintain_order=True))
+    print_table(with_ratios(rows).sort("workload", "step", maintain_order=True))
     if any(row["tool"] == US and row["result"] not in ("", "right") for row in rows):
         raise SystemExit("Our result is wrong.")
 

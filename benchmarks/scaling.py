@@ -3,30 +3,19 @@
 import argparse
 import os
 import resource
-import socket
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
 from multiprocessing import get_context
 from pathlib import Path
 
-import tenacity
-from timing import measure, program
+from timing import measure, program, s3_server, seconds
 
 import media_assets as ma
 
 UPLOAD_CHUNK = 250_000
-
-
-def seconds(action: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    action()
-    return time.perf_counter() - began
 
 
 def two_steps() -> list[object]:
@@ -92,23 +81,6 @@ def many_commits(work: Path, options: argparse.Namespace) -> None:
             f"After {commits:,} commits of {1000 * committing / commits:.1f} ms: "
             f"opening {1000 * opening:.2f} ms, an increment {took:.2f} s"
         )
-
-
-@contextmanager
-def s3_server() -> Iterator[None]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    keys = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing", "AWS_EC2_METADATA_DISABLED": "true"}
-    os.environ.update(keys, AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}")
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            connect = tenacity.retry(stop=tenacity.stop_after_delay(60), wait=tenacity.wait_fixed(0.2))
-            connect(socket.create_connection)(("127.0.0.1", port)).close()
-            yield
-        finally:
-            server.terminate()
 
 
 def small_items_on_s3(work: Path, options: argparse.Namespace) -> None:

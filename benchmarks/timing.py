@@ -1,4 +1,4 @@
-"""Running a command and measuring it."""
+"""What the benchmarks share: measuring a command or a call, an S3 server, and printing."""
 
 import os
 import re
@@ -7,11 +7,15 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+import polars as pl
 import psutil
+
+from media_assets_tests.support import free_port, wait_for_port
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60}
 
@@ -20,7 +24,7 @@ def program(name: str) -> Path:
     return Path(sys.executable).with_name(name)
 
 
-def measure(command: Sequence[object], folder: Path, environment: Mapping[str, object]) -> dict[str, float]:
+def measure(command: Sequence[object], folder: Path, environment: Mapping[str, object]) -> dict[str, Any]:
     """The whole command's seconds, its Dagster steps' seconds, and the peak memory of all its processes together."""
     settings = {name: str(value) for name, value in environment.items()} | {"DAGSTER_DISABLE_TELEMETRY": "1"}
     inherited = {
@@ -46,7 +50,36 @@ def measure(command: Sequence[object], folder: Path, environment: Mapping[str, o
         output = log.read()
     if process.returncode:
         raise SystemExit(output)
-    steps = re.findall(r'Finished execution of step "\w+" in (\S+)\.$', output, re.MULTILINE)
-    work = sum(float(number) * _UNITS[unit] for step in steps for number, unit in re.findall(r"([\d.]+)(ms|s|m)", step))
+    steps = {
+        step: sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)(ms|s|m)", took))
+        for step, took in re.findall(r'Finished execution of step "(\w+)" in (\S+)\.$', output, re.MULTILINE)
+    }
     complete = steps and len(steps) == output.count("Started execution of step") and "RUN_SUCCESS" in output
-    return {"wall_s": wall, "work_s": work if complete else float("nan"), "rss_mb": peak / 2**20}
+    work = sum(steps.values()) if complete else float("nan")
+    return {"wall_s": wall, "work_s": work, "steps": steps, "rss_mb": peak / 2**20}
+
+
+def seconds(action: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+@contextmanager
+def s3_server() -> Iterator[None]:
+    port = free_port()
+    keys = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing", "AWS_EC2_METADATA_DISABLED": "true"}
+    os.environ.update(keys, AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}")
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for_port(port)
+            yield
+        finally:
+            server.terminate()
+
+
+def print_table(rows: pl.DataFrame | list[dict[str, object]]) -> None:
+    shown = {"tbl_rows": -1, "tbl_cols": -1, "tbl_width_chars": 200, "fmt_str_lengths": 60, "float_precision": 2}
+    with pl.Config(tbl_formatting="MARKDOWN", tbl_hide_column_data_types=True, tbl_hide_dataframe_shape=True, **shown):
+        print(pl.DataFrame(rows))
