@@ -17,7 +17,7 @@ def map_media(item: ma.Item) -> bytes:
 
 @ma.map_rows(map_media)
 def map_rows(item: ma.Item) -> dict[str, int]:
-    return {"first": item.read()[0]}
+    return {"byte": item.read()[8]}
 
 
 def as_tensor(item: ma.Item) -> dict[str, np.ndarray]:

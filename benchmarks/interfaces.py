@@ -22,6 +22,7 @@ from media_assets_tests.orchestration.servers import serving
 
 PIPELINE = Path(__file__).resolve().with_name("features.py")
 FILE_BYTES, CHANGED = 1024, 100
+EDGE = b"\1\2\3\4"  # random bytes at either end would sometimes look like a known format
 COMMANDS = {
     "dagster": [program("dagster"), "asset", "materialize", "-f", PIPELINE, "--select", "*"],
     "media-assets": [program("media-assets"), "build", "-f", PIPELINE],
@@ -30,7 +31,10 @@ COMMANDS = {
 
 
 def write(numbers: range) -> dict[str, bytes]:
-    files = {f"{number // 1000:03}/{number:07}.bin": random.randbytes(FILE_BYTES) for number in numbers}
+    files = {
+        f"{number // 1000:03}/{number:07}.bin": EDGE + random.randbytes(FILE_BYTES - 2 * len(EDGE)) + EDGE
+        for number in numbers
+    }
     for path, data in files.items():
         Path("media", path).parent.mkdir(parents=True, exist_ok=True)
         Path("media", path).write_bytes(data)
@@ -40,7 +44,7 @@ def write(numbers: range) -> dict[str, bytes]:
 def check(store: ma.Store, files: dict[str, bytes]) -> None:
     hashes = store.media_set("folder").dataframe()["path", "sha256"]
     right = (
-        dict(store.table("map_rows").dataframe().rows()) == {path: data[-1] for path, data in files.items()}
+        dict(store.table("map_rows").dataframe().rows()) == {path: data[-9] for path, data in files.items()}
         and dict(store.table("map_batches").dataframe().rows()) == {path: sum(data) for path, data in files.items()}
         and all(
             store.media_set(name).dataframe()["path", "sha256"].equals(hashes) for name in ("manifest", "incremental")
