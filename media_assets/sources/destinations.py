@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import hashlib
+import io
 import os
 import shutil
 import stat
@@ -10,7 +11,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Any
+from pathlib import PurePosixPath
+from typing import Any, BinaryIO
 
 from media_assets.errors import BuildError
 from media_assets.sources.downloads import Refusal
@@ -18,6 +20,7 @@ from media_assets.sources.origin import INVALID, TRANSIENT
 from media_assets.sources.places import is_within
 from media_assets.sources.s3 import S3
 from media_assets.store.item import Item
+from media_assets.store.storage import sync_folder
 from media_assets.store.uploads import Upload
 
 FOREIGN = "foreign"
@@ -39,6 +42,10 @@ class Destination(ABC):
 
     @abstractmethod
     def delete(self, path: str) -> None: ...
+
+    def sync(self) -> None:
+        """Make the writes and deletions so far outlast a power cut."""
+        return
 
 
 class Bucket(Destination):
@@ -75,6 +82,8 @@ class Bucket(Destination):
 class Folder(Destination):
     def __init__(self, owner: str, root: str) -> None:
         self._owner, self._root = owner, os.path.realpath(root)
+        self._inside: set[str] = set()
+        """The folders that were used since the last `sync`, to none of which a link leads out of the root."""
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -104,18 +113,17 @@ class Folder(Destination):
     def write(self, path: str, item: Item, *, new: bool) -> None:
         with self._at(path) as file, item.open() as stream:
             draft = _draft(file)
-            os.makedirs(os.path.dirname(file), exist_ok=True)
-            _remove(draft)
             try:
-                with open(draft, "xb") as copy:
+                with _created(draft) as copy:
                     shutil.copyfileobj(stream, copy)
                     copy.flush()
                     os.fsync(copy.fileno())
                 if new and os.path.lexists(file):  # such as the same name in other letter case
                     raise Refusal("Another file has taken its place. Rename one of them.", INVALID)
                 os.replace(draft, file)
-            finally:
+            except BaseException:
                 _remove(draft)
+                raise
 
     def delete(self, path: str) -> None:
         with self._at(path) as file:
@@ -125,11 +133,19 @@ class Folder(Destination):
                 while (file := os.path.dirname(file)) != self._root:
                     os.rmdir(file)
 
+    def sync(self) -> None:
+        for folder in {str(each) for used in self._inside for each in (used, *PurePosixPath(used).parents)}:
+            with suppress(OSError):  # it has gone, or its file system does not sync folders
+                sync_folder(os.path.join(self._root, folder))
+        self._inside.clear()
+
     @contextmanager
     def _at(self, path: str) -> Iterator[str]:
-        file = os.path.join(self._root, path)
-        if not is_within(os.path.realpath(os.path.dirname(file)), self._root):
-            raise Refusal(f"A link on its way leads out of {self._root}. Remove the link.", INVALID)
+        file, folder = os.path.join(self._root, path), os.path.dirname(path)
+        if folder not in self._inside:
+            if not is_within(os.path.realpath(os.path.dirname(file)), self._root):
+                raise Refusal(f"A link on its way leads out of {self._root}. Remove the link.", INVALID)
+            self._inside.add(folder)
         try:
             yield file
         except (FileExistsError, NotADirectoryError, IsADirectoryError):
@@ -144,6 +160,15 @@ def _draft(file: str) -> str:
     """Always the same name, so that the next build clears away what a crash left."""
     folder, name = os.path.split(file)
     return f"{folder}/.{hashlib.sha256(name.encode()).hexdigest()[:16]}.part"
+
+
+def _created(file: str) -> BinaryIO:
+    try:
+        return open(file, "xb", buffering=io.DEFAULT_BUFFER_SIZE)  # a given size saves two system calls
+    except (FileNotFoundError, FileExistsError):
+        os.makedirs(os.path.dirname(file), exist_ok=True)
+        _remove(file)
+        return open(file, "xb")
 
 
 def _remove(file: str) -> None:

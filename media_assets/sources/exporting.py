@@ -1,7 +1,8 @@
 """Bringing some paths of a destination into line with a set, touching only what the export wrote itself."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import NamedTuple, TypeVar
 
 import polars as pl
@@ -93,24 +94,28 @@ def export_files(
     written = _each(lambda path: destination.write(path, wanted[path], new=not found[path]), sorted(writes), problems)
     claims.outcomes |= {path: writes[path] for path in written}
 
+    destination.sync()
     added = sum(not found[path] for path in written)
     return Exported(Changes(added, len(written) - added, sum(bool(found[path]) for path in deleted)), problems)
 
 
 def _each(act: Callable[[str], _Result], paths: list[str], problems: dict[str, Problem]) -> dict[str, _Result]:
     results: dict[str, _Result] = {}
+    waiting = iter(paths)
 
-    def attempt(path: str) -> None:
+    def work() -> None:  # a future for each path would cost as much as a small file does
+        for path in waiting:
+            try:
+                results[path] = act(path)
+            except Refusal as refusal:
+                problems[path] = refusal.problem
+            except TransientError as error:
+                problems[path] = Problem(str(error), TRANSIENT)
+
+    with ThreadPoolExecutor(CONCURRENCY) as threads:
         try:
-            results[path] = act(path)
-        except Refusal as refusal:
-            problems[path] = refusal.problem
-        except TransientError as error:
-            problems[path] = Problem(str(error), TRANSIENT)
-
-    threads = ThreadPoolExecutor(CONCURRENCY)
-    try:
-        list(threads.map(attempt, paths))
-    finally:
-        threads.shutdown(cancel_futures=True)
+            for lane in as_completed([threads.submit(work) for _ in paths[:CONCURRENCY]]):
+                lane.result()
+        finally:
+            deque(waiting, maxlen=0)  # after an error, the other threads find nothing left
     return results

@@ -249,7 +249,7 @@ class LocalStorage(Storage):
                         "another disk or on S3."
                     ) from error
                 raise
-            _sync_folder(os.path.dirname(url))
+            sync_folder(os.path.dirname(url))
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(whole)
@@ -265,7 +265,7 @@ class LocalStorage(Storage):
         stream.flush()
         os.fsync(stream.fileno())
         stream.close()
-        _sync_folder(os.path.dirname(stream.name))
+        sync_folder(os.path.dirname(stream.name))
 
 
 def _make_folder(folder: str) -> None:
@@ -274,10 +274,10 @@ def _make_folder(folder: str) -> None:
         _make_folder(parent)
         with suppress(FileExistsError):
             os.mkdir(folder)
-        _sync_folder(parent)
+        sync_folder(parent)
 
 
-def _sync_folder(folder: str) -> None:
+def sync_folder(folder: str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
