@@ -1,6 +1,7 @@
 """A worker process: takes chunks of tasks and returns their outcomes."""
 
 import gc
+import fcntl
 import mmap
 import os
 import pickle
@@ -116,6 +117,10 @@ def _concurrently(job: Job, began: "memoryview[float]", finish: Finish, timeout:
 
 
 def _end_with_parent(lifeline: int) -> None:
+    if sys.platform == "linux":  # the kernel does it, so that native code which starves this thread cannot delay it
+        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     os.read(lifeline, 1)
     os.killpg(0, signal.SIGKILL)  # this worker leads its own group, with whatever it started
 

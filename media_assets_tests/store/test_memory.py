@@ -1,7 +1,9 @@
 """Memory does not follow the size of an item, real or declared."""
 
 import hashlib
+import json
 import os
+import re
 import struct
 import subprocess
 import sys
@@ -12,7 +14,9 @@ from contextlib import suppress
 import fsspec
 import psutil
 import pytest
+from PIL import Image
 
+from media_assets_tests.media.files import image_item
 from media_assets_tests.store.helpers import MIB, noise
 
 PIPELINE = """
@@ -28,16 +32,18 @@ site = ma.folder_export("site", copies, "{root}/exported")
 defs = ma.to_definitions(originals, copies, site)
 """
 CAPPED = """
-import resource, time
+import json, pathlib, resource, time
 import media_assets as ma
 
 ma.images.thumbnail
 resource.setrlimit(resource.RLIMIT_DATA, (500 << 20, 500 << 20))
-begun = time.process_time()
-try:
-    ma.images.thumbnail(ma.Item.from_file("bomb.png"), 256)
-except ma.DecodeError as error:
-    print(time.process_time() - begun, error)
+for file in pathlib.Path("media").iterdir():
+    for decode in (ma.images.thumbnail, ma.images.load, ma.images.perceptual_hash):
+        begun = time.process_time()
+        try:
+            decode(ma.Item.from_file(file))
+        except ma.DecodeError as error:
+            print(json.dumps([time.process_time() - begun, str(error)]))
 """
 
 
@@ -83,13 +89,30 @@ def test_a_huge_file_is_ingested_copied_and_exported(any_store, folder):
     pass_through(any_store, folder, int(os.environ.get("HUGE_FILE_MIB", 5120)) * MIB)
 
 
-def test_a_small_image_that_declares_a_gigantic_size_is_refused_at_once(tmp_path):
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+def declaring(format, side):
+    """An image of 17 by 19 pixels, whose header says otherwise."""
+    data, width, height = image_item(Image.new("RGB", (17, 19)), format, lossless=True).read(), 17, 19
+    if format == "webp":  # 14 bits a side
+        return data[:21] + ((min(side, 1 << 14) - 1) * (1 + (1 << 14))).to_bytes(4, "little") + data[25:]
+    if format == "tiff":
+        for tag, length in ((256, width), (257, height)):
+            data = data.replace(struct.pack("<HHII", tag, 4, 1, length), struct.pack("<HHII", tag, 4, 1, side))
+        return data
+    layout = {"png": ">II", "avif": ">II", "jpeg": ">HH", "gif": "<HH", "bmp": "<II"}[format]
+    real = (height, width) if format == "jpeg" else (width, height)
+    data = data.replace(struct.pack(layout, *real), struct.pack(layout, side, side))
+    return data[:29] + zlib.crc32(data[12:29]).to_bytes(4) + data[33:] if format == "png" else data
 
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", 100_000, 100_000, 8, 2, 0, 0, 0))
-    body = chunk(b"IDAT", zlib.compress(bytes(MIB))) + chunk(b"IEND", b"")
-    (tmp_path / "bomb.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + body)
-    done = subprocess.run([sys.executable, "-c", CAPPED], capture_output=True, text=True, check=True)
-    cpu_seconds, message = done.stdout.split(maxsplit=1)
-    assert float(cpu_seconds) < 1 and "pixels" in message
+
+def test_a_small_image_that_declares_a_gigantic_size_is_refused_at_once(folder):
+    """Pillow itself would refuse the larger size, and go on with the smaller."""
+    formats = ("png", "jpeg", "gif", "bmp", "tiff", "webp", "avif")
+    bombs = {f"{side}.{format}": declaring(format, side) for format in formats for side in (15_000, 60_000)}
+    folder.write(bombs)
+    done = subprocess.run([sys.executable, "-c", CAPPED], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    refusals = list(map(json.loads, done.stdout.splitlines()))
+    assert len(refusals) == 3 * len(bombs)
+    for cpu_seconds, message in refusals:
+        # The libraries for these two give up by themselves, as they open the file.
+        assert cpu_seconds < 1 and re.search(r"MEDIA_ASSETS_MAX_PIXELS|\.webp|\.avif", message)

@@ -19,7 +19,7 @@ STAGES = ("source", "two outputs", "collection", "per item")
 
 def report():
     """One byte, which names the stage."""
-    pipe = os.open(os.environ["STEPS"], os.O_WRONLY)
+    pipe = os.open(os.environ["STEPS"], os.O_WRONLY | os.O_NONBLOCK)  # or it would outlive an interrupted test
     os.write(pipe, os.environ["STAGE"].encode())
     os.close(pipe)
 
