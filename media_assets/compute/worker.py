@@ -1,7 +1,7 @@
 """A worker process: takes chunks of tasks and returns their outcomes."""
 
-import gc
 import fcntl
+import gc
 import mmap
 import os
 import pickle
