@@ -48,13 +48,27 @@ def _increments(url: str, size: int) -> tuple[float, float]:
         built = ma.build(two_steps(), store=url)
         times.append(time.perf_counter() - began)
         assert [summary.processed for summary in built.values()] == [100, 100]
-    return statistics.median(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return statistics.median(times), peak_mb()
 
 
-def _fill(url: str, size: int) -> float:
+def _fill(url: str, size: int) -> tuple[float, float, float]:
+    """The first build's seconds, and the CPU seconds and memory of the process that commits."""
     for start in range(0, size, UPLOAD_CHUNK):
         put(ma.Store(url), range(start, min(size, start + UPLOAD_CHUNK)))
-    return seconds(lambda: ma.build(two_steps(), store=url))
+    cpu = time.process_time()
+    return seconds(lambda: ma.build(two_steps(), store=url)), time.process_time() - cpu, peak_mb()
+
+
+def _collect(url: str) -> tuple[float, float]:
+    return seconds(lambda: ma.Store(url).gc(keep_days=0, grace_hours=0)), peak_mb()
+
+
+def peak_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def megabytes(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
 
 
 def apart(function: Callable[..., object], *arguments: object) -> object:
@@ -63,10 +77,37 @@ def apart(function: Callable[..., object], *arguments: object) -> object:
 
 
 def large_sets(work: Path, options: argparse.Namespace) -> None:
-    for size in (100_000, options.items):
-        first = apart(_fill, str(work / str(size)), size)
-        took, memory = apart(_increments, str(work / str(size)), size)
-        print(f"{size:,} items through two steps: {first:.1f} s at first; 100 changed: {took:.2f} s, {memory:.0f} MB")
+    for size in (100_000, options.items // 10, options.items):
+        store = work / str(size)
+        print(f"{size:,} items through two steps")
+        print(
+            "  At first: {:.1f} s; the step's own process {:.1f} s of CPU, {:.0f} MB".format(
+                *apart(_fill, str(store), size)
+            )
+        )
+        print("  100 changed: {:.2f} s, {:.0f} MB".format(*apart(_increments, str(store), size)))
+        entries, listings = sorted(store.glob("log/*.json")), megabytes(store / "segments")
+        print(f"  {len(entries):,} commits, the last of {entries[-1].stat().st_size / 1e3:.1f} kB")
+        print("  Collecting: {:.1f} s, {:.0f} MB".format(*apart(_collect, str(store))))
+        print(f"  Listings and indexes: {listings:,.0f} MB before it, {megabytes(store / 'segments'):,.0f} MB after")
+
+
+def requests_on_s3(work: Path, options: argparse.Namespace) -> None:
+    import s3fs
+
+    url, size = "s3://bench/store", 100_000
+    with s3_server() as requests:
+        s3fs.S3FileSystem().mkdir("bench")
+        store = ma.Store(url)
+        for what, action in {
+            f"Uploading {size:,} items": lambda: put(store, range(size)),
+            "Their first build, of two steps": lambda: ma.build(two_steps(), store=url),
+            "A build with nothing to do": lambda: ma.build(two_steps(), store=url),
+            "Uploading 100": lambda: put(store, range(0, size, size // 100), "changed"),
+            "Their build": lambda: ma.build(two_steps(), store=url),
+        }.items():
+            requests()
+            print(f"{what}: {seconds(action):.2f} s, {dict(requests())}")
 
 
 def many_commits(work: Path, options: argparse.Namespace) -> None:
@@ -116,6 +157,11 @@ import dagster as dg
 assets = [dg.asset(name=f"a{n}", deps=[f"a{(n - 1) // 2}"] if n else [])(lambda: None) for n in range(COUNT)]
 defs = dg.Definitions(assets, executor=dg.in_process_executor)
 """
+CHECKED = EMPTY.replace(
+    ")(lambda: None)",
+    ', check_specs=[dg.AssetCheckSpec("c", asset=f"a{n}")])'
+    "(lambda: dg.MaterializeResult(check_results=[dg.AssetCheckResult(passed=True)]))",
+)
 OURS = """
 import media_assets as ma
 nodes = [ma.folder_source("a0", "media")]
@@ -132,18 +178,19 @@ def nothing_to_do(work: Path, options: argparse.Namespace) -> None:
         (work / "media" / f"{number}.txt").write_text(str(number))
     for count in (5, 200):
         times = []
-        for source in (EMPTY, OURS):
+        for source in (EMPTY, CHECKED, OURS):
             (work / "pipeline.py").write_text(source.replace("COUNT", str(count)))
             command = [program("dagster"), "asset", "materialize", "-f", "pipeline.py", "--select", "*"]
             times.append(min([measure(command, work, {})["wall_s"] for _ in range(4 if count < 100 else 2)][1:]))
         direct = measure([program("media-assets"), "build", "-f", "pipeline.py"], work, {})["wall_s"]
         print(
-            f"Nothing to do in {count} assets: {times[1]:.2f} s, against {times[0]:.2f} s for empty ones; "
+            f"Nothing to do in {count} assets: {times[2]:.2f} s, against {times[0]:.2f} s for empty ones "
+            f"and {times[1]:.2f} s for empty ones with a check each; "
             f"media-assets build: {direct:.2f} s"
         )
 
 
-CASES = {case.__name__: case for case in (nothing_to_do, many_commits, small_items_on_s3, large_sets)}
+CASES = {case.__name__: case for case in (nothing_to_do, many_commits, small_items_on_s3, requests_on_s3, large_sets)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

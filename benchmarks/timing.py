@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -66,15 +67,20 @@ def seconds(action: Callable[[], object]) -> float:
 
 
 @contextmanager
-def s3_server() -> Iterator[None]:
+def s3_server() -> Iterator[Callable[[], Counter[str]]]:
+    """Gives a function that counts, by method, the requests since it was last called."""
     port = free_port()
     keys = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing", "AWS_EC2_METADATA_DISABLED": "true"}
     os.environ.update(keys, AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}")
     command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+    with (
+        tempfile.NamedTemporaryFile("a") as log,
+        open(log.name) as lines,
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log) as server,
+    ):
         try:
             wait_for_port(port)
-            yield
+            yield lambda: Counter(re.findall(r"(GET|HEAD|PUT|POST|DELETE) /", lines.read()))
         finally:
             server.terminate()
 
