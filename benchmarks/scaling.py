@@ -16,6 +16,7 @@ from timing import measure, program, s3_server, seconds
 import media_assets as ma
 
 UPLOAD_CHUNK = 250_000
+MOST_COLLECTED = 1_000_000  # a collection's memory grows with the store
 
 
 def two_steps() -> list[object]:
@@ -88,6 +89,9 @@ def large_sets(work: Path, options: argparse.Namespace) -> None:
         print("  100 changed: {:.2f} s, {:.0f} MB".format(*apart(_increments, str(store), size)))
         entries, listings = sorted(store.glob("log/*.json")), megabytes(store / "segments")
         print(f"  {len(entries):,} commits, the last of {entries[-1].stat().st_size / 1e3:.1f} kB")
+        if size > MOST_COLLECTED:
+            print(f"  Listings and indexes: {listings:,.0f} MB")
+            continue
         print("  Collecting: {:.1f} s, {:.0f} MB".format(*apart(_collect, str(store))))
         print(f"  Listings and indexes: {listings:,.0f} MB before it, {megabytes(store / 'segments'):,.0f} MB after")
 

@@ -73,6 +73,26 @@ def _unabsorbed(segments: Sequence[Segment], height: int) -> list[Segment]:
     return kept
 
 
+class _Cache(Generic[_Value]):
+    def __init__(self, size_of: Callable[[_Value], float]) -> None:
+        self._size_of, self._lock = size_of, threading.Lock()
+        self._values = cachetools.LRUCache[str, _Value](_CACHE_BYTES, size_of)
+
+    def get(self, location: str) -> _Value | None:
+        with self._lock:
+            return self._values.get(location)
+
+    def keep(self, location: str, value: _Value) -> _Value:
+        if self._size_of(value) < _CACHE_BYTES // 4:
+            with self._lock:
+                self._values[location] = value
+        return value
+
+
+# One for the process, since a single lookup in a large store can fill it, and no two files ever share a location.
+_sieves = _Cache[bytes](len)
+
+
 class _Found(NamedTuple):
     keys: frozenset[str]
     rows: pl.DataFrame
@@ -82,7 +102,6 @@ class Segments:
     def __init__(self, storage: Storage, log: Log) -> None:
         self._storage, self._log = storage, log
         self._whole = _Cache[pl.DataFrame](pl.DataFrame.estimated_size)
-        self._sieves = _Cache[bytes](len)
         # An increment asks for the same few keys several times.
         self._found = _Cache[_Found](lambda found: found.rows.estimated_size() + 100 * len(found.keys))
 
@@ -160,7 +179,7 @@ class Segments:
         return _conformed(found.rows, want)
 
     def _sieve(self, location: str, place: Sieve) -> bytes:
-        if (sieve := self._sieves.get(location)) is not None:
+        if (sieve := _sieves.get(location)) is not None:
             return sieve
         try:
             sieve = self._storage.read(location, place.start, place.stop)
@@ -168,23 +187,7 @@ class Segments:
             raise self._log.missing(location) from error
         if zlib.crc32(sieve) != place.crc32:
             raise StoreError(f"{self._storage.url(location)} is damaged. Restore that file from a backup.")
-        return self._sieves.keep(location, sieve)
-
-
-class _Cache(Generic[_Value]):
-    def __init__(self, size_of: Callable[[_Value], float]) -> None:
-        self._size_of, self._lock = size_of, threading.Lock()
-        self._values = cachetools.LRUCache[str, _Value](_CACHE_BYTES, size_of)
-
-    def get(self, location: str) -> _Value | None:
-        with self._lock:
-            return self._values.get(location)
-
-    def keep(self, location: str, value: _Value) -> _Value:
-        if self._size_of(value) < _CACHE_BYTES // 4:
-            with self._lock:
-                self._values[location] = value
-        return value
+        return _sieves.keep(location, sieve)
 
 
 def _conformed(rows: pl.DataFrame, want: Schema | None) -> pl.LazyFrame:
