@@ -128,19 +128,9 @@ class Storage:
 
     def drop_unfinished(self, folder: str, before: datetime) -> None:
         """The parts of uploads that killed writers began, which take room though no listing shows them."""
-        bucket, prefix, _ = self.fs.split_path(self.url(folder))
-        call, after = partial(self.fs.call_s3, Bucket=bucket), dict[str, str]()
         # Credentials that may not do this leave it to the bucket's lifecycle rule.
         with self._failing("clear", folder), suppress(PermissionError):
-            while True:
-                page = call("list_multipart_uploads", Prefix=f"{prefix}/", **after)
-                for upload in page.get("Uploads", ()):
-                    if upload["Initiated"] <= before:
-                        with suppress(FileNotFoundError):
-                            call("abort_multipart_upload", Key=upload["Key"], UploadId=upload["UploadId"])
-                if not page.get("IsTruncated"):
-                    return
-                after = {"KeyMarker": page["NextKeyMarker"], "UploadIdMarker": page["NextUploadIdMarker"]}
+            self._drop_unfinished(self.url(folder), before)
 
     def scan_options(self) -> dict[str, Any]:
         """What Polars needs to read ranges of an object itself, from the same endpoint with the same credentials."""
@@ -184,6 +174,19 @@ class Storage:
     def _delete(self, url: str) -> None:
         self.fs.rm_file(url)
 
+    def _drop_unfinished(self, url: str, before: datetime) -> None:
+        bucket, prefix, _ = self.fs.split_path(url)
+        call, after = partial(self.fs.call_s3, Bucket=bucket), dict[str, str]()
+        while True:
+            page = call("list_multipart_uploads", Prefix=f"{prefix}/", **after)
+            for upload in page.get("Uploads", ()):
+                if upload["Initiated"] <= before:
+                    with suppress(FileNotFoundError):
+                        call("abort_multipart_upload", Key=upload["Key"], UploadId=upload["UploadId"])
+            if not page.get("IsTruncated"):
+                return
+            after = {"KeyMarker": page["NextKeyMarker"], "UploadIdMarker": page["NextUploadIdMarker"]}
+
     def _open_new(self, url: str) -> Upload | BinaryIO:
         bucket, key, _ = self.fs.split_path(url)
         return Upload(partial(self.fs.call_s3, Bucket=bucket, Key=key))
@@ -206,9 +209,6 @@ class Storage:
 
 class LocalStorage(Storage):
     """Calls the operating system itself: fsspec's local files are neither synced nor created atomically."""
-
-    def drop_unfinished(self, folder: str, before: datetime) -> None:
-        """Here they are files like any other."""
 
     def scan_options(self) -> dict[str, Any]:
         return {}
@@ -256,6 +256,9 @@ class LocalStorage(Storage):
 
     def _delete(self, url: str) -> None:
         os.unlink(url)
+
+    def _drop_unfinished(self, url: str, before: datetime) -> None:
+        """Here they are files like any other."""
 
     def _open_new(self, url: str) -> BinaryIO:
         _make_folder(os.path.dirname(url))

@@ -64,6 +64,7 @@ class Lineage:
         self.keys: dict[str, set[str]] = {name: {path}}
         while (further := self._step()) != self.keys:
             self.keys = further
+        self._holders = {name for name, paths in self.keys.items() if paths}
         self._suspects = self._untraced()
         self.emptied = self._suspects if erase_untraced else set()
         self.empties_lookups = any(self._looked_up[key] for key in self.emptied)
@@ -74,7 +75,7 @@ class Lineage:
 
     def erasure(self) -> Erasure:
         found = {name: sorted(set(self._own_rows(name)[KEY])) for name in sorted(self.keys.keys() - self.emptied)}
-        affected = self.keys.keys() | self._suspects
+        affected = self._holders | self._suspects
         readers = sorted(key for key in self._tracks if self._inputs[key] & affected)
         exports = [key for key in readers if any(track.version == _EXPORT for track in self._tracks[key])]
         outside = {track.producer for key in readers for track in self._tracks[key] if _writes_outside(track)}
@@ -98,7 +99,7 @@ class Lineage:
         """The outputs of general transforms and lookups that read an affected set, and all that is made of those."""
         found: set[str] = set()
         while True:
-            affected = self.keys.keys() | found
+            affected = self._holders | found
             clean = {m.id for at, m in self.marks.manifests.items() if self.marks.names[at] not in affected}
             further = {
                 key
