@@ -24,6 +24,7 @@ _SETTINGS = {
     "RAY_health_check_period_ms": "1000",
     "RAY_health_check_timeout_ms": "120000",
 }
+_WORKER = "-m media_assets.compute.worker"
 _EVERY_NODE = {
     "node_ip_address": "127.0.0.1",
     "resources": {"TPU": 0},  # on finding one, Ray would ask a cloud's metadata server about it
@@ -42,12 +43,11 @@ class Node:
                 found += [root, *root.children(recursive=True)]
         return found
 
-    def workers(self):
-        """The processes that run users' functions."""
+    def running(self, command):
         found = []
         for each in self.processes():
             with suppress(psutil.NoSuchProcess):
-                found += [each] if "media_assets.compute.worker" in each.cmdline() else []
+                found += [each] if command in " ".join(each.cmdline()) else []
         return found
 
     def kill(self):
@@ -121,7 +121,7 @@ class RayCluster:
 
         def watch():
             while not done.wait(0.05):
-                if node := next((node for node in self.nodes if node.workers()), None):
+                if node := next((node for node in self.nodes if node.running(_WORKER)), None):
                     self.kill(node)
                     self.add(**node.options)
                     return

@@ -51,7 +51,7 @@ def test_a_node_that_is_killed_midway_costs_a_retry(cluster, s3_store, calls, me
         numbers = pl.DataFrame({"n": range(20)})
         assert ma.process_dataframe(numbers, lambda row, *_: {"n": call(row["n"])}, dict).equals(numbers)
     called = [number for number, _ in calls.peek()]
-    assert len(cluster.nodes) == 1 and called.count(10) == 2 and len(called) <= 30
+    assert len(cluster.nodes) == 1 and called.count(10) == max(map(called.count, called)) == 2
 
 
 def test_a_worker_that_is_killed_from_outside_costs_one_call(cluster, s3_store, calls, meanwhile):
@@ -61,6 +61,19 @@ def test_a_worker_that_is_killed_from_outside_costs_one_call(cluster, s3_store, 
     ma.build(ma.map_media("texts", name="out")(lambda item: f"<{call(int(item.read()))}>"))
     assert contents(s3_store, "out") == {path: f"<{text}>" for path, text in TEXTS.items()}
     assert [number for number, _ in calls.take()] == sorted([*range(20), 10])
+
+
+def test_the_rate_holds_when_its_clock_is_lost(cluster, s3_store, calls, meanwhile):
+    def kill_the_clock():
+        wait_until(calls.peek, 300)
+        (clock,) = (each for node in (cluster.head, *cluster.nodes) for each in node.running("ray::MediaAssetsClock"))
+        clock.kill()
+
+    upload(s3_store, "texts", TEXTS)
+    meanwhile(kill_the_clock)
+    ma.build(ma.map_rows("texts", name="out", rate="2/s")(lambda item: calls.note(time.monotonic()) or {"ok": True}))
+    moments = calls.take()
+    assert len(moments) == len(s3_store.table("out")) == 20 and moments[-1] - moments[0] > 18 * 0.5
 
 
 def test_an_item_that_always_takes_its_actor_with_it_waits_and_the_others_commit(cluster, s3_store):
@@ -88,7 +101,7 @@ def test_a_setup_that_is_always_killed_fails_the_build_and_blames_no_item(cluste
     upload(s3_store, "texts", TEXTS)
     with pytest.raises(ma.BuildError, match=r"before any had a result.*No item is held at fault"):
         ma.build(ma.map_rows("texts", name="out", setup=load, workers=1)(lambda item, model: None))
-    assert s3_store.table("out").failures().is_empty()
+    assert not s3_store.table("out").exists()
 
 
 def test_losing_the_head_fails_the_build_and_blames_no_item(running_cluster, s3_store, calls, meanwhile, monkeypatch):
@@ -100,7 +113,7 @@ def test_losing_the_head_fails_the_build_and_blames_no_item(running_cluster, s3_
     meanwhile(lambda: stalled_pid(calls) and running_cluster.head.kill())
     with pytest.raises(ma.BuildError, match=r"out: the Ray cluster at ray://.* cannot be used"):
         ma.build(node)
-    assert s3_store.table("out").failures().is_empty()
+    assert not s3_store.table("out").exists()
 
     monkeypatch.delenv("MEDIA_ASSETS_RAY_ADDRESS")
     ma.build(node)

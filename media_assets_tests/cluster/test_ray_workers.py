@@ -140,24 +140,31 @@ def test_only_named_variables_are_sent_and_none_is_logged(cluster, s3_store, mon
     assert "a line of the user's" in logs and not any(value in logs for value in secrets.values())
 
 
-FROM_A_NODE = """
-import signal, sys
+BUILD = """
+import sys
+import media_assets as ma
+
+ma.build(ma.map_media("texts", name="out", rate="100/s")(lambda item: item.read()))
+print("ray" in sys.modules)
+"""
+KEEPS_ITS_HANDLER = """
+import signal
+import polars as pl
 import media_assets as ma
 
 signal.signal(signal.SIGTERM, mine := lambda *_: None)
-out = ma.map_media("texts", name="out", rate="100/s")(lambda item: item.read())
-ma.build(out)
+ma.process_dataframe(pl.DataFrame({"n": [1]}), lambda row, *_: row)
 assert signal.getsignal(signal.SIGTERM) is mine
-print("ray" in sys.modules)
 """
 
 
 def test_a_direct_address_works_from_a_node_and_a_build_with_nothing_to_do_needs_no_ray(cluster, s3_store):
-    def build():
+    def imports_ray(script):
         environment = os.environ | {"MEDIA_ASSETS_RAY_ADDRESS": cluster.direct_address}
-        return subprocess.check_output([sys.executable, "-c", FROM_A_NODE], env=environment, text=True).split()[-1]
+        return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()[-1]
 
-    assert (build(), contents(s3_store, "out"), build()) == ("True", TEXTS, "False")
+    assert imports_ray(KEEPS_ITS_HANDLER + BUILD) == "True" and contents(s3_store, "out") == TEXTS
+    assert imports_ray(BUILD) == "False"
 
 
 def test_a_cluster_that_is_not_there_is_named(monkeypatch):

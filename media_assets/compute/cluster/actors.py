@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import warnings
 from contextlib import ExitStack
 from typing import Any
 
@@ -50,4 +51,5 @@ class MediaAssetsWorker:
 
 class MediaAssetsClock(Clock):
     def __init__(self, interval_s: float) -> None:
-        super().__init__(interval_s, ray.get_runtime_context().was_current_actor_reconstructed)
+        with warnings.catch_warnings(action="ignore"):  # Ray warns of its own call to a deprecated property
+            super().__init__(interval_s, ray.get_runtime_context().was_current_actor_reconstructed)

@@ -36,15 +36,9 @@ class ProjectCode(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
         self._sources: dict[str, Source] = {}
         for name, module in list(sys.modules.items()):
             package = name.partition(".")[0]
-            if isinstance(module, ModuleType) and package not in ("__main__", _PACKAGE.name):
-                file, folders = vars(module).get("__file__"), vars(module).get("__path__")
-                folders = None if folders is None else list(folders)
-                if not (place := file or next(iter(folders or ()), None)):
-                    continue
-                if package not in packages and is_library(place):
-                    continue
-                if not file or (file.endswith(".py") and os.path.isfile(file)):
-                    self._sources[name] = Source(file, Path(file).read_bytes() if file else b"", folders)
+            is_candidate = isinstance(module, ModuleType) and package not in ("__main__", _PACKAGE.name)
+            if is_candidate and (source := _source(module, even_if_installed=package in packages)):
+                self._sources[name] = source
         self._path = [folder for folder in import_path() if not is_library(folder + "/")]
 
     def install(self) -> None:
@@ -69,6 +63,16 @@ class ProjectCode(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
 
     def text_of(self, module: str) -> bytes | None:
         return self._sources[module].text if module in self._sources else None
+
+
+def _source(module: ModuleType, *, even_if_installed: bool) -> Source | None:
+    file, folders = vars(module).get("__file__"), vars(module).get("__path__")
+    place = file or next(iter(folders or ()), None)
+    if not place or (is_library(place) and not even_if_installed):
+        return None
+    if file and not (file.endswith(".py") and os.path.isfile(file)):
+        return None
+    return Source(file, Path(file).read_bytes() if file else b"", None if folders is None else list(folders))
 
 
 @cache

@@ -9,11 +9,15 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
+import tenacity
 
 from media_assets.compute.backends import ADDRESS_VARIABLE
 from media_assets.compute.cluster.actors import MediaAssetsClock, MediaAssetsWorker
 from media_assets.compute.work import Demand
 from media_assets.errors import BuildError, MediaAssetsError
+
+# A large answer stays on its node until it is fetched, and can be lost with it.
+_LOSSES = (ray.exceptions.RayActorError, ray.exceptions.NodeDiedError, ray.exceptions.ObjectLostError)
 
 _lock = threading.Lock()
 _connected_to: str | None = None
@@ -25,7 +29,7 @@ class Cluster:
     def __init__(self, address: str, owner: str) -> None:
         global _connected_to
         self._address, self._owner = address, owner
-        with _lock, self.reaching():
+        with _lock, self._failing():
             if _connected_to and not (_connected_to == address and _is_alive()):
                 _connected_to = None
                 ray.shutdown()
@@ -55,7 +59,7 @@ class Cluster:
             return ray.remote(MediaAssetsClock).options(**undying).remote(interval_s)
 
     def kill(self, actor: Any) -> None:
-        with suppress(Exception):  # Ray ends the actors of a connection that is gone
+        with suppress(BuildError), self.reaching():  # Ray ends the actors of a connection that is gone
             ray.kill(actor)
 
     def verdict_on(self, error: BaseException) -> tuple[str, bool]:
@@ -63,12 +67,19 @@ class Cluster:
         if isinstance(error, ray.exceptions.OutOfMemoryError):
             return "was killed by Ray for want of memory", True
         is_broken = getattr(error, "actor_init_failed", False) or isinstance(error, ray.exceptions.RayTaskError)
-        if isinstance(error, ray.exceptions.RayActorError) and not is_broken:
+        if isinstance(error, _LOSSES) and not is_broken:
             return "was lost, or its node was", False
         raise self._failed(error) from error
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
+        with self._failing():
+            if not ray.is_initialized():  # or the next call would start a cluster on this machine
+                raise ConnectionError("the connection was lost")
+            yield
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
         try:
             yield
         except MediaAssetsError:
@@ -90,6 +101,13 @@ def _is_alive() -> bool:
     return False
 
 
+# The head starts a process for each client, and gives up on one that is slow to start.
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(ConnectionAbortedError),
+    before_sleep=lambda _: ray.shutdown(),
+    stop=tenacity.stop_after_attempt(3),
+    reraise=True,
+)
 def _connect(address: str) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     handler = signal.getsignal(signal.SIGTERM)  # Ray replaces it, and a run is cancelled through it
