@@ -1,6 +1,6 @@
 """A function that waits, on a Ray head and two nodes on this machine: 4 times the workers against the rate.
 
-media_assets_tests/cluster/isolated.sh python benchmarks/ray_scaling.py [--workers 2] [--items 240] [--wait 0.25]
+media_assets_tests/cluster/isolated.sh python benchmarks/ray_scaling.py [--workers 2] [--items 480] [--wait 0.25]
 
 Each worker has the same number of items in both runs. A rate is of the whole `ma.build`, so it includes starting the
 actors, reading and writing S3 (moto) and the commits. Connecting to Ray is left out of both.
@@ -26,23 +26,29 @@ def rate(name: str, workers: int, items_each: int, wait_s: float) -> float:
     upload(store, "texts", texts)
 
     @ma.map_media("texts", workers=workers)
-    def out(item: ma.Item) -> bytes:
+    def out(item: ma.Item) -> str:
+        began = time.time()
         time.sleep(wait_s)
-        return item.read() + b"!"
+        return f"{item.read().decode()} {os.getpid()} {began}"
 
-    began = time.perf_counter()
-    summary = ma.build(out, store=store)["out"]
-    seconds = time.perf_counter() - began
-    if summary.processed != len(texts) or contents(store, "out") != {path: f"{text}!" for path, text in texts.items()}:
+    began = time.time()
+    ma.build(out, store=store)
+    seconds, made = time.time() - began, {path: text.split() for path, text in contents(store, "out").items()}
+    if {path: text for path, (text, _, _) in made.items()} != texts:
         raise SystemExit("The output is wrong.")
-    print(f"{name:8} {workers:2} workers {len(texts):7,} items {seconds:6.1f} s {len(texts) / seconds:8.2f} a second")
+    calls = sorted((float(moment) - began, pid) for _, pid, moment in made.values())
+    all_began = max({pid: moment for moment, pid in reversed(calls)}.values())
+    print(
+        f"{name:8} {workers:2} workers, {len(texts):6,} items: {seconds:5.1f} s, {len(texts) / seconds:7.2f} a second. "
+        f"First call at {calls[0][0]:.1f} s, all workers by {all_began:.1f} s, last call at {calls[-1][0]:.1f} s."
+    )
     return len(texts) / seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2, help="in the smaller run")
-    parser.add_argument("--items", type=int, default=240, help="for each worker")
+    parser.add_argument("--items", type=int, default=480, help="for each worker")
     parser.add_argument("--wait", type=float, default=0.25, help="seconds for each item")
     given, port = parser.parse_args(), free_port()
     for name in [name for name in os.environ if name.startswith(("MEDIA_ASSETS_", "AWS_", "DAGSTER_"))]:

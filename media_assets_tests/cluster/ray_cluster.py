@@ -5,11 +5,13 @@ import secrets
 import shutil
 import tempfile
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
 
 import psutil
+import tenacity
 
 from media_assets_tests.support import free_port, wait_for_port
 
@@ -92,6 +94,10 @@ class RayCluster:
         ray.shutdown()
         for node in filter(None, [*self.nodes, self.head]):
             node.kill()
+        for each in psutil.Process().children():  # what is left of a node that did not start in time
+            with suppress(psutil.NoSuchProcess):
+                if str(self.folder) in " ".join(each.cmdline()):
+                    each.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def add(self, **options):
@@ -108,6 +114,7 @@ class RayCluster:
     def node_of(self, pid):
         return next(node for node in self.nodes if pid in [each.pid for each in node.processes()])
 
+    @tenacity.retry(stop=tenacity.stop_after_attempt(3), reraise=True)  # Ray gives a node 30 s, however busy we are
     def _start(self, options):
         return Node(self._cluster.add_node(**_EVERY_NODE | options), options)
 
@@ -126,10 +133,10 @@ class RayCluster:
                     self.add(**node.options)
                     return
 
-        watcher = threading.Thread(target=watch)
-        watcher.start()
-        try:
-            yield
-        finally:
-            done.set()
-            watcher.join()
+        with ThreadPoolExecutor(1) as thread:
+            watching = thread.submit(watch)
+            try:
+                yield
+            finally:
+                done.set()
+        watching.result()

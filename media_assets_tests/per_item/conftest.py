@@ -11,6 +11,7 @@ from media_assets_tests.sources.places import BucketPlace, LocalPlace
 
 _NODES = ({"num_cpus": 1}, {"num_cpus": 1})
 _A_NODE_IS_LOST_EVERY = 5
+_KILLS = pytest.StashKey[int]()
 
 
 @pytest.fixture(scope="package")
@@ -18,8 +19,7 @@ def ray_cluster(request):
     """The cluster, and for each test whether it is to lose a node."""
     with RayCluster(*_NODES) as cluster:
         yield cluster, (number % _A_NODE_IS_LOST_EVERY == 1 for number in itertools.count())
-        reporter = request.config.pluginmanager.get_plugin("terminalreporter")
-        reporter.write_line(f"\n{cluster.kills} Ray nodes were killed during builds.")
+        request.config.stash[_KILLS] = cluster.kills
 
 
 @pytest.fixture(autouse=True, params=["pool", pytest.param("ray", marks=pytest.mark.cluster)])
@@ -58,6 +58,11 @@ def store(root, monkeypatch):
 def reachable_folder(request, on_ray, root, tmp_path):
     """For a source with copy=False."""
     return BucketPlace(request.getfixturevalue("s3"), f"{root}/media") if on_ray else LocalPlace(tmp_path / "media")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if _KILLS in config.stash:
+        terminalreporter.write_line(f"{config.stash[_KILLS]} Ray nodes were killed during builds.")
 
 
 def pytest_collection_modifyitems(items):

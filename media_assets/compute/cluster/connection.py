@@ -112,7 +112,7 @@ def _connect(address: str) -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     handler = signal.getsignal(signal.SIGTERM)  # Ray replaces it, and a run is cancelled through it
     try:
-        ray.init(address, logging_level=logging.WARNING)
+        ray.init(address, logging_level=logging.ERROR)
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)

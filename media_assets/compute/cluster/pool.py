@@ -1,10 +1,11 @@
 """Actors as a pool. Each has one chunk at a time, and losing it costs that chunk another try."""
 
+import math
 import pickle
 import socket
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent import futures
 from contextlib import suppress
 from functools import cached_property
@@ -15,6 +16,7 @@ import cloudpickle
 
 from media_assets.compute.cluster.briefing import Briefing
 from media_assets.compute.cluster.code import release
+from media_assets.compute.cluster.feeding import read_ahead
 from media_assets.compute.cluster.vigil import Vigil
 from media_assets.compute.dispatch import POLL_S, Dispatcher, Finished, Worker
 from media_assets.compute.inbox import Inbox
@@ -29,6 +31,7 @@ _RECOUNT_S = 3.0
 # A task that was on this many lost actors runs alone from then on, and at the second number it is given up.
 _ALONE_FROM, _GIVEN_UP_AT = 2, 4
 _STOP_S = 3.0
+_UNREAD_CHUNKS_PER_ACTOR = 8
 
 
 class _Actor(Worker):
@@ -84,6 +87,9 @@ class ClusterPool(Dispatcher[_Actor]):
         most = room if demand.workers is None else demand.workers // self._work.workers_per_actor
         return max(1, most if demand.insists else min(most, room))
 
+    def run(self, tasks: Sequence[Any], within_s: float = math.inf) -> Iterator[Finished]:
+        return read_ahead(super().run(tasks, within_s), _UNREAD_CHUNKS_PER_ACTOR * self.size) if tasks else iter(())
+
     def __exit__(self, *_: object) -> None:
         super().__exit__()
         if self._clock:
@@ -115,7 +121,7 @@ class ClusterPool(Dispatcher[_Actor]):
     def _collect(self, *bells: socket.socket) -> list[Finished]:
         wait([self._answers.bell, *bells], POLL_S)
         self._answers.take()
-        finished = []
+        finished: list[Finished] = [((), ())]
         for each in [each for each in self._workers if each.answer and each.answer.done()]:
             finished += self._receive(each)
         has_room = self._counted_room() > 0  # asking also shows when the cluster itself has gone
