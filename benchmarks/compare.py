@@ -46,7 +46,7 @@ def parser_for(description: str | None, cases: list[str]) -> argparse.ArgumentPa
     parser.add_argument("--work", type=folder, default="/var/tmp/media-assets-benchmarks", help="about 35 GB")
     parser.add_argument("--files", type=int, default=200_000)
     parser.add_argument("--photos", type=int, default=5_000)
-    parser.add_argument("--peers", choices=("none", "fastest", "all"), default="fastest")
+    parser.add_argument("--peers", default="fastest", help="none, fastest, all, or names such as daft,cocoindex")
     return parser
 
 
@@ -153,7 +153,9 @@ def main() -> None:
     options, rows = parser_for(__doc__, list(PEERS)).parse_args(), []
     peers, data = prepare(options)
     for workload in options.cases:
-        others = {"none": [], "fastest": PEERS[workload], "all": PEERS[workload] + SLOW[workload]}[options.peers]
+        every = PEERS[workload] + SLOW[workload]
+        named = [peer for peer in every if peer[0] in options.peers.split(",")]
+        others = {"fastest": PEERS[workload], "all": every}.get(options.peers, named)
         for tool, variant in [(US, "dagster"), (US, "media-assets"), *others]:
             case = peers.Case(options.work, tool, workload, variant, data)
             with case.fresh():
