@@ -46,10 +46,22 @@ test-models: install  ## The examples on real models, in an environment of their
 ISOLATED := media_assets_tests/cluster/isolated.sh
 
 test-cluster: .venv/ray-installed .venv/compose/installed postgresql  ## Ray and the deployments, as processes. Linux only
-	$(ISOLATED) $(BIN)/pytest -m 'cluster and not long' media_assets_tests/per_item
-	$(ISOLATED) $(BIN)/pytest -m cluster media_assets_tests/cluster
-	$(BIN)/pytest -m cluster media_assets_tests/deployments
+	$(MAKE) --jobs 3 --keep-going --output-sync=target ray-suite ray-losses deployment-tests
 	$(ISOLATED) $(BIN)/python benchmarks/ray_scaling.py
+
+# The parts of test-cluster, in three lanes of about the same length. Each has a cluster or servers of its own.
+.PHONY: test-cluster ray-suite ray-losses deployment-tests
+HISTORIES := media_assets_tests/per_item/test_histories.py
+
+ray-suite:
+	$(ISOLATED) $(BIN)/pytest -m cluster media_assets_tests/per_item --ignore $(HISTORIES)
+
+ray-losses:
+	$(ISOLATED) $(BIN)/pytest -m cluster media_assets_tests/cluster
+	$(ISOLATED) $(BIN)/pytest -m 'cluster and not long' $(HISTORIES)
+
+deployment-tests:
+	$(BIN)/pytest -m cluster media_assets_tests/deployments
 
 .venv/ray-installed: .venv/installed
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable ".[ray]"

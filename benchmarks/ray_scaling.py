@@ -1,6 +1,6 @@
 """A function that waits, on a Ray head and two nodes on this machine: 4 times the workers against the rate.
 
-media_assets_tests/cluster/isolated.sh python benchmarks/ray_scaling.py [--workers 2] [--items 480] [--wait 0.25]
+media_assets_tests/cluster/isolated.sh python benchmarks/ray_scaling.py [--workers 2] [--items 320] [--wait 0.25]
 
 Each worker has the same number of items in both runs. A rate is of the whole `ma.build`, so it includes starting the
 actors, reading and writing S3 (moto) and the commits. Connecting to Ray is left out of both.
@@ -48,7 +48,7 @@ def rate(name: str, workers: int, items_each: int, wait_s: float) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=2, help="in the smaller run")
-    parser.add_argument("--items", type=int, default=480, help="for each worker")
+    parser.add_argument("--items", type=int, default=320, help="for each worker")
     parser.add_argument("--wait", type=float, default=0.25, help="seconds for each item")
     given, port = parser.parse_args(), free_port()
     for name in [name for name in os.environ if name.startswith(("MEDIA_ASSETS_", "AWS_", "DAGSTER_"))]:

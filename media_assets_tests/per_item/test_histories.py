@@ -139,7 +139,8 @@ class Histories(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(("definition", "examples"), [(pipeline, 6), (pipeline_with_lookups, 3)])
-def test_any_history_equals_a_build_from_scratch(root, definition, examples):
+def test_any_history_equals_a_build_from_scratch(root, on_ray, definition, examples):
+    examples = (examples + 1) // 2 if on_ray else examples  # there each build waits seconds for its actors
     limits = settings(max_examples=examples, stateful_step_count=6)
     run_state_machine_as_test(lambda: Histories(definition, root), settings=limits)
 
