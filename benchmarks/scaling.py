@@ -78,7 +78,7 @@ def apart(function: Callable[..., object], *arguments: object) -> object:
 
 
 def large_sets(work: Path, options: argparse.Namespace) -> None:
-    for size in (100_000, options.items // 10, options.items):
+    for size in sorted({100_000, options.items // 10, options.items}):
         store = work / str(size)
         print(f"{size:,} items through two steps")
         print(
