@@ -6,6 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat, starmap
 from typing import Any, Generic, Self, TypeVar
 
 from media_assets.compute.frame_tasks import FrameTasks
@@ -135,7 +136,7 @@ class Dispatcher(ABC, Generic[_W]):
             if each.is_ready and not each.chunk and (waiting or suspects):
                 most = min(each.appetite, max(share, each.least, self._concurrency if len(waiting) > size else 0))
                 most = min(math.ceil(most / grain) * grain, len(waiting))
-                each.chunk = [suspects.popleft()] if suspects else [waiting.popleft() for _ in range(most)]
+                each.chunk = [suspects.popleft()] if suspects else list(starmap(waiting.popleft, repeat((), most)))
                 each.send(tasks.chunk(each.chunk) if isinstance(tasks, FrameTasks) else [tasks[i] for i in each.chunk])
 
     def _settle(self, each: _W, undone: Sequence[int], seconds: float) -> None:

@@ -23,6 +23,8 @@ from media_assets.compute.shipping import import_path, ship
 from media_assets.errors import BuildError
 
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
+# Otherwise glibc gives each item's buffers back to the kernel, and faults them in again for the next.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 _FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
 
 
@@ -51,7 +53,7 @@ class _Process(Worker):
                 pass_fds=(*descriptors, *inherited),
                 stdin=subprocess.DEVNULL,
                 start_new_session=True,
-                env=dict.fromkeys(THREAD_SETTINGS, str(threads)) | os.environ,
+                env=dict.fromkeys(THREAD_SETTINGS, str(threads)) | _KEEP_FREED_MEMORY | os.environ,
             )
         os.close(lifeline)
         self.connection = Connection(ours.detach())
@@ -68,6 +70,9 @@ class _Process(Worker):
     def running(self) -> dict[int, float]:
         """The tasks in progress, and when each began."""
         return {task: began for task, began in zip(self.chunk, self._began, strict=False) if began}
+
+    def longest_running_since(self) -> float:
+        return min(filter(None, self._began[: len(self.chunk)].tolist()), default=math.inf)
 
     def end(self, patience: float = 0) -> str:
         """Stop it and whatever it started, and say how it ended."""
@@ -145,7 +150,7 @@ class WorkerPool(Dispatcher[_Process]):
         if self._timeout is None:
             return False
         grace = 1 if self._job.concurrency else 0  # an async task gets the chance to time out by itself
-        return min(each.running().values(), default=math.inf) + self._timeout + grace < time.monotonic()
+        return each.longest_running_since() + self._timeout + grace < time.monotonic()
 
     def _bury(self, each: _Process) -> list[Finished]:
         """Blame the task that was running. If several were, each runs again alone."""

@@ -19,8 +19,7 @@ FEW_KEYS = 2000
 
 class Keys:
     def __init__(self, keys: pl.Series) -> None:
-        self._keys, self._first, self._last = keys, keys.min(), keys.max()
-        self.are_few = keys.len() <= FEW_KEYS
+        self._keys, self.are_few = keys, keys.len() <= FEW_KEYS
         self.filter = pl.col(KEY).is_in(keys.implode())
         if not self.are_few:
             # Polars would test each key against each row group's bounds, which costs more than reading the group.
@@ -45,6 +44,14 @@ class Keys:
 
         held, (hashes, keys) = np.frombuffer(sieve, "<u4"), self._by_hash
         return keys.filter(held.take(held.searchsorted(hashes), mode="clip") == hashes).to_list()
+
+    @cached_property
+    def _first(self) -> object:
+        return self._keys.min()
+
+    @cached_property
+    def _last(self) -> object:
+        return self._keys.max()
 
     @cached_property
     def _sorted(self) -> list[str]:

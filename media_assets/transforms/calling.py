@@ -7,7 +7,7 @@ import socket
 import time
 import traceback
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -98,10 +98,10 @@ class ItemJob(Job):
     async def _await_state(self) -> None:
         self._state = tuple([await state if inspect.isawaitable(state) else state for state in self._state])
 
-    def unflushed(self) -> list[Note]:
+    def unflushed(self) -> Sequence[Note]:
         return self._writer.take_notes()
 
-    def salvage(self, unflushed: list[list[Note]]) -> None:
+    def salvage(self, unflushed: list[Sequence[Note]]) -> None:
         write_open_pack(self._storage, (note for notes in unflushed for note in notes))
 
     def flush(self) -> None:
@@ -157,13 +157,14 @@ class ItemJob(Job):
         return self._shelves[name]
 
     def _call(self, task: Any, item: Subject, lookups: Lookups) -> Any:
-        return self._function(item, *self._state, **lookups)
+        return self._function(item, *self._state, **lookups) if self._state or lookups else self._function(item)
 
     def _success(self, result: Any, task: Any, item: Subject, lookups: Lookups) -> Success:
         shape, rows = self._rows(result, item)
         if self._reader.faults:
             self._check_fetches(item, lookups)
-        return ",".join(sorted(item._seen)), trace(lookups) if lookups else None, shape, rows
+        seen = item._seen
+        return ",".join(sorted(seen) if len(seen) > 1 else seen), trace(lookups) if lookups else None, shape, rows
 
     def _check_fetches(self, item: Subject, lookups: Lookups) -> None:
         if fault := self._take_fault(item, lookups):
@@ -248,6 +249,9 @@ class MediaJob(ItemJob):
 class RowsJob(ItemJob):
     _usual: tuple[object, str] = (None, "")
     """The last result's columns and types, if they alone gave its shape, and that shape."""
+
+    def unflushed(self) -> Sequence[Note]:
+        return ()
 
     def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]:
         outline = shapes.outline(result)

@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
+from itertools import repeat
 from typing import Any, ClassVar
 
 import polars as pl
@@ -122,7 +123,7 @@ class TableDestination(Destination):
     def frame(self, rows: Sequence[Any], shapes: Iterable[str], transaction: Transaction) -> pl.DataFrame:
         columns = [pl.repeat(None, len(rows), dtype=pl.String, eager=True).alias("path")]
         for name, dtype in self._inferred(shapes, with_declared=True).items():
-            values = _series(name, [row.get(name) for row in rows], dtype)
+            values = _series(name, list(map(dict.get, rows, repeat(name))), dtype)
             try:
                 columns.append(values.cast(self.declared.get(name, dtype)))
             except pl.exceptions.PolarsError as error:
