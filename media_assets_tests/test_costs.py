@@ -1,6 +1,7 @@
 """What a build costs, counted and not timed: storage requests, files read and rows scanned."""
 
 import hashlib
+import threading
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,20 +27,26 @@ def counting(monkeypatch):
     def counting():
         counts, read_parquet, scan_parquet = Counter(), pl.read_parquet, pl.scan_parquet
 
+        lock = threading.Lock()
+
+        def count(what):
+            with lock:  # segments are read in several threads
+                counts.update(what)
+
         def counted(function, *names):
             def call(*arguments, **options):
-                counts.update(names)
+                count(names)
                 return function(*arguments, **options)
 
             return call
 
         def read(data):
             rows = read_parquet(data)
-            counts["rows"] += rows.height
+            count({"rows": rows.height})
             return rows
 
         def scan(url, **options):
-            counts["rows"] += scan_parquet(url, **options).select(pl.len()).collect().item()
+            count({"rows": scan_parquet(url, **options).select(pl.len()).collect().item()})
             return scan_parquet(url, **options)
 
         with monkeypatch.context() as patch:
