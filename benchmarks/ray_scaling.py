@@ -8,15 +8,15 @@ actors, reading and writing S3 (moto) and the commits. Connecting to Ray is left
 
 import argparse
 import os
-import subprocess
 import sys
 import time
 
 import s3fs
+from timing import s3_server
 
 import media_assets as ma
 from media_assets_tests.cluster.ray_cluster import RayCluster
-from media_assets_tests.support import contents, free_port, upload, wait_for_port
+from media_assets_tests.support import contents, upload
 
 FACTOR, TARGET = 4, 3.5
 
@@ -50,27 +50,17 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=2, help="in the smaller run")
     parser.add_argument("--items", type=int, default=320, help="for each worker")
     parser.add_argument("--wait", type=float, default=0.25, help="seconds for each item")
-    given, port = parser.parse_args(), free_port()
+    given = parser.parse_args()
     for name in [name for name in os.environ if name.startswith(("MEDIA_ASSETS_", "AWS_", "DAGSTER_"))]:
         del os.environ[name]
-    os.environ.update(
-        dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "benchmark"),
-        AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}",
-        AWS_DEFAULT_REGION="us-east-1",
-        AWS_EC2_METADATA_DISABLED="true",
-        DAGSTER_DISABLE_TELEMETRY="1",
-    )
-    node, moto = {"num_cpus": given.workers * FACTOR // 2}, [sys.executable, "-m", "moto.server", "-p", str(port)]
-    with RayCluster(node, node) as cluster, subprocess.Popen(moto, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_for_port(port)
-            s3fs.S3FileSystem().mkdir("scaling")
-            os.environ["MEDIA_ASSETS_RAY_ADDRESS"] = cluster.address
-            rate("warm-up", 1, 1, 0)
-            few = rate("few", given.workers, given.items, given.wait)
-            many = rate("many", FACTOR * given.workers, given.items, given.wait)
-        finally:
-            server.terminate()
+    os.environ.update(AWS_DEFAULT_REGION="us-east-1", DAGSTER_DISABLE_TELEMETRY="1")
+    node = {"num_cpus": given.workers * FACTOR // 2}
+    with s3_server(), RayCluster(node, node) as cluster:
+        s3fs.S3FileSystem().mkdir("scaling")
+        os.environ["MEDIA_ASSETS_RAY_ADDRESS"] = cluster.address
+        rate("warm-up", 1, 1, 0)
+        few = rate("few", given.workers, given.items, given.wait)
+        many = rate("many", FACTOR * given.workers, given.items, given.wait)
     print(f"{FACTOR} times the workers gave {many / few:.2f} times the rate. The target is {TARGET}.")
     sys.exit(many / few < TARGET)
 

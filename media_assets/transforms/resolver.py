@@ -111,10 +111,10 @@ class Resolver:
         successes: dict[int, Any] = {}
         due = time.monotonic() + _CHECKPOINT_S
         for indexes, outcomes in self.pool.run(_tasks(wanted, dependencies)):
-            successes.update(zip(indexes, outcomes, strict=True))
-            for index, outcome in zip(indexes, outcomes, strict=True) if set(map(type, outcomes)) - {tuple} else ():
-                if type(outcome) is not tuple:
-                    del successes[index]
+            for index, outcome in zip(indexes, outcomes, strict=True):
+                if type(outcome) is tuple:
+                    successes[index] = outcome
+                else:
                     key, sha256 = wanted[KEY][index], wanted["sha256"][index]
                     into.failures.append(self._count_failure(key, sha256, outcome, dependencies))
             self.calls += len(outcomes)
