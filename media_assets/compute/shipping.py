@@ -42,6 +42,11 @@ def ship(job: object, functions: Iterable[object], owner: str) -> bytes:
         ) from error
 
 
+def dump(value: object, file: object) -> None:
+    """Pickle a value apart from the job that is being shipped, so that a worker can leave it unread."""
+    (_ByValue if cloudpickle.list_registry_pickle_by_value() else _ByName)(file).dump(value)
+
+
 def import_path() -> list[str]:
     """`sys.path`, and the folders of modules loaded from elsewhere: Dagster extends it only while it imports."""
     roots: dict[str, None] = {}

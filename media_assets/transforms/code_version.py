@@ -6,7 +6,7 @@ from pathlib import Path
 
 from media_assets.errors import DefinitionError
 from media_assets.transforms.fingerprint import Reached, fingerprint
-from media_assets.transforms.source_stamps import SourceStamp, stamp, with_loaded_values
+from media_assets.transforms.source_stamps import SourceStamp, stamp, with_values
 
 
 class CodeVersion:
@@ -18,7 +18,7 @@ class CodeVersion:
         """Code that runs in this process may change what it reaches, so it is looked at anew only by `review`."""
         self._in_workers = in_workers
         self._sources: list[SourceStamp] = []
-        self._names: set[str] = set()
+        self._reached = Reached()
         self._values = values
         self.depends_on = list(depends_on) if isinstance(depends_on, list | tuple) else [depends_on]
         self._code: str | None = None
@@ -31,8 +31,8 @@ class CodeVersion:
 
     @property
     def sources(self) -> list[SourceStamp]:
-        """What a worker checks the project's modules against."""
-        return [with_loaded_values(each, self._names) for each in self._sources]
+        """What a worker checks the project's modules against, and the values that it takes over."""
+        return with_values(self._sources, self._reached)
 
     def review(self) -> None:
         """Take in what the user has changed since the last build, as in a notebook."""
@@ -51,7 +51,7 @@ class CodeVersion:
         if self._in_workers or not self._code:
             reached, homes = Reached(), {getattr(value, "__module__", None) for value in self._values}
             self._code = self._as_left = fingerprint(*self._values, reached=reached)
-            self._sources, self._names = stamp(reached.namespaces.values(), homes), reached.names
+            self._sources, self._reached = stamp(reached.namespaces.values(), homes), reached
         stamps = [
             (file, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             for path in self.depends_on

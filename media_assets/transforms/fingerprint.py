@@ -34,14 +34,20 @@ _CALLING_CONVENTION = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_C
 
 @dataclasses.dataclass
 class Reached:
-    """The namespaces of the project's modules that count, by id, and the names that may have been used in them."""
+    """The namespaces of the project's modules that count, and the names that are used in each, by its id."""
 
     namespaces: dict[int, Mapping[str, Any]] = dataclasses.field(default_factory=dict)
-    names: set[str] = dataclasses.field(default_factory=set)
+    names: dict[int, set[str]] = dataclasses.field(default_factory=dict)
+    definitions: list[FunctionType | type] = dataclasses.field(default_factory=list)
+    opaque: dict[int, object] = dataclasses.field(default_factory=dict)
+    """The objects of which only the type counts, by id."""
+    has_imports: bool = False
+    """Whether a function imports a module of the project as it runs."""
 
     def add(self, namespace: Mapping[str, Any], *names: str) -> Mapping[str, Any]:
         self.namespaces[id(namespace)] = namespace
-        self.names.update(name.partition(".")[0] for name in names if not _INCIDENTAL.fullmatch(name))
+        used = self.names.setdefault(id(namespace), set())
+        used.update(name.partition(".")[0] for name in names if not _INCIDENTAL.fullmatch(name))
         return namespace
 
 
@@ -55,6 +61,7 @@ def fingerprint(*values: object, depends_on: Sequence[object] = (), reached: Rea
         raise DefinitionError(f"depends_on takes a list. Pass depends_on=[{depends_on!r}].")
     walk = _Walk(Project({package for value in values if (package := _home_package(value))}))
     walk.reached = reached or walk.reached
+    walk.reached.definitions = walk.definitions
     try:
         parts = [[walk.describe(value) for value in values], [_dependency(walk, each) for each in depends_on]]
         # The list grows as it is read, until everything that is reached has been described.
@@ -137,6 +144,7 @@ class _Walk:
         content = self._content(value)
         if content is None and not self._is_record(value):
             self.opaque.append(kind)
+            self.reached.opaque[id(value)] = value
             # A library's callable may be running the user's function, as `numpy.vectorize` does.
             held = _state(value).values() if callable(value) else ()
             return self._all(kind, *(each for each in held if type(each) is FunctionType))
@@ -212,6 +220,7 @@ class _Walk:
         scope = {name: [*outer[name]] for name in code.co_freevars if name in outer}
         for name, module, path in imports(body, self.namespace.get("__package__")):
             if top := self.project.load(module):
+                self.reached.has_imports |= top.__name__ != "media_assets"
                 scope.setdefault(name, []).append(self._follow(top, path, importing=True))
         parts = []
         for index, (op, arg) in enumerate(body):
@@ -219,7 +228,7 @@ class _Walk:
             if op.startswith("LOAD_") and op not in ("LOAD_CONST", "LOAD_ATTR", "LOAD_CLOSURE"):
                 reached = scope.get(arg, [])
                 if re.search("GLOBAL|NAME", op) and arg in self.namespace and not _INCIDENTAL.fullmatch(arg):
-                    self.reached.names.add(arg)
+                    self.reached.names.setdefault(id(self.namespace), set()).add(arg)
                     reached, arg = [*reached, self.namespace[arg]], None if op == "LOAD_GLOBAL" else arg
             text = self._code(arg, scope) if isinstance(arg, CodeType) else self.describe(arg)
             parts.append((op, text, [self.describe(self._follow(v, attributes_after(body, index))) for v in reached]))

@@ -1,16 +1,19 @@
-"""Workers import the project's modules from disk, while a version is that of the code that was loaded."""
+"""Workers import the project's modules from disk, while a version is that of the code and values that were loaded."""
 
 import hashlib
-import importlib
 import os
 import sys
-import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from media_assets.errors import BuildError
+from media_assets.transforms.held_values import ModuleValues, edited_error
+
+if TYPE_CHECKING:
+    from media_assets.transforms.fingerprint import Reached
+    from media_assets.transforms.value_capture import Capture
 
 
 class SourceStamp(NamedTuple):
@@ -19,12 +22,10 @@ class SourceStamp(NamedTuple):
     sha256: str | None
     travels: bool
     """Whether it is the home of one of the user's functions, which is normally sent by value."""
-    loaded: tuple[list[str], str] | None = None
-    """If the file may be newer than the import: the names that count in it, and a fingerprint of what they held."""
+    values: object = None
+    """In a worker, the `ModuleValues` that count in it."""
 
 
-_IMPORTED_AT = time.time()  # earlier than the start of a forked process
-_CLOCK_SLACK_S = 1.5  # a process's start is known to a second
 _first_seen: dict[str, tuple[object, str | None]] = {}
 
 
@@ -40,39 +41,91 @@ def stamp(namespaces: Iterable[Mapping[str, Any]], homes: set[object]) -> list[S
     return stamps
 
 
-def with_loaded_values(each: SourceStamp, used: set[str]) -> SourceStamp:
-    """Python does not note when it imported a module, so any file that is younger than the process is in doubt."""
-    import psutil
+def with_values(stamps: list[SourceStamp], reached: "Reached") -> list[SourceStamp]:
+    """The values are read when the stamps are pickled, so a build that starts no worker does not pay for it."""
+    shared = _Shared(reached, may_import_home=reached.has_imports or len(stamps) > 1)
+    return [each._replace(values=_Unread(each.module, shared)) for each in stamps]
 
-    started = min(_IMPORTED_AT, psutil.Process().create_time()) - _CLOCK_SLACK_S
-    module = sys.modules.get(each.module)
-    if module is None or not os.path.isfile(each.file) or os.stat(each.file).st_ctime < started:
-        return each
-    names = sorted(used & vars(module).keys())
-    return each._replace(loaded=(names, _values(module, names)))
+
+class _Shared:
+    def __init__(self, reached: "Reached", *, may_import_home: bool) -> None:
+        self._reached, self._may_import_home = reached, may_import_home
+        self._captures: dict[bool, Capture] = {}
+
+    def values(self, module: str) -> ModuleValues | None:
+        import cloudpickle
+
+        from media_assets.transforms.value_capture import Capture
+
+        by_value, namespace = (
+            cloudpickle.list_registry_pickle_by_value(),
+            getattr(sys.modules.get(module), "__dict__", {}),
+        )
+        if id(namespace) not in self._reached.names or (module in by_value and not self._may_import_home):
+            return None
+        # `ship` tries with the functions' modules by value and then without, and the values must do as they do.
+        if bool(by_value) not in self._captures:
+            self._captures[bool(by_value)] = Capture(self._reached)
+        return self._captures[bool(by_value)].of(namespace)
+
+
+class _Unread:
+    def __init__(self, module: str, shared: _Shared) -> None:
+        self._module, self._shared = module, shared
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _itself, (self._shared.values(self._module),)
+
+
+def _itself(value: object) -> object:
+    return value
 
 
 def require_unedited(stamps: Iterable[SourceStamp], sent: Callable[[str], bytes | None] | None = None) -> None:
-    """`sent` gives the source of a module that is not imported from this machine's disk."""
+    """Make this worker's modules what was fingerprinted, or refuse.
+
+    `sent` gives the source of a module that is not imported from this machine's disk.
+    """
+    waiting = {}
     for each in stamps:
-        if each.travels and each.module not in sys.modules:
-            continue
-        text = sent(each.module) if sent else None
-        if (_sha256(each.file) if text is None else hashlib.sha256(text).hexdigest()) != each.sha256 or (
-            each.loaded and _values(importlib.import_module(each.module), each.loaded[0]) != each.loaded[1]
-        ):
-            raise BuildError(
-                f"{each.file} was edited after it was imported, so workers would run other code than was planned. "
-                "Reload the module or restart Python, and build again."
-            )
+        if not each.travels or each.module in sys.modules:
+            text = sent(each.module) if sent else None
+            if (_sha256(each.file) if text is None else hashlib.sha256(text).hexdigest()) != each.sha256:
+                raise edited_error(each.file)
+        if isinstance(each.values, ModuleValues):
+            waiting[each.module] = each.values
+    loaded = [(waiting.pop(name), sys.modules[name]) for name in list(waiting) if name in sys.modules]
+    if waiting:
+        sys.meta_path.insert(0, _OnImport(waiting))
+    for values, module in loaded:
+        values.adopt(module)
 
 
-def _values(module: ModuleType, names: list[str]) -> str:
-    """A module stands for its name, since it has a stamp of its own. A name that is missing may be a submodule's."""
-    from media_assets.transforms.fingerprint import fingerprint  # which most workers never need
+class _OnImport:
+    """For a module that a function imports itself: it may be heavy, and not needed in this worker."""
 
-    values = (vars(module).get(name, f"{module.__name__}.{name}") for name in names)
-    return fingerprint(*(value.__name__ if isinstance(value, ModuleType) else value for value in values))
+    def __init__(self, waiting: dict[str, ModuleValues]) -> None:
+        self._waiting = waiting
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in self._waiting:
+            return None
+        specs = (finder.find_spec(name, path, target) for finder in sys.meta_path if finder is not self)
+        if (spec := next(filter(None, specs), None)) and spec.loader:
+            spec.loader = _Adopting(spec.loader, self._waiting[name])  # type: ignore[assignment]
+        return spec
+
+
+class _Adopting:
+    def __init__(self, loader: Any, values: ModuleValues) -> None:
+        self._loader, self._values = loader, values
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._loader.exec_module(module)
+        self._values.adopt(module)
 
 
 def _sha256(file: str) -> str | None:
