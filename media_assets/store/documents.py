@@ -35,6 +35,7 @@ class Segment(Struct, frozen=True):
     stop: int = 0
     clears: bool = False
     sieve: Sieve | None = None
+    fine_sieve: Sieve | None = None
 
 
 class Ledger(Struct, frozen=True):

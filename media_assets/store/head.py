@@ -111,10 +111,9 @@ class Head:
 
     def search(self, index: str, where: pl.Expr, columns: Schema, keys: Keys | None = None) -> pl.DataFrame:
         segments = [each for each in self.state.indexes.get(index, ()) if keys is None or keys.may_be_in(each)]
-        if not segments:
-            return pl.DataFrame(schema=columns)
         try:
-            return collect(pl.concat(self.repository.segments.narrowed(segments, keys, columns)).filter(where))
+            parts = self.repository.segments.narrowed(segments, keys, columns)
+            return collect(pl.concat(parts).filter(where)) if parts else pl.DataFrame(schema=columns)
         except (StoreError, ConflictError):
             now = self.refreshed()  # an index has no history: garbage collection keeps only its newest form
             if now.state.indexes.get(index) == self.state.indexes.get(index):

@@ -2,8 +2,9 @@
 
 import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 KEY = "__key"
 FEW_KEYS = 2000
+_UNMARKED_BITS = 10
 
 
 class Keys:
@@ -43,7 +45,12 @@ class Keys:
         import numpy as np
 
         held, (hashes, keys) = np.frombuffer(sieve, "<u4"), self._by_hash
-        return keys.filter(held.take(held.searchsorted(hashes), mode="clip") == hashes).to_list()
+        if self.are_few:
+            return keys.filter(held.take(held.searchsorted(hashes), mode="clip") == hashes).to_list()
+        held = held.compress(self._marks.take(held >> _UNMARKED_BITS))  # quicker than a search for each of many keys
+        held = np.unique(held.compress(hashes.take(hashes.searchsorted(held), mode="clip") == held))
+        spans = map(range, hashes.searchsorted(held).tolist(), hashes.searchsorted(held, "right").tolist())
+        return keys.gather([*chain.from_iterable(spans)]).to_list() if held.size else []
 
     @cached_property
     def _first(self) -> object:
@@ -61,9 +68,18 @@ class Keys:
     def _by_hash(self) -> tuple["np.ndarray", pl.Series]:
         """In order, which makes searching for them several times quicker."""
         keys = self._keys.drop_nulls()
-        hashes = _hashes(keys)
+        hashes = _hashes(_encoded(keys))
         order = hashes.argsort()
         return hashes[order], keys[order]
+
+    @cached_property
+    def _marks(self) -> "np.ndarray":
+        """Which leading bits the hashes have."""
+        import numpy as np
+
+        marks = np.zeros(1 << 32 - _UNMARKED_BITS, bool)
+        marks[self._by_hash[0] >> _UNMARKED_BITS] = True
+        return marks
 
 
 def is_ascending(keys: pl.Series) -> bool:
@@ -71,15 +87,29 @@ def is_ascending(keys: pl.Series) -> bool:
     return keys.len() < 2 or (keys > keys.shift()).sum() == keys.len() - 1
 
 
-def sieve_of(keys: pl.Series) -> bytes:
-    """Four bytes a key, which rule out all but one in 10,000 of the keys that a segment does not hold."""
-    hashes = _hashes(keys.drop_nulls())
-    hashes.sort()
-    return hashes.tobytes()
+def sieves_of(keys: pl.Series) -> tuple[bytes, bytes]:
+    """Four bytes a key rule out all but one in 10,000 of the keys that a segment does not hold. A fifth is finer."""
+    encoded = _encoded(keys.drop_nulls())
+    both = _hashes(encoded).astype("u8") << 8 | _hashes(encoded, zlib.adler32) & 0xFF
+    both.sort()
+    return (both >> 8).astype("<u4").tobytes(), both.astype("u1").tobytes()
 
 
-def _hashes(keys: pl.Series) -> "np.ndarray":
+def passing_finely(keys: Sequence[str], sieve: bytes, fine: bytes) -> list[str]:
+    import numpy as np
+
+    held, encoded = np.frombuffer(sieve, "<u4"), [key.encode() for key in keys]
+    hashes = _hashes(encoded)
+    places = zip(keys, encoded, held.searchsorted(hashes), held.searchsorted(hashes, "right"), strict=True)
+    return [key for key, data, start, stop in places if zlib.adler32(data) & 0xFF in fine[start:stop]]
+
+
+def _encoded(keys: pl.Series) -> list[bytes]:
+    return keys.cast(pl.Binary).to_list()
+
+
+def _hashes(keys: list[bytes], function: Callable[[bytes], int] = zlib.crc32) -> "np.ndarray":
     import numpy as np
 
     # Polars' own hash may change with its version, so it cannot be stored.
-    return np.fromiter(map(zlib.crc32, keys.cast(pl.Binary).to_list()), "<u4")
+    return np.fromiter(map(function, keys), "<u4", len(keys))

@@ -5,7 +5,7 @@ import threading
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import takewhile
+from itertools import accumulate, pairwise, takewhile
 from typing import Generic, NamedTuple, TypeVar
 
 import cachetools
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from media_assets.errors import StoreError
 from media_assets.store import schema
 from media_assets.store.documents import Segment, Sieve
-from media_assets.store.keys import FEW_KEYS, Keys, sieve_of
+from media_assets.store.keys import FEW_KEYS, Keys, passing_finely, sieves_of
 from media_assets.store.keys import KEY as KEY
 from media_assets.store.log import Log
 from media_assets.store.schema import Schema
@@ -116,11 +116,12 @@ class Segments:
         return _conformed(self._checked(location), want)
 
     def narrowed(self, segments: Sequence[Segment], keys: Keys | None, want: Schema) -> list[pl.LazyFrame]:
-        """Each segment's rows, less some of those that have none of the keys."""
-        if sum(self._whole.get(segment.location) is None for segment in segments) < 2:
-            return [self._narrowed(segment, keys, want) for segment in segments]
+        """The segments' rows, less some of those that have none of the keys."""
+        are_several = sum(self._whole.get(segment.location) is None for segment in segments) > 1
         with ThreadPoolExecutor(IN_FLIGHT) as threads:
-            return list(threads.map(lambda segment: self._narrowed(segment, keys, want), segments))
+            parts = (threads.map if are_several else map)(lambda each: self._narrowed(each, keys, want), segments)
+            # Polars would build its table of the keys again for each part, even an empty one.
+            return [part for part in parts if part is not None]
 
     def extend(
         self, segments: Sequence[Segment], rows: pl.DataFrame, tidy: Callable[[pl.LazyFrame], pl.LazyFrame]
@@ -129,11 +130,12 @@ class Segments:
         kept = _unabsorbed(segments, rows.height)
         absorbed = [_conformed(self._checked(segment.location), rows.schema) for segment in segments[len(kept) :]]
         merged = collect(tidy(pl.concat([*absorbed, rows.lazy()])))
-        data, place = _parquet(merged), None
+        data, place, fine_place = _parquet(merged), None, None
+        is_index = SEQ not in rows.columns
         # Full segments pile up. Where their bounds do not tell them apart, each lookup would read them all.
-        if _is_full(merged.height, len(data)) and any(map(Keys(merged[KEY]).may_be_in, kept)):
-            data, place = _with_sieve(data, sieve_of(merged[KEY]))
-        return (*kept, replace(describe(merged, *self._put(merged, data)), sieve=place))
+        if _is_full(merged.height, len(data)) and (is_index or any(map(Keys(merged[KEY]).may_be_in, kept))):
+            data, (place, fine_place) = _with_sieves(data, sieves_of(merged[KEY]))
+        return (*kept, replace(describe(merged, *self._put(merged, data)), sieve=place, fine_sieve=fine_place))
 
     def read(self, location: str) -> pl.DataFrame:
         """A whole file, checked."""
@@ -161,17 +163,20 @@ class Segments:
         whole = self._whole.get(location)
         return self._whole.keep(location, self.read(location)) if whole is None else whole
 
-    def _narrowed(self, segment: Segment, keys: Keys | None, want: Schema) -> pl.LazyFrame:
+    def _narrowed(self, segment: Segment, keys: Keys | None, want: Schema) -> pl.LazyFrame | None:
         location = segment.location
         if keys is None or segment.size <= _SEARCH_WHOLE_BYTES or self._whole.get(location) is not None:
             return self.scan(location, segment.size, want)
         sought: Sequence[str] | None = keys.within(segment) if keys.are_few else None
         if segment.sieve:
-            sought = keys.passing(self._sieve(location, segment.sieve))
+            sought = keys.passing(sieve := self._sieve(location, segment.sieve))
+            # Of many keys a few pass each sieve by chance, and looking for those would be most of a bulk load's cost.
+            if segment.fine_sieve and not keys.are_few and 0 < len(sought) <= FEW_KEYS:
+                sought = passing_finely(sought, sieve, self._sieve(location, segment.fine_sieve))
         if sought is None or len(sought) > FEW_KEYS:
             return self.scan(location, segment.size, want).filter(keys.span)
         if not sought:
-            return pl.LazyFrame(schema=want)
+            return None
         found = self._found.get(location)
         if found is None or not found.keys.issuperset(sought):
             rows = collect(self._scan_in_place(location)[0].filter(pl.col(KEY).is_in(texts(sought))))
@@ -179,7 +184,7 @@ class Segments:
         return _conformed(found.rows, want)
 
     def _sieve(self, location: str, place: Sieve) -> bytes:
-        if (sieve := _sieves.get(location)) is not None:
+        if (sieve := _sieves.get(name := f"{location}@{place.start}")) is not None:
             return sieve
         try:
             sieve = self._storage.read(location, place.start, place.stop)
@@ -187,7 +192,7 @@ class Segments:
             raise self._log.missing(location) from error
         if zlib.crc32(sieve) != place.crc32:
             raise StoreError(f"{self._storage.url(location)} is damaged. Restore that file from a backup.")
-        return _sieves.keep(location, sieve)
+        return _sieves.keep(name, sieve)
 
 
 def _conformed(rows: pl.DataFrame, want: Schema | None) -> pl.LazyFrame:
@@ -200,7 +205,9 @@ def _parquet(rows: pl.DataFrame) -> bytes:
     return buffer.getvalue()
 
 
-def _with_sieve(parquet: bytes, sieve: bytes) -> tuple[bytes, Sieve]:
+def _with_sieves(parquet: bytes, sieves: Sequence[bytes]) -> tuple[bytes, list[Sieve]]:
     """Just before the footer, where Parquet keeps its own filters, and its readers do not look."""
-    start = len(parquet) - 8 - int.from_bytes(parquet[-8:-4], "little")
-    return parquet[:start] + sieve + parquet[start:], Sieve(start, start + len(sieve), zlib.crc32(sieve))
+    footer = len(parquet) - 8 - int.from_bytes(parquet[-8:-4], "little")
+    spans = pairwise(accumulate(map(len, sieves), initial=footer))
+    places = [Sieve(*span, zlib.crc32(sieve)) for span, sieve in zip(spans, sieves, strict=True)]
+    return b"".join([memoryview(parquet)[:footer], *sieves, parquet[footer:]]), places
