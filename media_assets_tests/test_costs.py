@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+import zlib
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,9 @@ import pytest
 import media_assets as ma
 from media_assets.sources.local_files import ReadFiles
 from media_assets.store import segments
+from media_assets.store.keys import FEW_KEYS, KEY
 from media_assets.store.storage import Storage
+from media_assets.transforms import item_build, resolver
 from media_assets_tests.support import contents, upload
 
 _FULL = 200
@@ -172,3 +175,39 @@ def test_a_damaged_sieve_is_an_error_and_never_a_missing_item(store):
         file.write(bytes(newest.sieve.stop - newest.sieve.start))
     with pytest.raises(ma.MediaAssetsError, match="damaged"):
         upload(ma.Store(store.url), "items", scattered([_FULL], "again"))
+
+
+@pytest.mark.usefixtures("small_segments")
+def test_a_bulk_lookup_reads_no_segment_for_a_key_that_only_shares_a_hash(store, counting):
+    held, twin = "plumless", "buckeroo"
+    assert zlib.crc32(held.encode()) == zlib.crc32(twin.encode())
+    upload(store, "items", {f"1{path}": text for path, text in scattered(range(_FULL)).items()})
+    upload(store, "items", scattered(range(_FULL)) | {held: "held"})
+
+    def rows_read(*paths):
+        many = pl.Series([*paths, *(f"absent{number}" for number in range(2 * FEW_KEYS))])
+        head = ma.Store(store.url).head()
+        listing = head.repository.listing(head.manifest("items").ledger)
+        with counting() as counts:
+            return listing.get(many)[KEY].to_list(), counts["rows"]
+
+    assert rows_read(twin) == ([], 0)
+    assert rows_read(held) == rows_read(twin, held) == rows_read(held, twin) == ([held], _FULL + 1)
+
+
+@pytest.mark.parametrize(("result_bytes", "commits"), [(1, 3), (1000, 11)])
+def test_only_small_results_make_increments_larger(store, calls, monkeypatch, result_bytes, commits):
+    for name, value in {"_USUAL_ITEMS": 10, "_LIGHT_ITEMS": 50, "_LIGHT_ITEM_S": 60}.items():
+        monkeypatch.setattr(item_build, name, value)
+    monkeypatch.setattr(resolver, "_CHECKPOINT_CALLS", 7)
+    upload(store, "items", files := scattered(range(110)))
+
+    @ma.map_rows("items")
+    def padded(item):
+        calls.note(text := item.read().decode())
+        return {"text": text * result_bytes}
+
+    ma.build([padded], store=store)
+    table = store.table("padded")
+    assert dict(table.dataframe().rows()) == {path: text * result_bytes for path, text in files.items()}
+    assert (len(table.history()), calls.take()) == (commits, sorted(files.values()))

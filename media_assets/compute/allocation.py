@@ -19,6 +19,17 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Outcomes are many small containers without cycles, and each burst of them sets off a scan of the whole heap."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(max(young, 1_000_000), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
+
+
 def keep_what_is_loaded() -> None:
     """A command's modules and definitions last as long as it does, yet scanning them would take a fifth of a short run.
 

@@ -13,4 +13,4 @@ class DrawPreviews(Job):
         self._reader, self._size = reader, size
 
     def run(self, task: tuple[Any, ...]) -> bytes | None:
-        return preview(Item.from_row(task, self._reader), self._size)
+        return preview(Item(task, self._reader), self._size)

@@ -185,7 +185,7 @@ class FolderExport(Node):
         table = window.reader("current")
         if not isinstance(table, TableReader):
             rows = collect(window.view.listing.live(paths, newest=True).select(items.HANDLE))
-            yield {row[0]: Item.from_row(row, window.repository.blobs) for row in rows.iter_rows()}
+            yield {row[0]: Item(row, window.repository.blobs) for row in rows.iter_rows()}
         elif self._table_file not in paths:
             yield {}
         else:
@@ -194,7 +194,7 @@ class FolderExport(Node):
                 with open(file, "rb") as stream:
                     blob = Blob(hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell(), url=file)
                 yield {
-                    self._table_file: Item(self._table_file, _PARQUET, metadata.EMPTY, blob, window.repository.blobs)
+                    self._table_file: Item((self._table_file, _PARQUET, metadata.EMPTY, *blob), window.repository.blobs)
                 }
 
 

@@ -24,6 +24,10 @@ class Blob(NamedTuple):
     url: str | None = None
 
 
+Handle = tuple[str, str, str, str, int, str | None, int | None, str | None]
+"""An item's path, mime type and metadata, and the fields of its blob."""
+
+
 class Opener(Protocol):
     def read(self, blob: Blob, label: str) -> bytes: ...
     def open(self, blob: Blob, label: str) -> BinaryIO: ...
@@ -46,22 +50,17 @@ class Item:
     with the same bytes.
     """
 
-    __slots__ = ("_blob", "_metadata", "_mime", "_opener", "_path", "_seen")
+    __slots__ = ("_opener", "_row", "_seen")
 
-    def __init__(self, path: str, mime: str, metadata: str, blob: Blob, opener: Opener) -> None:
-        self._path, self._mime, self._metadata, self._blob, self._opener = path, mime, metadata, blob, opener
+    def __init__(self, row: Handle, opener: Opener) -> None:
+        self._row, self._opener = row, opener
         self._seen: set[str] = set()
-
-    @classmethod
-    def from_row(cls, row: tuple[Any, ...], opener: Opener) -> "Item":
-        """From a listing's path, mime type, metadata and blob."""
-        return cls(row[0], row[1], row[2], tuple.__new__(Blob, row[3:]), opener)
 
     @classmethod
     def from_bytes(cls, data: bytes, path: str = "item") -> "Item":
         """An item outside any store, for trying a function."""
         blob = Blob(hashlib.sha256(data).hexdigest(), len(data))
-        return cls(path, sniff(data[:HEAD_BYTES], path), EMPTY, blob, _InMemory(data))
+        return cls((path, sniff(data[:HEAD_BYTES], path), EMPTY, *blob), _InMemory(data))
 
     @classmethod
     def from_file(cls, file: str | os.PathLike[str]) -> "Item":
@@ -71,12 +70,12 @@ class Item:
     @property
     def path(self) -> str:
         self._seen.add("path")
-        return self._path
+        return self._row[0]
 
     @property
     def mime(self) -> str:
         self._seen.add("mime")
-        return self._mime
+        return self._row[1]
 
     @property
     def metadata(self) -> dict[str, Any]:
@@ -85,23 +84,31 @@ class Item:
 
     @property
     def size(self) -> int:
-        return self._blob.size
+        return self._row[4]
 
     @property
     def sha256(self) -> str:
-        return self._blob.sha256
+        return self._row[3]
 
     @property
     def label(self) -> str:
         """The path, for error messages only: a result does not come to depend on it."""
-        return self._path
+        return self._row[0]
+
+    @property
+    def _metadata(self) -> str:
+        return self._row[2]
+
+    @property
+    def _blob(self) -> Blob:
+        return tuple.__new__(Blob, self._row[3:])
 
     def read(self) -> bytes:
-        return self._opener.read(self._blob, self._path)
+        return self._opener.read(self._blob, self.label)
 
     def open(self) -> BinaryIO:
         """A seekable stream, in memory that does not grow with the item."""
-        return self._opener.open(self._blob, self._path)
+        return self._opener.open(self._blob, self.label)
 
     @contextmanager
     def local_file(self) -> Iterator[Path]:

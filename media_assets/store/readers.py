@@ -42,7 +42,7 @@ class MediaSetReader(SetReader):
         return expanded(items.public(rows)) if metadata else items.public(rows)
 
     def get_media_item(self, media_item_rid: str) -> Item:
-        return Item.from_row(self._row(media_item_rid), self._repository.blobs)
+        return Item(self._row(media_item_rid), self._repository.blobs)
 
     def get_media_item_by_path(self, path: str) -> Item:
         """The newest item at `path`."""
@@ -51,7 +51,7 @@ class MediaSetReader(SetReader):
         if row is None:
             rows = view.listing.live(pl.Series([path], dtype=pl.String), stop=view.stop, newest=True)
             row = self._only(rows, f"at {path!r}")
-        return Item.from_row(row, self._repository.blobs)
+        return Item(row, self._repository.blobs)
 
     def _row(self, rid: str) -> tuple[Any, ...]:
         row = self._listed.by_rid(rid) if self._listed else None

@@ -146,7 +146,7 @@ class ItemJob(Job):
         if self._has_lookups:
             task, pins = task
             lookups = {name: Lookup(partial(self._shelf, name, pin), self._reader) for name, pin in pins.items()}
-        return TableRow(pickle.loads(task[1])) if len(task) == 2 else Item.from_row(task, self._reader), lookups
+        return TableRow(pickle.loads(task[1])) if len(task) == 2 else Item(task, self._reader), lookups
 
     def _shelf(self, name: str, pin: tuple[str, str, str]) -> "Shelf":
         if name not in self._shelves or self._shelves[name].pin != pin:

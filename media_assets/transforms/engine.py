@@ -4,6 +4,7 @@ import hashlib
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
@@ -87,7 +88,6 @@ Step = Callable[[Increment, Transaction], Result | None]
 class Engine(Node):
     code: CodeVersion
     version_changed: str
-    default_limit: int | None = None
     keeps_equal_outputs = False
 
     def __init__(
@@ -114,6 +114,10 @@ class Engine(Node):
     def _settings(self, head: Head) -> dict[str, str]:
         """Named things besides the version whose change needs a snapshot."""
         return {}
+
+    def _default_limit(self, track: Progress | None) -> int | None:
+        """For an input with no `batch_limit`. A snapshot begins with no track."""
+        return None
 
     def _is_read_whole(self, name: str) -> bool:
         return False
@@ -231,7 +235,7 @@ class Engine(Node):
                 head,
                 positions.get(source.name),
                 restart=bool(reason) or self._is_read_whole(name),
-                limit=(source.batch_limit or self.default_limit) if limited else None,
+                limit=(source.batch_limit or self._default_limit(None if reason else track)) if limited else None,
             )
             for name, source in self.inputs.items()
         }
@@ -279,23 +283,26 @@ class Engine(Node):
 
     def _write(self, increment: Increment, result: Result, transaction: Transaction) -> Outcome:
         stays_hidden = increment.hidden and (increment.has_more or result.withhold)
-        ledgers: dict[str, Ledger] = {name: listing.save() for name, listing in result.ledgers.items()}
         changes: dict[str, Changes] = dict(result.outcome.changes)
         notes = {key: value for key, value in increment.track.notes.items() if not key.startswith(_staged(""))}
-        for name, (listing, mode) in result.outputs.items():
-            # Out of sight, an output that was only ever modified still counts as modified.
-            replaced = mode == "replace" or increment.track.notes.get(_staged(name))
-            if stays_hidden:
-                ledgers[_staged(name)], notes[_staged(name)] = listing.save(), bool(replaced)
-                continue
-            changes[name] = transaction.write(
-                name,
-                self.outputs[name],
-                listing,
-                "replace" if replaced else "modify",
-                producer=self.name,
-                unless_equal=self.keeps_equal_outputs,
-            )
+        ledgers: dict[str, Ledger] = {}
+        with ThreadPoolExecutor(1) as saver:
+            saved = saver.map(Listing.save, result.ledgers.values())
+            for name, (listing, mode) in result.outputs.items():
+                # Out of sight, an output that was only ever modified still counts as modified.
+                replaced = mode == "replace" or increment.track.notes.get(_staged(name))
+                if stays_hidden:
+                    ledgers[_staged(name)], notes[_staged(name)] = listing.save(), bool(replaced)
+                    continue
+                changes[name] = transaction.write(
+                    name,
+                    self.outputs[name],
+                    listing,
+                    "replace" if replaced else "modify",
+                    producer=self.name,
+                    unless_equal=self.keeps_equal_outputs,
+                )
+            ledgers = dict(zip(result.ledgers, saved, strict=True)) | ledgers
         progress = replace(
             increment.track,
             code=str(self.code),

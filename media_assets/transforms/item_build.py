@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from media_assets.compute.work import Pool
 from media_assets.errors import BuildError, InvalidInputError
+from media_assets.store.documents import Progress
 from media_assets.store.head import FAILURES
 from media_assets.store.segments import KEY, collect
 from media_assets.store.transaction import Transaction
@@ -25,8 +26,15 @@ if TYPE_CHECKING:
     from media_assets.transforms.per_item import PerItem
 
 RECORDS, ACCEPTED = "records", "accepted"
-_SHAPES, _SINCE = "shapes", "since"
+_SHAPES, _SINCE, _IS_LIGHT = "shapes", "since", "light"
+# After an increment of quick calls with small results, the next is larger: committing was most of its cost.
+_USUAL_ITEMS, _LIGHT_ITEMS = 50_000, 250_000
+_LIGHT_ITEM_S, _LIGHT_ITEM_BYTES = 100e-6, 400
 _TOLERATED_SHARE = 0.1
+
+
+def increment_limit(track: Progress | None) -> int:
+    return _LIGHT_ITEMS if track and track.notes.get(_IS_LIGHT) else _USUAL_ITEMS
 
 
 def open_books(node: "PerItem[..., Any]", increment: Increment) -> Books:
@@ -90,13 +98,16 @@ class ItemBuild:
         if increment.hidden:
             self._check_recompute(increment, books)
         self._first, self._done = False, self._done + view.stop - view.start + again.len()
+        busy_s, calls = self._resolver.pool.busy_s - was_busy_s, work.resolved.calls
+        weight = sum(rows.estimated_size() for rows in work.resolved.rows)
+        notes[_IS_LIGHT] = increment.has_more and busy_s < calls * _LIGHT_ITEM_S and weight < calls * _LIGHT_ITEM_BYTES
         return Result(
             Outcome(
                 window.added,
-                processed=work.resolved.calls,
+                processed=calls,
                 reused=work.resolved.reused,
                 failed=work.failed.height,
-                busy_s=self._resolver.pool.busy_s - was_busy_s,
+                busy_s=busy_s,
             ),
             {self._node.name: (books.output, "replace" if increment.snapshot_reason else "modify")},
             {RECORDS: books.records, FAILURES: books.failures},

@@ -29,7 +29,7 @@ class Lookup:
         shelf, text = self._shelf(), str(key)
         found = shelf.find(text)
         self._asked[text] = shelf.stamp(found)
-        return [Item.from_row(row, self._reader) for row in found] if shelf.is_media else copy.deepcopy(found)
+        return [Item(row, self._reader) for row in found] if shelf.is_media else copy.deepcopy(found)
 
     def __getitem__(self, key: object) -> Any:
         if not (found := self.all(key)):

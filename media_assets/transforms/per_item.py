@@ -24,7 +24,7 @@ from media_assets.transforms.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.destinations import Destination, MediaDestination, TableDestination
 from media_assets.transforms.engine import Engine, Increment, Step
 from media_assets.transforms.inputs import MediaSetInput
-from media_assets.transforms.item_build import ACCEPTED, ItemBuild, open_books, window_of
+from media_assets.transforms.item_build import ACCEPTED, ItemBuild, increment_limit, open_books, window_of
 from media_assets.transforms.item_input import ItemsOrRows
 from media_assets.transforms.item_options import ItemOptions, check_signature, checked, listed
 from media_assets.transforms.node import Node, Pending, Request, defined_name
@@ -36,7 +36,6 @@ _R = TypeVar("_R")
 
 class PerItem(Engine, Generic[_P, _R]):
     version_changed = "its code changed"
-    default_limit = 50_000
     keeps_equal_outputs = lists_failures = True
 
     def __init__(
@@ -143,6 +142,9 @@ class PerItem(Engine, Generic[_P, _R]):
         if manifest and manifest.kind == "table":
             settings["input's columns"] = repr(dict(head.repository.listing(manifest.ledger).columns))
         return settings
+
+    def _default_limit(self, track: Progress | None) -> int:
+        return increment_limit(track)
 
     def _input_reason(self, head: Head, track: Progress) -> str | None:
         return None  # a replaced input is compared item by item

@@ -1,15 +1,15 @@
 """Getting a result for each item: from the cache where one holds, else by calling the function."""
 
-import gc
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
 import polars as pl
 
+from media_assets.compute.allocation import rare_collections
 from media_assets.compute.frame_tasks import FrameTasks
 from media_assets.compute.job import Lost
 from media_assets.compute.work import Pool
@@ -28,20 +28,9 @@ ROW = "row"
 """The column that holds a pickled row, where the items are the rows of a table."""
 _ANSWER = (KEY, "seen", LOOKUPS, "shape")
 # Results are committed this often, so a killed build loses seconds of calls however large its increment is.
-_CHECKPOINT_S = 5.0
+_CHECKPOINT_S, _CHECKPOINT_CALLS = 5.0, 32_000
 # Equal bytes are tried once. What the function then turns out to look at decides how many of the rest need a call.
 _ROUNDS = (["sha256"], ["sha256", "mime", "metadata"], [KEY])
-
-
-@contextmanager
-def _rare_collections() -> Iterator[None]:
-    """Outcomes are many small containers without cycles, and each burst of them sets off a scan of the whole heap."""
-    young, *older = gc.get_threshold()
-    gc.set_threshold(max(young, 1_000_000), *older)
-    try:
-        yield
-    finally:
-        gc.set_threshold(young, *older)
 
 
 @dataclass
@@ -85,7 +74,7 @@ class Resolver:
     def over_limit(self) -> bool:
         return self.max_failures is not None and self.failures > self.max_failures
 
-    @_rare_collections()
+    @rare_collections()
     def resolve(self, wanted: pl.DataFrame, cache: ResultCache, into: Resolved) -> None:
         for alike in _ROUNDS:
             if wanted.is_empty() or self.over_limit:
@@ -97,17 +86,23 @@ class Resolver:
                 into.reused += found.height
                 wanted = wanted.filter(~Keys(found[KEY]).filter)
             first = wanted.select((pl.struct(alike) if alike[1:] else pl.col(alike)).is_first_distinct()).to_series()
-            for answers, transaction in self._call(wanted.filter(first), cache.dependencies, into):
-                cache.keep(transaction, answers)
-                self.commit(transaction)
-                self.head = transaction.head
-                into.answered.append(answers.items.select(_ANSWER))
-                into.rows.append(answers.rows)
+            self._keep_meanwhile(wanted.filter(first), cache, into)
             wanted = wanted.filter(~first)
 
-    def _call(
-        self, wanted: pl.DataFrame, dependencies: Dependencies, into: Resolved
-    ) -> Iterator[tuple[Answers, Transaction]]:
+    def _keep_meanwhile(self, wanted: pl.DataFrame, cache: ResultCache, into: Resolved) -> None:
+        """Another thread commits each checkpoint, so that the workers are not kept waiting."""
+        keeping: Future[None] | None = None
+        with ThreadPoolExecutor(1) as keeper:
+            for successes in self._call(wanted, cache.dependencies, into):
+                if keeping and (successes or keeping.done()):
+                    keeping.result()
+                if successes:
+                    keeping = keeper.submit(self._keep, wanted, successes, cache, into)
+        if keeping:
+            keeping.result()
+
+    def _call(self, wanted: pl.DataFrame, dependencies: Dependencies, into: Resolved) -> Iterator[dict[int, Any]]:
+        """Yields the successes of each checkpoint, and none in between."""
         successes: dict[int, Any] = {}
         due = time.monotonic() + _CHECKPOINT_S
         for indexes, outcomes in self.pool.run(_tasks(wanted, dependencies)):
@@ -122,11 +117,12 @@ class Resolver:
             self.on_progress(into.calls + into.reused)
             if self.over_limit:
                 break
-            if successes and time.monotonic() > due:
-                yield self._answers(wanted, successes)
+            if len(successes) >= _CHECKPOINT_CALLS or (successes and time.monotonic() > due):
+                yield successes
                 successes, due = {}, time.monotonic() + _CHECKPOINT_S
-        if successes:
-            yield self._answers(wanted, successes)
+            else:
+                yield {}
+        yield successes
 
     def _count_failure(
         self, key: str, sha256: str, failure: Failure | Lost, dependencies: Dependencies
@@ -141,11 +137,10 @@ class Resolver:
             self.first_failure = key.partition("\0")[0], failure  # a row's key goes on after its path
         return key, *failure
 
-    def _answers(self, wanted: pl.DataFrame, successes: dict[int, Any]) -> tuple[Answers, Transaction]:
+    def _keep(self, wanted: pl.DataFrame, successes: dict[int, Any], cache: ResultCache, into: Resolved) -> None:
         order = sorted(successes)
         seen, traces, shapes, results = zip(*map(successes.get, order), strict=True)
-        answered = wanted[KEY, "sha256", "mime", "metadata"]
-        answered = (answered if len(order) == wanted.height else answered[order]).with_columns(
+        answered = wanted[KEY, "sha256", "mime", "metadata"][order].with_columns(
             _texts(traces).alias(LOOKUPS),
             seen=_texts(seen),
             shape=_texts(shapes),
@@ -153,8 +148,12 @@ class Resolver:
         )
         transaction = Transaction(self.head.refreshed())
         rows = self.destination.frame(list(chain.from_iterable(results)), shapes, transaction)
-        keys = answered.select(pl.col(KEY).repeat_by("count").explode(empty_as_null=False))
-        return Answers(answered, rows.with_columns(keys)), transaction
+        rows = rows.with_columns(answered.select(pl.col(KEY).repeat_by("count").explode(empty_as_null=False)))
+        cache.keep(transaction, Answers(answered, rows))
+        self.commit(transaction)
+        self.head = transaction.head
+        into.answered.append(answered.select(_ANSWER))
+        into.rows.append(rows)
 
 
 def _tasks(wanted: pl.DataFrame, dependencies: Dependencies) -> Sequence[Any]:

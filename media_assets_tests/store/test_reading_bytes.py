@@ -61,7 +61,7 @@ def test_a_referenced_file_never_gives_other_bytes(store, tmp_path, request, pla
     files, data = fsspec.filesystem("s3" if place == "s3" else "file"), noise(size)
     files.pipe_file(url, data)
     blob = Blob(hashlib.sha256(data).hexdigest(), size, url=url)
-    item = ma.Item("a", "", "{}", blob, store.head().repository.blobs)
+    item = ma.Item(("a", "", "{}", *blob), store.head().repository.blobs)
     assert item.read() == data
     with item.open() as stream:
         assert stream.read(5) == data[:5]
