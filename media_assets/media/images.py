@@ -9,7 +9,7 @@ import pic_scale
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from media_assets.limits import PIXELS
-from media_assets.media import colour, heif, pictures
+from media_assets.media import colour, heif, pictures, png
 from media_assets.media.decoding import Refusal, decoding, require_positive
 from media_assets.media.pictures import Format
 from media_assets.store.item import Item
@@ -62,6 +62,7 @@ def probe(item: Item) -> ImageInfo:
     """What the header says. Damage further into the file may go unnoticed."""
     with _opened(item) as image:
         if image.format == "PNG":
+            png.decode_ahead(image)
             image.load()  # its EXIF may follow the pixels
         width, height = image.size[::-1] if _orientation(image) in _SIDEWAYS else image.size
         taken_at = _taken_at(image)
@@ -77,6 +78,8 @@ def load(item: Item, max_size: int | None = None, *, keep_alpha: bool = False) -
         size = pictures.fit(image.size, max_size)
         draft = image.draft(None, (int(size[0] * _DRAFT_MARGIN), int(size[1] * _DRAFT_MARGIN)))
         image.decodermaxblock = _READ_AT_ONCE
+        if image.format == "PNG":
+            png.decode_ahead(image)
         image.load()
         # Shrinking comes first, so that the other steps have few pixels to work on.
         picture = _shrunk(colour.to_8_bit(image), size, draft[1] if draft else None)
