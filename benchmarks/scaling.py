@@ -181,12 +181,13 @@ def nothing_to_do(work: Path, options: argparse.Namespace) -> None:
     for number in range(10):
         (work / "media" / f"{number}.txt").write_text(str(number))
     for count in (5, 200):
-        times = []
-        for source in (EMPTY, CHECKED, OURS):
-            (work / "pipeline.py").write_text(source.replace("COUNT", str(count)))
-            command = [program("dagster"), "asset", "materialize", "-f", "pipeline.py", "--select", "*"]
-            times.append(min([measure(command, work, {})["wall_s"] for _ in range(4 if count < 100 else 2)][1:]))
-        direct = measure([program("media-assets"), "build", "-f", "pipeline.py"], work, {})["wall_s"]
+        files = {"empty.py": EMPTY, "checked.py": CHECKED, "ours.py": OURS}
+        for file, source in files.items():
+            (work / file).write_text(source.replace("COUNT", str(count)))
+        direct = [measure([program("media-assets"), "build", "-f", "ours.py"], work, {}) for _ in range(2)][1]["wall_s"]
+        command = [program("dagster"), "asset", "materialize", "--select", "*", "-f"]
+        rounds = [[measure([*command, file], work, {})["wall_s"] for file in files] for _ in range(3)]
+        times = list(map(statistics.median, zip(*rounds, strict=True)))
         print(
             f"Nothing to do in {count} assets: {times[2]:.2f} s, against {times[0]:.2f} s for empty ones "
             f"and {times[1]:.2f} s for empty ones with a check each; "

@@ -51,13 +51,17 @@ def measure(command: Sequence[object], folder: Path, environment: Mapping[str, o
         output = log.read()
     if process.returncode:
         raise SystemExit(output)
-    steps = {
-        step: sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)(ms|s|m)", took))
-        for step, took in re.findall(r'Finished execution of step "(\w+)" in (\S+)\.$', output, re.MULTILINE)
-    }
-    complete = steps and len(steps) == output.count("Started execution of step") and "RUN_SUCCESS" in output
-    work = sum(steps.values()) if complete else float("nan")
+    finished = re.findall(r'Finished execution of step "(\w+)" in (\S+)\.$', output, re.MULTILINE)
+    steps = {step: _seconds_in(took) for step, took in finished}
+    work = sum(steps.values()) if steps else float("nan")
+    # Dagster's capture of the log can lose a run's last step. Its total is longer, as it includes the resources.
+    if len(steps) < output.count("Started execution of step"):
+        work = _seconds_in(re.findall(r"Finished steps in process .* in (\S+)$", output, re.MULTILINE)[0])
     return {"wall_s": wall, "work_s": work, "steps": steps, "rss_mb": peak / 2**20}
+
+
+def _seconds_in(duration: str) -> float:
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([\d.]+)(ms|s|m)", duration))
 
 
 def seconds(action: Callable[[], object]) -> float:

@@ -46,12 +46,18 @@ class BlobWriter:
         return self._add_large(itertools.chain([bytes(head)], blocks)), bytes(head[:PACKED_BELOW])
 
     def _add_large(self, parts: Iterable[bytes]) -> Blob:
+        from concurrent.futures import ThreadPoolExecutor  # which most workers never need
+
         sealer, location = Sealer(), new_location("blobs")
 
         def sealed() -> Iterator[bytes]:
-            for part in parts:
-                sealer.update(part)
-                yield part
+            with ThreadPoolExecutor(1) as hasher:  # hashing takes as long as reading and writing do
+                hashed = hasher.submit(sealer.update, b"")
+                for part in parts:
+                    hashed.result()
+                    hashed = hasher.submit(sealer.update, part)
+                    yield part
+            hashed.result()
             yield sealer.seal()
 
         self.storage.write_stream(location, sealed())

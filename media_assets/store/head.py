@@ -22,6 +22,7 @@ BLOBS = "blobs"
 BLOB_PLACES: Schema = {KEY: pl.String(), "location": pl.String(), "offset": pl.Int64()}
 FAILURES = "failures"
 FAILURE_COLUMNS: Schema = {"error": pl.String(), "traceback": pl.String(), "cause": pl.String()}
+_NO_FAILURES = pl.DataFrame(schema={"path": pl.String(), **FAILURE_COLUMNS})
 
 _Document = TypeVar("_Document", Manifest, Progress)
 
@@ -102,6 +103,8 @@ class Head:
         own = name in self.pointers.sets or self.pointers.forked
         progress = (self if own else Head(self.repository, self.state, MAIN)).progress(name)
         listing = self.repository.listing(progress.ledgers.get(FAILURES) if progress else None, FAILURE_COLUMNS)
+        if not listing.segments:  # as for most sets, and every step asks
+            return _NO_FAILURES.clone()
         return listing.get().select(pl.col(KEY).alias("path"), *FAILURE_COLUMNS)
 
     def look_up(self, index: str, keys: pl.Series, columns: Schema) -> pl.DataFrame:
