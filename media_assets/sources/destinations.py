@@ -43,6 +43,10 @@ class Destination(ABC):
     @abstractmethod
     def delete(self, path: str) -> None: ...
 
+    def drop_draft(self, path: str) -> None:
+        """What a write that was killed left behind. Writing or deleting the path does this too."""
+        return
+
     def sync(self) -> None:
         """Make the writes and deletions so far outlast a power cut."""
         return
@@ -132,6 +136,10 @@ class Folder(Destination):
             with suppress(OSError):  # as far up as the folders are empty
                 while (file := os.path.dirname(file)) != self._root:
                     os.rmdir(file)
+
+    def drop_draft(self, path: str) -> None:
+        with self._at(path) as file:
+            _remove(_draft(file))
 
     def sync(self) -> None:
         for folder in {str(each) for used in self._inside for each in (used, *PurePosixPath(used).parents)}:

@@ -89,6 +89,7 @@ def export_files(
             writes[path] = wanted[path].sha256
         else:
             claims.outcomes[path], problems[path] = None, _IN_THE_WAY
+    _each(destination.drop_draft, [*claims.claimed_paths.intersection(found) - {*writes, *deletions}], problems)
     if writes:
         commit(claims.staked(writes, deletions))
     written = _each(lambda path: destination.write(path, wanted[path], new=not found[path]), sorted(writes), problems)

@@ -75,6 +75,25 @@ def test_after_a_crash_it_still_knows_its_own_files(store, disk, monkeypatch, su
     assert disk.read() == {path: text.encode() for path, text in then.items()}
 
 
+def test_the_draft_of_a_killed_export_goes_even_if_its_change_is_undone(store, disk, monkeypatch):
+    site = ma.folder_export("site", "pages", disk.url)
+    upload(store, "pages", {"a": "old"})
+    run(site, store)
+    upload(store, "pages", {"a": "new"})
+
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(destinations.os, "replace", killed)
+        patch.setattr(destinations, "_remove", lambda file: None)
+        with pytest.raises(KeyboardInterrupt):
+            run(site, store)
+    assert sorted(disk.read().values()) == [b"new", b"old"]
+    upload(store, "pages", {"a": "old"})
+    assert (run(site, store).failed, disk.read()) == (0, {"a": b"old"})
+
+
 def test_a_file_appears_whole_or_not_at_all(store, place, site, monkeypatch):
     upload(store, "pages", {"a": "old"})
     run(site, store)
