@@ -159,7 +159,7 @@ class WorkerPool(Dispatcher[_Process]):
         ending = each.end(patience=0 if overdue else 1)
         is_killed = each.process.returncode in _FROM_OUTSIDE
         self._job.salvage([unflushed for _, _, unflushed in each.journal])
-        done = {each.chunk[index]: outcome for index, outcome, _ in each.journal}
+        done = {each.chunk[at]: one for first, outcomes, _ in each.journal for at, one in enumerate(outcomes, first)}
         running = [task for task in each.running() if task not in done]
         if not (running or done or each.has_worked):
             raise (WorkerKilledError if is_killed else BuildError)(

@@ -22,9 +22,12 @@ from media_assets.errors import MediaAssetsError
 MAX_CHUNK = 8192
 # A chunk is cut short after this long, which balances the workers and keeps results coming.
 _CHUNK_S, _ASYNC_CHUNK_S = 0.5, 3.0
+# Noting each outcome costs as much as a quick call. In a long run they are noted together, and a crash repeats them.
+_MANY_CALLS, _NOTE_LAG_S = 4000, 0.001
 
 RunChunk = Callable[[Sequence[Any]], list[Any]]
-Finish = Callable[[int, Any], Any]
+Note = Callable[[int, list[Any]], None]
+"""Puts the outcomes of tasks in the journal, from the given one on."""
 
 
 def clocks(descriptor: int) -> "memoryview[float]":
@@ -42,13 +45,11 @@ def main(channel: int, shared: int, lifeline: int, notes: int) -> None:
         job: Job = pickle.loads(shipped)
         journal = Journal(notes)
 
-        def finish(index: int, outcome: Any) -> Any:
-            if job.keeps_journal:
-                journal.add((index, outcome, job.unflushed()))
-            began[index] = 0
-            return outcome
+        def note(first: int, outcomes: list[Any]) -> None:
+            if job.keeps_journal and outcomes:
+                journal.add((first, outcomes, job.unflushed()))
 
-        running = _concurrently(job, began, finish, timeout) if job.concurrency else _in_turn(job, began, finish)
+        running = _concurrently(job, began, note, timeout) if job.concurrency else _in_turn(job, began, note)
         with running as run_chunk:
             gc.freeze()  # modules and models stay, so the cycle collector need not scan them
             while (tasks := connection.recv()) is not None:
@@ -65,28 +66,36 @@ def main(channel: int, shared: int, lifeline: int, notes: int) -> None:
 
 
 @contextmanager
-def _in_turn(job: Job, began: "memoryview[float]", finish: Finish) -> Iterator[RunChunk]:
+def _in_turn(job: Job, began: "memoryview[float]", note: Note) -> Iterator[RunChunk]:
     job.start()
+    calls = 0
 
     def run_chunk(tasks: Sequence[Any]) -> list[Any]:
-        outcomes, deadline = [], 0.0
+        nonlocal calls
+        run, pace, clock, lag = job.run, job.pace, time.monotonic, _NOTE_LAG_S if calls > _MANY_CALLS else 0
+        outcomes: list[Any] = []
+        noted, note_due, deadline = 0, 0.0, clock() + _CHUNK_S
         for index, task in enumerate(tasks):
-            now = time.monotonic()
-            deadline = deadline or now + _CHUNK_S
-            if now > deadline:
-                break
-            while job.pace and (delay := job.pace.delay()):
-                time.sleep(delay)
-                now = time.monotonic()
+            if (now := clock()) >= note_due or pace:
+                note(noted, outcomes[noted:])
+                noted, note_due = index, now + lag
+                if index and now > deadline:
+                    break
+                while pace and (delay := pace.delay()):
+                    time.sleep(delay)
+                now = clock()
             began[index] = now
-            outcomes.append(finish(index, job.run(task)))
+            outcomes.append(run(task))
+            began[index] = 0
+        note(noted, outcomes[noted:])
+        calls += len(outcomes)
         return outcomes
 
     yield run_chunk
 
 
 @contextmanager
-def _concurrently(job: Job, began: "memoryview[float]", finish: Finish, timeout: float | None) -> Iterator[RunChunk]:
+def _concurrently(job: Job, began: "memoryview[float]", note: Note, timeout: float | None) -> Iterator[RunChunk]:
     import asyncio
 
     runner = asyncio.Runner()
@@ -105,7 +114,8 @@ def _concurrently(job: Job, began: "memoryview[float]", finish: Finish, timeout:
                     outcome = await asyncio.wait_for(job.run(task), timeout)
                 except TimeoutError:
                     outcome = Lost.timed_out(timeout or 0)
-                outcomes[index] = finish(index, outcome)
+                note(index, [outcome])
+                outcomes[index], began[index] = outcome, 0
                 if time.monotonic() > deadline:
                     return
 

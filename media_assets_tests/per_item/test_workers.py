@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 import time
+from collections import Counter
 
 import pytest
 
@@ -60,6 +61,25 @@ def test_among_async_calls_only_the_one_that_crashes_hangs_or_blocks_fails(store
 
     ma.build(out)
     assert store.media_set("out").failures()["path"].to_list() == ["01", "05", "09"]
+
+
+def test_a_crash_deep_in_a_run_of_quick_calls_costs_its_item_and_no_slow_call(store, calls):
+    texts = {f"{number:05}": f"text {number}" for number in range(9000)}
+    upload(store, "many", texts)
+
+    @ma.map_media("many", workers=1)
+    def out(item):
+        calls.note(item.path)
+        if item.path == "08000":
+            time.sleep(0.01)
+        if item.path == "08003":
+            os._exit(1)
+        return item.read().upper()
+
+    ma.build(out)
+    assert store.media_set("out").failures()["path"].to_list() == ["08003"]
+    assert contents(store, "out") == {path: text.upper() for path, text in texts.items() if path != "08003"}
+    assert {path for path, count in Counter(calls.take()).items() if count > 1} <= {"08001", "08002"}
 
 
 def test_a_function_that_cannot_travel_says_what_to_do():
