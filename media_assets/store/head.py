@@ -109,19 +109,22 @@ class Head:
 
     def look_up(self, index: str, keys: pl.Series, columns: Schema) -> pl.DataFrame:
         """Rows of an index that all branches share."""
-        wanted = Keys(keys)
-        return self.search(index, wanted.filter, columns, wanted)
+        return self.search(index, Keys(keys), columns)
 
-    def search(self, index: str, where: pl.Expr, columns: Schema, keys: Keys | None = None) -> pl.DataFrame:
+    def search(self, index: str, where: pl.Expr | Keys, columns: Schema) -> pl.DataFrame:
+        keys = where if isinstance(where, Keys) else None
         segments = [each for each in self.state.indexes.get(index, ()) if keys is None or keys.may_be_in(each)]
         try:
             parts = self.repository.segments.narrowed(segments, keys, columns)
-            return collect(pl.concat(parts).filter(where)) if parts else pl.DataFrame(schema=columns)
+            if not parts:
+                return pl.DataFrame(schema=columns)
+            rows = pl.concat(parts)
+            return collect(where.among(rows) if isinstance(where, Keys) else rows.filter(where))
         except (StoreError, ConflictError):
             now = self.refreshed()  # an index has no history: garbage collection keeps only its newest form
             if now.state.indexes.get(index) == self.state.indexes.get(index):
                 raise
-            return now.search(index, where, columns, keys)
+            return now.search(index, where, columns)
 
 
 def check_kind(name: str, manifest: Manifest, kind: Kind) -> Manifest:

@@ -27,6 +27,12 @@ class Keys:
             # Polars would test each key against each row group's bounds, which costs more than reading the group.
             self.filter = self.filter.fill_null(False)
 
+    def among(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        """The rows that have these keys. A filter would build its table of many keys again for each part of `rows`."""
+        if self.are_few:
+            return rows.filter(self.filter)
+        return rows.join(self._keys.to_frame(KEY).lazy(), on=KEY, how="semi", maintain_order="left")
+
     @property
     def span(self) -> pl.Expr:
         return pl.col(KEY).is_between(pl.lit(self._first), pl.lit(self._last))

@@ -131,7 +131,7 @@ class Listing:
             rows = rows.filter(pl.col(SEQ) >= start)
         if stop is not None and stop < self.stop:
             rows = rows.filter(pl.col(SEQ) < stop)
-        return rows if keys is None else rows.filter(keys.filter)
+        return rows if keys is None else keys.among(rows)
 
 
 def _not_cleared(rows: pl.LazyFrame, later: pl.LazyFrame) -> pl.LazyFrame:

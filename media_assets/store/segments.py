@@ -120,7 +120,6 @@ class Segments:
         are_several = sum(self._whole.get(segment.location) is None for segment in segments) > 1
         with ThreadPoolExecutor(IN_FLIGHT) as threads:
             parts = (threads.map if are_several else map)(lambda each: self._narrowed(each, keys, want), segments)
-            # Polars would build its table of the keys again for each part, even an empty one.
             return [part for part in parts if part is not None]
 
     def extend(
