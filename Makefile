@@ -80,4 +80,4 @@ postgresql:  # without apt, put its initdb and postgres on PATH
 benchmark: install  ## Us, the floor and the peers side by side, then us alone: about an hour
 	$(BIN)/python benchmarks/compare.py $(ARGS)
 	$(BIN)/python benchmarks/untuned.py $(ARGS)
-	for each in interfaces scaling increments manifest; do $(BIN)/python benchmarks/$$each.py || exit; done
+	for each in interfaces decoders scaling increments manifest; do $(BIN)/python benchmarks/$$each.py || exit; done

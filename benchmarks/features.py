@@ -38,6 +38,12 @@ def incremental(src, out):
         out.fast_copy_media_item(src, rid, path)
 
 
+@ma.incremental()
+@ma.transform(rows=ma.VirtualTableInput("media/manifest.csv"), out=ma.TableOutput("virtual_table"))
+def virtual_table(rows, out):
+    out.write_dataframe(rows.scan())
+
+
 export = ma.folder_export("export", map_media, os.path.abspath("exported"))
 
-defs = ma.to_definitions(manifest, map_rows, map_batches, incremental, export)
+defs = ma.to_definitions(manifest, map_rows, map_batches, incremental, virtual_table, export)

@@ -29,6 +29,8 @@ COMMANDS = {
     "python": [sys.executable, "-c", "import features, media_assets; media_assets.build(features.defs)"],
 }
 
+STORE_COMMANDS = ["status", "ls folder", "cat folder 000/0000000.bin", "log folder", "diff folder", "verify", "gc"]
+
 
 def write(numbers: range) -> dict[str, bytes]:
     files = {
@@ -49,6 +51,7 @@ def check(store: ma.Store, files: dict[str, bytes]) -> None:
         and all(
             store.media_set(name).dataframe()["path", "sha256"].equals(hashes) for name in ("manifest", "incremental")
         )
+        and sorted(store.table("virtual_table").dataframe()["filename"]) == sorted(files)
         and all(Path("exported", path).read_bytes() == data[::-1] for path, data in files.items())
     )
     if not right:
@@ -85,7 +88,9 @@ def time_all(size: int, store: str) -> Iterator[tuple[str, float]]:
     Path("media", "manifest.csv").write_text("\n".join(["filename", *files]))
     os.sync()
     first = measure(COMMANDS["dagster"], Path.cwd(), settings)
-    yield from ((f"first build: {name.removesuffix('_set')}", took) for name, took in sorted(first["steps"].items()))
+    with dg.DagsterInstance.get() as instance:
+        for step in sorted(instance.get_run_step_stats(instance.get_runs()[0].run_id), key=lambda step: step.step_key):
+            yield f"first build: {step.step_key.removesuffix('_set')}", step.end_time - step.start_time
     yield "first build: whole command", first["wall_s"]
     for name, command in COMMANDS.items():
         yield f"no change: {name}", measure(command, Path.cwd(), settings)["wall_s"]
@@ -99,6 +104,8 @@ def time_all(size: int, store: str) -> Iterator[tuple[str, float]]:
             assert runs == 1
             yield "changed: sensor tick", noticing
         yield f"changed: {name}", measure(command, Path.cwd(), settings)["wall_s"]
+    for words in (["plan", "-f", PIPELINE], *map(str.split, STORE_COMMANDS)):
+        yield f"media-assets {words[0]}", measure([program("media-assets"), *words], Path.cwd(), settings)["wall_s"]
     check(ma.Store(store), files)
     if CHROMIUM:
         yield "the asset's page", asset_page()

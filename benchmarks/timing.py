@@ -39,7 +39,7 @@ def measure(command: Sequence[object], folder: Path, environment: Mapping[str, o
             with suppress(psutil.Error):
                 peak = max(peak, sum(each.memory_info().rss for each in (root, *root.children(recursive=True))))
 
-    with tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
         began = time.perf_counter()
         with subprocess.Popen(
             list(map(str, command)), cwd=folder, env=inherited | settings, stdout=log, stderr=log
@@ -51,13 +51,12 @@ def measure(command: Sequence[object], folder: Path, environment: Mapping[str, o
         output = log.read()
     if process.returncode:
         raise SystemExit(output)
-    finished = re.findall(r'Finished execution of step "(\w+)" in (\S+)\.$', output, re.MULTILINE)
-    steps = {step: _seconds_in(took) for step, took in finished}
-    work = sum(steps.values()) if steps else float("nan")
+    steps = re.findall(r'Finished execution of step "\w+" in (\S+)\.$', output, re.MULTILINE)
+    work = sum(map(_seconds_in, steps)) if steps else float("nan")
     # Dagster's capture of the log can lose a run's last step. Its total is longer, as it includes the resources.
     if len(steps) < output.count("Started execution of step"):
         work = _seconds_in(re.findall(r"Finished steps in process .* in (\S+)$", output, re.MULTILINE)[0])
-    return {"wall_s": wall, "work_s": work, "steps": steps, "rss_mb": peak / 2**20}
+    return {"wall_s": wall, "work_s": work, "rss_mb": peak / 2**20}
 
 
 def _seconds_in(duration: str) -> float:

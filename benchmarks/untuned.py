@@ -23,7 +23,7 @@ _GIANTS, _GIANT_BYTES, _PICTURES = 3, 512 << 20, 500
 def small_files(usual: Path, count: int, folder_of: Callable[[int], str]) -> Files:
     originals = [file.read_bytes() for file in itertools.islice(usual.glob("small/*/*"), 1000)]
     for number, data in zip(range(count), itertools.cycle(originals)):
-        yield f"{folder_of(number)}/{number:07}.jpg", data + b"%d" % number
+        yield f"{folder_of(number)}/{number:07}.jpg", data[:-4] + number.to_bytes(4)
 
 
 def one_folder(usual: Path, options: Any) -> Files:

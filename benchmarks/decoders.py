@@ -1,0 +1,79 @@
+"""The built-in decoders in a pipeline, on few and many real files, beside the cores' limit for the same calls."""
+
+import argparse
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import media_assets as ma
+
+
+def pdf_text(item: ma.Item) -> int:
+    return len("".join(ma.pdf.text(item)))
+
+
+def pdf_pages(item: ma.Item) -> int:
+    return len(list(ma.pdf.render(item)))
+
+
+def audio(item: ma.Item) -> int:
+    return len(ma.audio.load(item))
+
+
+def video_frames(item: ma.Item) -> int:
+    return len(list(ma.video.frames(item, max_size=256)))
+
+
+FILES = {
+    pdf_text: "pdflatex-4-pages.pdf",
+    pdf_pages: "pdflatex-4-pages.pdf",
+    audio: "198-209-0000.ogg",
+    video_frames: "flower.mp4",
+}
+
+
+def counting(decode: Callable[[ma.Item], int]) -> object:
+    return ma.map_rows(f"{decode.__name__}_files", name=decode.__name__)(lambda item: {"count": decode(item)})
+
+
+defs = ma.to_definitions([counting(decode) for decode in FILES])
+
+
+def main() -> None:
+    from compare import SHARED
+    from timing import measure, print_table, program
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", nargs="*", type=int, default=[10, 100])
+    parser.add_argument("--media", type=Path, default=SHARED / "media", help=f"a folder with {set(FILES.values())}")
+    options, rows = parser.parse_args(), []
+    originals = {decode: ma.Item.from_file(next(options.media.rglob(name))) for decode, name in FILES.items()}
+    expected, cpu_s = {decode: decode(item) for decode, item in originals.items()}, {}
+    for decode, item in originals.items():
+        began = time.process_time()
+        for _ in range(5):
+            decode(item)
+        cpu_s[decode] = (time.process_time() - began) / 5
+    for size in options.sizes:
+        with tempfile.TemporaryDirectory() as work:
+            store = ma.Store(Path(work, ".media_assets"))
+            for decode, item in originals.items():
+                with store.media_set(f"{decode.__name__}_files").write() as out:
+                    for number in range(size):  # an empty box of MP4, which the other formats pass over too
+                        out.put_media_item(item.read() + b"\0\0\0\x0cfree" + number.to_bytes(4), str(number))
+            command = [program("dagster"), "asset", "materialize", "-f", Path(__file__).resolve(), "--select"]
+            for decode in FILES:
+                name = decode.__name__
+                took = measure([*command, name], Path(work), {})["work_s"]
+                if store.table(name).dataframe()["count"].to_list() != [expected[decode]] * size:
+                    raise SystemExit(f"Our result for {name} is wrong.")
+                rows.append(
+                    {"step": name, "files": size, "work_s": took, "limit_s": size * cpu_s[decode] / os.cpu_count()}
+                )
+    print_table(rows)
+
+
+if __name__ == "__main__":
+    main()
