@@ -73,12 +73,19 @@ def prepare(options: argparse.Namespace) -> tuple[Any, str]:
     return peers, data
 
 
-def warm(corpus: Path) -> None:
-    """Every tool starts with the files in the page cache, and nothing waiting to be written."""
+def settle(corpus: Path, *, cached: bool = True) -> None:
+    """Every tool starts with nothing waiting to be written, and with the files in the page cache or out of it."""
     os.sync()
-    for _ in range(2):
-        for file in corpus.rglob("*.jpg"):
-            file.read_bytes()
+    for _ in range(1 + cached):
+        for folder, _, names in os.walk(corpus):
+            for first in range(0, len(names), 256):  # together, or the first are evicted before the last arrive
+                files = [os.open(f"{folder}/{name}", os.O_RDONLY) for name in names[first : first + 256]]
+                for file in files:
+                    os.posix_fadvise(file, 0, 0, os.POSIX_FADV_WILLNEED if cached else os.POSIX_FADV_DONTNEED)
+                for file in files:
+                    while cached and os.read(file, 1 << 16):
+                        pass
+                    os.close(file)
 
 
 def our_results(workload: str, store: ma.Store) -> Iterator[tuple[str, Any]]:
@@ -159,7 +166,7 @@ def main() -> None:
         for tool, variant in [(US, "dagster"), (US, "media-assets"), *others]:
             case = peers.Case(options.work, tool, workload, variant, data)
             with case.fresh():
-                warm(case.corpus)
+                settle(case.corpus)
                 for step, record in time_us(case, options.scripts) if tool == US else time_peer(case):
                     if tool != US:  # the peers' harness would report the peak of this process, which forks them
                         record.pop("rss_mb")

@@ -35,6 +35,11 @@ def deep_tree(usual: Path, options: Any) -> Files:
     return small_files(usual, options.files, lambda number: "/".join(str(number // 5 >> 2 * n & 3) for n in range(8)))
 
 
+def uncached(usual: Path, options: Any) -> Files:
+    """They are dropped from the page cache before each run."""
+    return small_files(usual, options.files, lambda number: f"{number // 2000:04}")
+
+
 def giants(usual: Path, options: Any) -> Files:
     yield from small_files(usual, options.files // 10, lambda number: f"{number % 100:02}")
     for number in range(_GIANTS):
@@ -60,7 +65,7 @@ def heic(usual: Path, options: Any) -> Files:
 
 INGEST = [("floor", "processes"), ("daft", "full")]
 SHAPES = {
-    **{shape.__name__: (shape, "ingest", INGEST) for shape in (one_folder, deep_tree, giants, ten_times)},
+    **{shape.__name__: (shape, "ingest", INGEST) for shape in (one_folder, deep_tree, uncached, giants, ten_times)},
     "png": (png, "thumbs_builtin", compare.PEERS["thumbs_builtin"]),
     "heic": (heic, "thumbs_builtin", []),  # no peer reads it
 }
@@ -102,7 +107,7 @@ def main() -> None:
         for tool, variant in [(compare.US, "dagster"), *([] if options.peers == "none" else others)]:
             case = peers.Case(options.work, tool, workload, variant, data)
             with case.fresh():
-                compare.warm(case.corpus)
+                compare.settle(case.corpus, cached=files is not uncached)
                 if tool != compare.US:
                     row[tool] = next(compare.time_peer(case, checked=False))[1].get("wall_s")
                     continue

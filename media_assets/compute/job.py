@@ -2,7 +2,7 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from media_assets.compute.pace import Pace
@@ -35,6 +35,10 @@ class Job(ABC):
     async def stop(self) -> None:
         """With `concurrency`: close what belongs to the worker's event loop."""
         return
+
+    def ahead(self, tasks: Sequence[Any]) -> Iterable[Any]:
+        """Without `concurrency`: the tasks as they are about to run, which is the chance to prepare for later ones."""
+        return tasks
 
     @abstractmethod
     def run(self, task: Any) -> Any: ...

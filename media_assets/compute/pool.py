@@ -177,6 +177,6 @@ class WorkerPool(Dispatcher[_Process]):
 def run_here(job: Job, tasks: Sequence[Any]) -> Iterator[Finished]:
     """Like `WorkerPool.run`, for trusted work too small to be worth starting a process."""
     job.start()
-    outcomes = [job.run(task) for task in tasks]
+    outcomes = [job.run(task) for task in job.ahead(tasks)]
     job.flush()
     yield range(len(tasks)), outcomes

@@ -75,7 +75,7 @@ def _in_turn(job: Job, began: "memoryview[float]", note: Note) -> Iterator[RunCh
         run, pace, clock, lag = job.run, job.pace, time.monotonic, _NOTE_LAG_S if calls > _MANY_CALLS else 0
         outcomes: list[Any] = []
         noted, note_due, deadline = 0, 0.0, clock() + _CHUNK_S
-        for index, task in enumerate(tasks):
+        for index, task in enumerate(job.ahead(tasks)):
             if (now := clock()) >= note_due or pace:
                 note(noted, outcomes[noted:])
                 noted, note_due = index, now + lag

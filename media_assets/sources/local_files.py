@@ -2,7 +2,11 @@
 
 import hashlib
 import os
+import resource
+import sys
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from media_assets.compute.job import Job
 from media_assets.sources.origin import STILL_CHANGING, UNREADABLE, Fetched, Keeping, Problem
@@ -13,6 +17,10 @@ from media_assets.store.storage import Storage
 
 SETTLE_S = 0.25
 _FINE_TICK_S, _COARSE_TICK_S = 0.02, 2.0
+_AHEAD_FILES = 64
+
+_Task = tuple[str, str, int, str | None]
+"""A file's full path, its stamp, its size, and its hash if the store may hold it."""
 
 
 def stamp_of(status: os.stat_result) -> int:
@@ -31,9 +39,20 @@ def unreadable(error: OSError) -> Problem:
     return Problem(f"It cannot be read: {error.strerror}. Check it and its permissions, or leave it out.", UNREADABLE)
 
 
-class ReadFiles(Job):
-    """Takes a file's full path, its stamp, its size, and its hash if the store may hold it."""
+def _blocks_read() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_inblock
 
+
+def _ask_for(file: str) -> None:
+    with suppress(OSError):  # reading it will say why
+        descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            os.posix_fadvise(descriptor, 0, PACKED_BELOW, os.POSIX_FADV_WILLNEED)
+        finally:
+            os.close(descriptor)
+
+
+class ReadFiles(Job):
     def __init__(self, storage: Storage, keeping: Keeping) -> None:
         self._storage, (self._copy, self._sha1) = storage, keeping
 
@@ -43,7 +62,17 @@ class ReadFiles(Job):
     def flush(self) -> None:
         self._writer.flush()
 
-    def run(self, task: tuple[str, str, int, str | None]) -> Fetched | Problem:
+    def ahead(self, tasks: Sequence[_Task]) -> Iterator[_Task]:
+        """While files come from the disk and not its cache, ask for many at once: with one at a time it idles."""
+        blocks = _blocks_read()
+        for start in range(0, len(tasks), _AHEAD_FILES):
+            group = tasks[start : start + _AHEAD_FILES]
+            if blocks < (blocks := _blocks_read()) and sys.platform == "linux":
+                for file, *_ in group:
+                    _ask_for(file)
+            yield from group
+
+    def run(self, task: _Task) -> Fetched | Problem:
         file, stamp, size, held = task
         try:
             descriptor = os.open(file, os.O_RDONLY | os.O_NONBLOCK)

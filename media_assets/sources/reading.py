@@ -24,6 +24,7 @@ UNREAD: Schema = {KEY: pl.String(), "at": pl.String(), "stamp": pl.String(), "si
 """`at` is where the file is, and `held` the hash of what the store has for it."""
 FETCHED: Schema = {"stamp": pl.String(), "mime": pl.String(), "sha1": pl.String(), **items.BLOB}
 _INCREMENT_BYTES = 4 << 30
+_LONG_INGEST_FILES, _LONG_INCREMENT_FILES = 1_000_000, 250_000
 _WORTH_WORKERS_FILES, _WORTH_WORKERS_BYTES = 5_000, 128 << 20
 
 
@@ -59,8 +60,12 @@ class Reader(ABC):
         finally:
             self._close()
 
+    def _files_an_increment(self, total: int) -> int:
+        return self.increment_files
+
     def _increments(self, unread: pl.DataFrame) -> list[pl.DataFrame]:
-        cost = (pl.col("size").fill_null(0) / _INCREMENT_BYTES).clip(lower_bound=1 / self.increment_files)
+        files = self._files_an_increment(unread.height)
+        cost = (pl.col("size").fill_null(0) / _INCREMENT_BYTES).clip(lower_bound=1 / files)
         numbered = unread.with_columns(increment=(cost.cum_sum() - cost / 2).floor())
         return numbered.partition_by("increment", include_key=False, maintain_order=True) or [unread]
 
@@ -101,6 +106,10 @@ class LocalReader(Reader):
         unread = pl.concat(parts)["at", "stamp", "size", "held"]
         small = unread.height < _WORTH_WORKERS_FILES and unread["size"].sum() < _WORTH_WORKERS_BYTES
         yield from run_here(self._job, unread.rows()) if small else self._pool.run(FrameTasks(unread))
+
+    def _files_an_increment(self, total: int) -> int:
+        """In a long ingest, so many that the store need not merge their listings."""
+        return _LONG_INCREMENT_FILES if total >= _LONG_INGEST_FILES else self.increment_files
 
     def _close(self) -> None:
         self._pool.__exit__()

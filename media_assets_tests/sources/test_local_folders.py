@@ -1,6 +1,7 @@
 """What only a disk can do to a source."""
 
 import errno
+import itertools
 import os
 import shutil
 import time
@@ -8,7 +9,7 @@ import time
 import pytest
 
 import media_assets as ma
-from media_assets.sources import reading
+from media_assets.sources import local_files, reading
 from media_assets.sources.local_files import ReadFiles
 from media_assets.sources.local_folder import LocalFolder
 from media_assets_tests.sources.running import counts, failures, run
@@ -191,3 +192,18 @@ def test_include_may_name_a_folder_through_a_link(store, folder):
     (folder.root / "2024/trip/top").symlink_to("../..")
     ma.build(ma.folder_source("files", folder, include="best", settle=0))
     assert store.media_set("files").dataframe()["path"].to_list() == ["best/a.txt", "best/more/b.txt"]
+
+
+def test_files_that_are_asked_for_ahead_are_read_like_any_other(store, folder, monkeypatch):
+    files = {f"{number:03}.txt": str(number) for number in range(150)}
+    folder.write(files)
+    blocks = itertools.count()
+
+    def from_the_disk():
+        (folder.root / "010.txt").unlink(missing_ok=True)  # after the scan
+        return next(blocks)
+
+    monkeypatch.setattr(local_files, "_blocks_read", from_the_disk)
+    source = ma.folder_source("files", folder, settle=0)
+    run(source, store)
+    assert contents(store, "files") == {path: text for path, text in files.items() if path != "010.txt"}
