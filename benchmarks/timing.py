@@ -72,6 +72,9 @@ def seconds(action: Callable[[], object]) -> float:
 @contextmanager
 def s3_server() -> Iterator[Callable[[], Counter[str]]]:
     """Gives a function that counts, by method, the requests since it was last called."""
+    import s3fs
+
+    s3fs.S3FileSystem.clear_instance_cache()  # its clients point at the last server
     port = free_port()
     keys = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing", "AWS_EC2_METADATA_DISABLED": "true"}
     os.environ.update(keys, AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}")
