@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import resource
 import statistics
 import tempfile
 import time
@@ -65,7 +64,8 @@ def _collect(url: str) -> tuple[float, float]:
 
 
 def peak_mb() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    """Linux's `getrusage` would count the peak of the process that started this one."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
 def megabytes(folder: Path) -> float:
