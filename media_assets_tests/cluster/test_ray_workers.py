@@ -161,7 +161,9 @@ assert signal.getsignal(signal.SIGTERM) is mine
 def test_a_direct_address_works_from_a_node_and_a_build_with_nothing_to_do_needs_no_ray(cluster, s3_store):
     def imports_ray(script):
         environment = os.environ | {"MEDIA_ASSETS_RAY_ADDRESS": cluster.direct_address}
-        return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()[-1]
+        lines = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).splitlines()
+        (answer,) = {"True", "False"}.intersection(lines)  # Ray may print there too
+        return answer
 
     assert imports_ray(KEEPS_ITS_HANDLER + BUILD) == "True" and contents(s3_store, "out") == TEXTS
     assert imports_ray(BUILD) == "False"
