@@ -1,13 +1,13 @@
 """The built-in decoders in a pipeline, on few and many real files, beside the cores' limit for the same calls."""
 
 import argparse
-import os
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import media_assets as ma
+from media_assets.compute.pool import available_cores
 
 
 def pdf_text(item: ma.Item) -> int:
@@ -70,7 +70,7 @@ def main() -> None:
                 if store.table(name).dataframe()["count"].to_list() != [expected[decode]] * size:
                     raise SystemExit(f"Our result for {name} is wrong.")
                 rows.append(
-                    {"step": name, "files": size, "work_s": took, "limit_s": size * cpu_s[decode] / os.cpu_count()}
+                    {"step": name, "files": size, "work_s": took, "limit_s": size * cpu_s[decode] / available_cores()}
                 )
     print_table(rows)
 

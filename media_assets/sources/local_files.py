@@ -67,7 +67,8 @@ class ReadFiles(Job):
         blocks = _blocks_read()
         for start in range(0, len(tasks), _AHEAD_FILES):
             group = tasks[start : start + _AHEAD_FILES]
-            if blocks < (blocks := _blocks_read()) and sys.platform == "linux":
+            before, blocks = blocks, _blocks_read()
+            if blocks > before and sys.platform == "linux":
                 for file, *_ in group:
                     _ask_for(file)
             yield from group

@@ -17,14 +17,14 @@ from media_assets.sources.origin import UNREADABLE, Keeping, Problem
 from media_assets.store import items
 from media_assets.store.keys import is_ascending
 from media_assets.store.schema import Schema
-from media_assets.store.segments import KEY
+from media_assets.store.segments import FULL_ROWS, KEY
 from media_assets.store.storage import Storage
 
 UNREAD: Schema = {KEY: pl.String(), "at": pl.String(), "stamp": pl.String(), "size": pl.Int64(), "held": pl.String()}
 """`at` is where the file is, and `held` the hash of what the store has for it."""
 FETCHED: Schema = {"stamp": pl.String(), "mime": pl.String(), "sha1": pl.String(), **items.BLOB}
 _INCREMENT_BYTES = 4 << 30
-_LONG_INGEST_FILES, _LONG_INCREMENT_FILES = 1_000_000, 250_000
+_LONG_INGEST_FILES, _LONG_INCREMENT_FILES = 1_000_000, FULL_ROWS // 2
 _WORTH_WORKERS_FILES, _WORTH_WORKERS_BYTES = 5_000, 128 << 20
 
 

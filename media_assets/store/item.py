@@ -101,7 +101,7 @@ class Item:
 
     @property
     def _blob(self) -> Blob:
-        return tuple.__new__(Blob, self._row[3:])
+        return Blob(*self._row[3:])
 
     def read(self) -> bytes:
         return self._opener.read(self._blob, self.label)

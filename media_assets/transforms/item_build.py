@@ -10,7 +10,7 @@ from media_assets.compute.work import Pool
 from media_assets.errors import BuildError, InvalidInputError
 from media_assets.store.documents import Progress
 from media_assets.store.head import FAILURES
-from media_assets.store.segments import KEY, collect
+from media_assets.store.segments import FULL_ROWS, KEY, collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.calling import TRANSIENT
 from media_assets.transforms.dependencies import LOOKUPS, Dependencies
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 RECORDS, ACCEPTED = "records", "accepted"
 _SHAPES, _SINCE, _IS_LIGHT = "shapes", "since", "light"
 # After an increment of quick calls with small results, the next is larger: committing was most of its cost.
-_USUAL_ITEMS, _LIGHT_ITEMS = 50_000, 250_000
+_USUAL_ITEMS, _LIGHT_ITEMS = 50_000, FULL_ROWS // 2
 _LIGHT_ITEM_S, _LIGHT_ITEM_BYTES = 100e-6, 400
 _TOLERATED_SHARE = 0.1
 
