@@ -7,6 +7,7 @@ import io
 import os
 import shutil
 import stat
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
@@ -20,10 +21,11 @@ from media_assets.sources.origin import INVALID, TRANSIENT
 from media_assets.sources.places import is_within
 from media_assets.sources.s3 import S3
 from media_assets.store.item import Item
-from media_assets.store.storage import sync_folder
+from media_assets.store.storage import sync_to_disk
 from media_assets.store.uploads import Upload
 
 FOREIGN = "foreign"
+_SYNCED_TOGETHER_BELOW = 64 << 10  # larger drafts would fill the disk, and a crash would waste them
 
 
 class Destination(ABC):
@@ -38,13 +40,20 @@ class Destination(ABC):
         """Of what is there: None for nothing, and `FOREIGN` for what no export can have written."""
 
     @abstractmethod
-    def write(self, path: str, item: Item, *, new: bool) -> None: ...
+    def write(self, path: str, item: Item, *, new: bool) -> bool:
+        """Whether the file is there now. If not, it is a draft that waits for `sync_draft` and then `publish`."""
 
     @abstractmethod
     def delete(self, path: str) -> None: ...
 
+    def sync_draft(self, path: str) -> None:
+        return
+
+    def publish(self, path: str, *, new: bool) -> None:
+        return
+
     def drop_draft(self, path: str) -> None:
-        """What a write that was killed left behind. Writing or deleting the path does this too."""
+        """What a write that failed or was killed left behind."""
         return
 
     def sync(self) -> None:
@@ -68,7 +77,7 @@ class Bucket(Destination):
             return None
         return next((str(value) for name, value in found["Metadata"].items() if name.lower() == "sha256"), FOREIGN)
 
-    def write(self, path: str, item: Item, *, new: bool) -> None:
+    def write(self, path: str, item: Item, *, new: bool) -> bool:
         call = partial(self._s3.call, url=f"{self._root}/{path}")
         upload = Upload(call, item.size, ContentType=item.mime, Metadata={"sha256": item.sha256})
         try:
@@ -78,6 +87,7 @@ class Bucket(Destination):
         finally:
             with suppress(Exception):
                 upload.close()
+        return True
 
     def delete(self, path: str) -> None:
         self._s3.call("delete_object", f"{self._root}/{path}")
@@ -86,6 +96,7 @@ class Bucket(Destination):
 class Folder(Destination):
     def __init__(self, owner: str, root: str) -> None:
         self._owner, self._root = owner, os.path.realpath(root)
+        self._locks = [threading.Lock() for _ in range(256)]  # two spellings of a name must not both find it free
         self._inside: set[str] = set()
         """The folders that were used since the last `sync`, to none of which a link leads out of the root."""
 
@@ -114,24 +125,28 @@ class Folder(Destination):
                 return hashlib.file_digest(stream, "sha256").hexdigest()
         return None
 
-    def write(self, path: str, item: Item, *, new: bool) -> None:
-        with self._at(path) as file, item.open() as stream:
-            draft = _draft(file)
-            try:
-                with _created(draft) as copy:
-                    shutil.copyfileobj(stream, copy)
-                    copy.flush()
-                    os.fsync(copy.fileno())
-                if new and os.path.lexists(file):  # such as the same name in other letter case
-                    raise Refusal("Another file has taken its place. Rename one of them.", INVALID)
-                os.replace(draft, file)
-            except BaseException:
-                _remove(draft)
-                raise
+    def write(self, path: str, item: Item, *, new: bool) -> bool:
+        with self._at(path) as file, item.open() as stream, _created(_draft(file, path)) as copy:
+            shutil.copyfileobj(stream, copy)
+        if item.size < _SYNCED_TOGETHER_BELOW:
+            return False
+        self.sync_draft(path)
+        self.publish(path, new=new)
+        return True
+
+    def sync_draft(self, path: str) -> None:
+        with self._at(path) as file:
+            sync_to_disk(_draft(file, path))
+
+    def publish(self, path: str, *, new: bool) -> None:
+        with self._at(path) as file, self._locks[hash(path.casefold()) % len(self._locks)]:
+            if new and os.path.lexists(file):  # such as a folder, or its name in other letter case
+                raise Refusal("Another file or a folder has taken its place. Rename one of them.", INVALID)
+            os.replace(_draft(file, path), file)
 
     def delete(self, path: str) -> None:
         with self._at(path) as file:
-            _remove(_draft(file))
+            _remove(_draft(file, path))
             _remove(file)
             with suppress(OSError):  # as far up as the folders are empty
                 while (file := os.path.dirname(file)) != self._root:
@@ -139,17 +154,17 @@ class Folder(Destination):
 
     def drop_draft(self, path: str) -> None:
         with self._at(path) as file:
-            _remove(_draft(file))
+            _remove(_draft(file, path))
 
     def sync(self) -> None:
         for folder in {str(each) for used in self._inside for each in (used, *PurePosixPath(used).parents)}:
             with suppress(OSError):  # it has gone, or its file system does not sync folders
-                sync_folder(os.path.join(self._root, folder))
+                sync_to_disk(os.path.join(self._root, folder))
         self._inside.clear()
 
     @contextmanager
     def _at(self, path: str) -> Iterator[str]:
-        file, folder = os.path.join(self._root, path), os.path.dirname(path)
+        file, folder = f"{self._root}/{path}", path.rpartition("/")[0]
         if folder not in self._inside:
             if not is_within(os.path.realpath(os.path.dirname(file)), self._root):
                 raise Refusal(f"A link on its way leads out of {self._root}. Remove the link.", INVALID)
@@ -164,10 +179,12 @@ class Folder(Destination):
             raise Refusal(f"{file} cannot be written: {error.strerror}. Check the folder.", TRANSIENT) from None
 
 
-def _draft(file: str) -> str:
-    """Always the same name, so that the next build clears away what a crash left."""
-    folder, name = os.path.split(file)
-    return f"{folder}/.{hashlib.sha256(name.encode()).hexdigest()[:16]}.part"
+def _draft(file: str, path: str) -> str:
+    """Always the same name, so that the next build clears away what a crash left.
+
+    It stands for the whole path, since `Trip/a` and `trip/a` may lie in one folder.
+    """
+    return f"{file.rpartition('/')[0]}/.{hashlib.sha256(path.encode()).hexdigest()[:16]}.part"
 
 
 def _created(file: str) -> BinaryIO:

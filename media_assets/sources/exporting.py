@@ -1,16 +1,13 @@
 """Bringing some paths of a destination into line with a set, touching only what the export wrote itself."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import polars as pl
 
-from media_assets.errors import TransientError
+from media_assets.sources.attempts import each
 from media_assets.sources.destinations import FOREIGN, Destination
-from media_assets.sources.downloads import CONCURRENCY, Refusal
-from media_assets.sources.origin import TRANSIENT, Problem
+from media_assets.sources.origin import Problem
 from media_assets.store.documents import Changes
 from media_assets.store.item import Item
 from media_assets.store.listing import Listing
@@ -19,7 +16,6 @@ from media_assets.store.segments import KEY
 
 CLAIM: Schema = {"sha256": pl.String(), "settled": pl.Boolean()}
 _IN_THE_WAY = Problem("Something that this export did not write is there. Move that away.", FOREIGN)
-_Result = TypeVar("_Result")
 
 
 class Claims:
@@ -63,7 +59,7 @@ def export_files(
     destination: Destination, wanted: Mapping[str, Item], claims: Claims, commit: Callable[[Listing], None]
 ) -> Exported:
     problems: dict[str, Problem] = {}
-    found = _each(destination.sha256, claims.paths, problems)
+    found = each(destination.sha256, claims.paths, problems)
     unwanted = [path for path in found if path not in wanted]
     # Where nothing is there, a crash may still have left a draft.
     deletions = [
@@ -74,11 +70,11 @@ def export_files(
     claims.outcomes |= dict.fromkeys(set(unwanted) - set(deletions))
     if deletions:
         commit(claims.staked({}, deletions))
-    deleted = _each(destination.delete, deletions, problems)
+    deleted = each(destination.delete, deletions, problems)
     claims.outcomes |= dict.fromkeys(deleted)
     if deleted:  # what was in a file's way may have gone with them: a folder, or its name in other letter case
         taken = [path for path in wanted if found.get(path) and not claims.owns(path, found[path])]
-        found |= _each(destination.sha256, taken, problems)
+        found |= each(destination.sha256, taken, problems)
 
     writes = {}
     for path in wanted.keys() & found.keys():
@@ -89,10 +85,10 @@ def export_files(
             writes[path] = wanted[path].sha256
         else:
             claims.outcomes[path], problems[path] = None, _IN_THE_WAY
-    _each(destination.drop_draft, [*claims.claimed_paths.intersection(found) - {*writes, *deletions}], problems)
+    each(destination.drop_draft, [*claims.claimed_paths.intersection(found) - {*writes, *deletions}], problems)
     if writes:
         commit(claims.staked(writes, deletions))
-    written = _each(lambda path: destination.write(path, wanted[path], new=not found[path]), sorted(writes), problems)
+    written = _write(destination, {path: wanted[path] for path in sorted(writes)}, found, problems)
     claims.outcomes |= {path: writes[path] for path in written}
 
     destination.sync()
@@ -100,23 +96,16 @@ def export_files(
     return Exported(Changes(added, len(written) - added, sum(bool(found[path]) for path in deleted)), problems)
 
 
-def _each(act: Callable[[str], _Result], paths: list[str], problems: dict[str, Problem]) -> dict[str, _Result]:
-    results: dict[str, _Result] = {}
-    waiting = iter(paths)
-
-    def work() -> None:  # a future for each path would cost as much as a small file does
-        for path in waiting:
-            try:
-                results[path] = act(path)
-            except Refusal as refusal:
-                problems[path] = refusal.problem
-            except TransientError as error:
-                problems[path] = Problem(str(error), TRANSIENT)
-
-    with ThreadPoolExecutor(CONCURRENCY) as threads:
-        try:
-            for lane in as_completed([threads.submit(work) for _ in paths[:CONCURRENCY]]):
-                lane.result()
-        finally:
-            deque(waiting, maxlen=0)  # after an error, the other threads find nothing left
-    return results
+def _write(
+    destination: Destination, items: Mapping[str, Item], found: Mapping[str, str | None], problems: dict[str, Problem]
+) -> list[str]:
+    """A disk syncs many files far sooner if it has them all, and none is renamed in between."""
+    written = []
+    try:
+        done = each(lambda path: destination.write(path, items[path], new=not found[path]), items, problems)
+        synced = each(destination.sync_draft, [path for path in done if not done[path]], problems, waits=True)
+        each(lambda path: destination.publish(path, new=not found[path]), sorted(synced), problems)
+        written = [path for path in items if path not in problems]
+    finally:
+        each(destination.drop_draft, items.keys() - written, {})
+    return written

@@ -249,7 +249,7 @@ class LocalStorage(Storage):
                         "another disk or on S3."
                     ) from error
                 raise
-            sync_folder(os.path.dirname(url))
+            sync_to_disk(os.path.dirname(url))
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(whole)
@@ -268,7 +268,7 @@ class LocalStorage(Storage):
         stream.flush()
         os.fsync(stream.fileno())
         stream.close()
-        sync_folder(os.path.dirname(stream.name))
+        sync_to_disk(os.path.dirname(stream.name))
 
 
 def _make_folder(folder: str) -> None:
@@ -277,11 +277,11 @@ def _make_folder(folder: str) -> None:
         _make_folder(parent)
         with suppress(FileExistsError):
             os.mkdir(folder)
-        sync_folder(parent)
+        sync_to_disk(parent)
 
 
-def sync_folder(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync_to_disk(file_or_folder: str) -> None:
+    descriptor = os.open(file_or_folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -1,5 +1,7 @@
 import io
+import os
 import shutil
+import threading
 from contextlib import closing
 
 import polars as pl
@@ -214,6 +216,47 @@ def test_a_change_of_letter_case_loses_nothing_on_a_disk_that_ignores_it(store, 
     run(site, store)
     upload(store, "pages", {"Trip/a": "a", "Trip/b": "new"}, mode="replace")
     assert (run(site, store).failed, disk.read()) == (0, {"trip/a": b"a", "trip/b": b"new"})
+
+
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_two_spellings_of_one_folder_do_not_mix_their_files(store, disk, monkeypatch, size):
+    at = destinations.Folder._at
+    monkeypatch.setattr(destinations.Folder, "_at", lambda folder, path: at(folder, path.lower()))
+    upload(store, "pages", {"Trip/a": "1" * size, "trip/a": "2" * size})
+    assert run(ma.folder_export("site", "pages", disk.url), store).failed == 1
+    (refused,) = failures(store, "site")
+    assert disk.read() == {"trip/a": (b"2" if refused == "Trip/a" else b"1") * size}
+
+
+def test_a_file_is_on_the_disk_before_it_has_its_name(store, disk, monkeypatch):
+    files = {"small": "s", "folder/small": "t", "large": "l" * 100_000}
+    upload(store, "pages", files)
+    synced, named, fsync, replace = set(), [], os.fsync, os.replace
+
+    def sync(descriptor):
+        fsync(descriptor)
+        synced.add((os.fstat(descriptor).st_ino, os.fstat(descriptor).st_size))
+
+    def name(draft, file):
+        named.append((os.stat(draft).st_ino, os.stat(draft).st_size) in synced)
+        replace(draft, file)
+
+    monkeypatch.setattr(os, "fsync", sync)
+    monkeypatch.setattr(os, "replace", name)
+    run(ma.folder_export("site", "pages", disk.url), store)
+    assert (named, disk.read()) == ([True] * 3, {path: text.encode() for path, text in files.items()})
+
+
+def test_slow_files_are_written_side_by_side(store, disk, monkeypatch):
+    upload(store, "pages", {str(number): "text" for number in range(8)})
+    together, opened = threading.Barrier(8, timeout=30), ma.Item.open
+
+    def open_slowly(item):
+        together.wait()
+        return opened(item)
+
+    monkeypatch.setattr(ma.Item, "open", open_slowly)
+    assert run(ma.folder_export("site", "pages", disk.url), store).added == 8
 
 
 def test_it_still_knows_its_files_after_the_project_has_moved(tmp_path):
