@@ -15,7 +15,7 @@ from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import ItemsView, Iterable, KeysView, Mapping, MutableMapping, Sequence, ValuesView
 from contextlib import suppress
 from pathlib import Path, PurePath
-from types import BuiltinMethodType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
+from types import BuiltinMethodType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, get_args, get_origin
 
 from media_assets.errors import DefinitionError
@@ -188,7 +188,7 @@ class _Walk:
     def _is_record(self, value: object) -> bool:
         """Whether a library's object is settings, such as a blur radius, and not live, such as a client."""
         kind, state = type(value), _state(value)
-        if dataclasses.is_dataclass(kind) or hasattr(kind, "__pydantic_fields__"):
+        if kind is SimpleNamespace or dataclasses.is_dataclass(kind) or hasattr(kind, "__pydantic_fields__"):
             return True
         if not state or any(name.startswith("_") for name in state):
             return False

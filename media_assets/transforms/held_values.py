@@ -59,15 +59,24 @@ def edited_error(file: str) -> BuildError:
 
 class ModuleValues:
     def __init__(
-        self, values: dict[str, Held | None], fills: list[set[str]], flags: set[str], is_edited: bool | None
+        self,
+        values: dict[str, Held | None],
+        fills: list[set[str]],
+        flags: dict[str, set[str]],
+        is_edited: bool | None,
+        settled: dict[int, object],
     ) -> None:
-        """`fills` has the names that each reached function writes, and `flags` those that it ticks off as done."""
+        """`fills` has the names that each reached function writes, and `flags` those that it ticks off as done.
+
+        Each flag comes with the names that its block writes.
+        """
         self._values, self._fills, self._flags, self._is_edited = values, fills, flags, is_edited
+        self._settled = settled  # shared by a job's modules, so that two names for one object stay so
 
     def adopt(self, module: ModuleType) -> None:
-        namespace, lazy = vars(module), set[str]()
+        namespace, lazy, flags = vars(module), set[str](), set(self._flags)
         while True:
-            adoption = _Adoption(lazy, self._flags, self._is_edited)
+            adoption = _Adoption(lazy, flags, self._is_edited, dict(self._settled))
             try:
                 differing = {
                     name: held for name, held in self._values.items() if not adoption.keeps(held, namespace, name)
@@ -75,7 +84,10 @@ class ModuleValues:
                 if differing and self._is_edited:
                     raise _Edited
                 changes = adoption.changes(differing, namespace)
-                break
+                # A flag goes with what was set beside it, or the function would set that again on top.
+                if not (done := {flag for flag in flags - lazy if self._flags[flag] & adoption.taken}):
+                    break
+                flags -= done
             except _Edited:
                 raise edited_error(namespace["__file__"]) from None
             except _Unsendable as error:
@@ -88,16 +100,17 @@ class ModuleValues:
                         "Set it in that module's file, or in setup=, which runs once in each worker."
                     ) from None
                 lazy |= filled
+        self._settled.update(adoption.settled)
         for edit in adoption.edits:
             edit()
         _assign(module, changes)
 
 
 class _Adoption:
-    def __init__(self, lazy: set[str], flags: set[str], is_edited: bool | None) -> None:
+    def __init__(self, lazy: set[str], flags: set[str], is_edited: bool | None, settled: dict[int, object]) -> None:
         self._lazy, self._flags, self._is_edited = lazy, flags, is_edited
         self._compared: dict[tuple[int, int], tuple[object, bool]] = {}
-        self._settled: dict[int, object] = {}  # so that two names for one object stay so
+        self.settled, self.taken = settled, set[object]()
         self.edits: list[Callable[[], object]] = []
 
     def keeps(self, held: Held | None, holder: Mapping[Any, Any], key: Any) -> bool:
@@ -110,7 +123,7 @@ class _Adoption:
             self._compared[pair] = own, True  # for a cycle
             self._compared[pair] = own, (is_same := self._is_same(held, own))
             if is_same:
-                self._settled.setdefault(id(held), own)
+                self.settled.setdefault(id(held), own)
         return self._compared[pair][1]
 
     def _is_same(self, held: Held, own: object) -> bool:
@@ -139,17 +152,18 @@ class _Adoption:
                 raise
             if value is not own:
                 changes[key] = value
+                self.taken.add(key)
         return changes
 
     def _value(self, held: Held, own: Any, is_lazy: bool) -> Any:
-        if id(held) not in self._settled:
-            self._settled[id(held)] = own  # for a cycle
+        if id(held) not in self.settled:
+            self.settled[id(held)] = own  # for a cycle
             try:
-                self._settled[id(held)] = self._made(held, own, is_lazy)
+                self.settled[id(held)] = self._made(held, own, is_lazy)
             except _Unsendable:
-                del self._settled[id(held)]
+                del self.settled[id(held)]
                 raise
-        return self._settled[id(held)]
+        return self.settled[id(held)]
 
     def _made(self, held: Held, own: Any, is_lazy: bool) -> Any:
         if held.parts is None or own is MISSING or label(own) != held.label:
@@ -162,11 +176,11 @@ class _Adoption:
             not isinstance(own, dict) or parts.keys() != held.parts.keys()
         ):
             return own
+        if wrapped(own) is not None:
+            return self._sent(held, own)
         if is_definition:  # in place, since the job and the instances refer to it already
             self.edits.append(lambda: _assign(own, changes))
             return own
-        if wrapped(own) is not None:
-            return self._sent(held, own)
         # On a copy, since here it may also go by a name whose value has not changed.
         merged = {
             key: value for key in held.parts if (value := changes.get(key, parts.get(key, MISSING))) is not MISSING
@@ -180,8 +194,8 @@ class _Adoption:
         if isinstance(made, dict):
             made.clear()
             made.update(merged)
-        else:
-            _assign(made, parts | changes)
+        else:  # without what its cached properties made of the old parts
+            _assign(made, dict.fromkeys(_attributes(made), MISSING) | parts | changes)
         return made
 
     def _sent(self, held: Held, own: object) -> Any:
@@ -201,10 +215,9 @@ class _Adoption:
 
 
 def _is_other_code(held: Held, value: object) -> bool:
-    if isinstance(value, FunctionType):
-        return label(value) != held.label
-    inner = (held.parts or {}).get("__wrapped__")
-    return inner is not None and _is_other_code(inner, wrapped(value))
+    if (inner := (held.parts or {}).get("__wrapped__")) is not None:
+        return _is_other_code(inner, wrapped(value))
+    return isinstance(value, FunctionType) and label(value) != held.label
 
 
 def _with_extras(held: Held, own: object) -> dict[Any, Held | None]:
@@ -252,30 +265,30 @@ def parts_of(value: Any) -> dict[Any, Any]:
         return dict(enumerate(value))
     if isinstance(value, type):
         return {name: each for name, each in vars(value).items() if _is_written_member(name, each)}
+    if (inner := wrapped(value)) is not None:
+        registry = _attributes(value).get("registry")  # of functools.singledispatch
+        return {"__wrapped__": inner} | ({"registry": registry} if registry else {})
     if isinstance(value, FunctionType):
         parts = {name: each for name, each in vars(value).items() if not name.startswith("__")}
         for name, cell in _cells(value).items():
             with suppress(ValueError):  # not assigned yet
                 parts[name] = cell.cell_contents
         return parts | {name: each for name in ("__defaults__", "__kwdefaults__") if (each := getattr(value, name))}
-    if (inner := wrapped(value)) is not None:
-        return {"__wrapped__": inner}
     parts = dict(_attributes(value))
     for base in type(value).__mro__:
         for name, member in vars(base).items():
-            if isinstance(member, MemberDescriptorType):
+            if isinstance(member, MemberDescriptorType) and name != "__dict__":
                 with suppress(AttributeError):
                     parts[name] = member.__get__(value)
             elif type(member).__name__ == "cached_property":
                 parts.pop(name, None)
-    parts.pop("__pydantic_fields_set__", None)
     return parts
 
 
 def _is_written_member(name: str, member: object) -> bool:
     """As opposed to what Python, `abc`, `enum` and `dataclasses` derive."""
     if name.startswith("__") and name.endswith("__"):
-        return isinstance(member, FunctionType) and not hasattr(member, "__wrapped__") and is_named(member)
+        return isinstance(member, FunctionType | staticmethod)
     return name != "_abc_impl" and not (name.startswith("_") and name.endswith("_"))
 
 
@@ -291,7 +304,8 @@ def wrapped(value: object) -> Any:
         return value.__func__
     if isinstance(value, property):
         return value.fget
-    is_thin = type(value).__module__.partition(".")[0] in ("functools", "media_assets")
+    module = value.__globals__.get("__name__") if isinstance(value, FunctionType) else type(value).__module__
+    is_thin = str(module).partition(".")[0] in ("contextlib", "functools", "media_assets")
     return _attributes(value).get("__wrapped__") if is_thin else None
 
 

@@ -10,7 +10,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import IO, Any
 
 from media_assets.compute.backends import cluster_address
@@ -43,12 +43,13 @@ class Capture:
     def __init__(self, reached: Reached) -> None:
         self._reached, self._on_cluster = reached, bool(cluster_address())
         self._held: dict[int, tuple[object, Held]] = {}
+        self._settled: dict[int, object] = {}
         self._live_bytes = 0
         self._definitions = set(map(id, reached.definitions))
         functions = [each for each in reached.definitions if isinstance(each, FunctionType)]
         writes = [_writes(code) for code in _bodies(each.__code__ for each in functions)]
         self._fills = [names for names, _ in writes if names]
-        self._flags = {name for _, flags in writes for name in flags}
+        self._flags = {name: beside for _, flags in writes for name, beside in flags.items()}
 
     def of(self, namespace: Mapping[str, Any]) -> ModuleValues:
         values = {
@@ -56,7 +57,7 @@ class Capture:
             for name in sorted(self._reached.names[id(namespace)])
             if not _is_submodule(namespace, name)
         }
-        return ModuleValues(values, self._fills, self._flags, is_edited(namespace["__file__"]))
+        return ModuleValues(values, self._fills, self._flags, is_edited(namespace["__file__"]), self._settled)
 
     def _hold(self, value: Any, *, is_part: bool = False) -> Held:
         if id(value) in self._held:
@@ -82,8 +83,8 @@ class Capture:
         return held
 
     def _has_parts(self, value: object) -> bool:
-        """Whether it is a definition of the project's, or an object of one that is nothing but its attributes."""
-        if id(value) in self._definitions or wrapped(value) is not None:
+        """Whether it is a definition of the project's, or an object that is nothing but its attributes."""
+        if id(value) in self._definitions or wrapped(value) is not None or type(value) is SimpleNamespace:
             return True
         bases = type(value).__mro__
         return (
@@ -172,26 +173,28 @@ def _bodies(codes: Iterable[CodeType]) -> Iterator[CodeType]:
         yield from _bodies(each for each in code.co_consts if isinstance(each, CodeType))
 
 
-def _writes(code: CodeType) -> tuple[set[str], set[str]]:
-    """The names that a function assigns or adds to, and those that it tests and then sets to True."""
+def _writes(code: CodeType) -> tuple[set[str], dict[str, set[str]]]:
+    """The names that a function assigns or adds to, and those that it tests and sets to True, with those between."""
     steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
-    written, tested, flags = set[object](), set[object](), set[object]()
+    written, tested, flags = list[object](), dict[str, int](), dict[str, set[str]]()
     for index, step in enumerate(steps[1:], 1):
         before = steps[index - 1]
         if step.opname in ("STORE_GLOBAL", "STORE_ATTR", "STORE_DEREF"):
-            written.add(step.argval)
             is_attribute = step.opname == "STORE_ATTR"
             if step.argval in tested and steps[index - 1 - is_attribute].argval is True:
-                flags.add(step.argval)
+                flags[step.argval] = set(map(str, written[tested[step.argval] :]))
+            written.append(step.argval)
             if is_attribute and before.opname == "LOAD_GLOBAL":
-                written.add(before.argval)
+                written.append(before.argval)
         elif step.opname == "STORE_SUBSCR":
-            written.add(_subscripted(steps[:index]))
+            written.append(_subscripted(steps[:index]))
         elif step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in _ADDING:
-            written.add(before.argval)
+            written.append(before.argval)
         elif ("JUMP" in step.opname or step.opname == "TO_BOOL") and isinstance(before.argval, str):
-            tested.add(before.argval)
-    return {each for each in written if isinstance(each, str)}, set(map(str, flags))
+            tested[before.argval] = len(written)
+    if not any("CALL" in step.opname for step in steps):  # a mere switch, with no work for a worker to repeat
+        flags.clear()
+    return {each for each in written if isinstance(each, str)}, flags
 
 
 def _subscripted(steps: list[dis.Instruction]) -> object:

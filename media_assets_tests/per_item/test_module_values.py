@@ -246,6 +246,16 @@ LAZY = {
                 _done = True
             return _local.model
     """,
+    "flag beside a counter": """
+        _done, _local, _uses = False, threading.local(), 0
+        def model():
+            global _done, _uses
+            if not _done:
+                _local.model = threading.Lock()
+                _done = True
+            _uses += 1
+            return _local.model
+    """,
     "cache": "model = functools.cache(lambda: threading.Lock())",
 }
 
@@ -256,6 +266,126 @@ def test_a_worker_loads_its_own_lazy_model(load, built, kind):
     helper.model()
     helper.SIZE = 5
     assert built(lambda: helper.SIZE + helper.model().locked()) == (5, 1)
+
+
+ONCE = """
+    LABELS, _loaded = [], False
+
+    def labels():
+        global _loaded
+        if not _loaded:
+            LABELS.extend([1, 4])
+            _loaded = True
+        return LABELS
+
+    class Scaler:
+        def __init__(self):
+            self.mean, self.is_fitted, self.is_on = 0, False, False
+
+        def fit(self, mean):
+            if not self.is_fitted:
+                self.mean = float(mean)
+                self.is_fitted = True
+
+        def enable(self):
+            if not self.is_on:
+                self.is_on = True
+
+    SCALER = Scaler()
+"""
+
+
+def test_what_was_loaded_once_is_not_loaded_again_on_top(load, built):
+    helper = load(ONCE)
+    helper.labels()
+    assert built(lambda: sum(helper.labels())) == (5, 1)
+
+
+def test_a_flag_goes_with_what_was_set_beside_it(load, built):
+    helper = load(ONCE)
+    helper.SCALER.fit(5)
+    assert built(lambda: helper.SCALER.mean * helper.SCALER.is_fitted) == (5, 1)
+
+
+def test_a_switch_is_not_taken_for_a_flag(load, built):
+    helper = load(ONCE)
+    helper.SCALER.enable()
+    assert built(lambda: helper.SCALER.is_on) == (True, 1)
+
+
+def test_a_replaced_object_keeps_nothing_of_the_imported_one(load, built):
+    helper = load("""
+        import functools, pydantic
+
+        class Form(pydantic.BaseModel):
+            side: int = 1
+
+            @functools.cached_property
+            def area(self):
+                return self.side**2
+
+        FORM = Form()
+        AREA = FORM.area
+    """)
+    helper.FORM = helper.Form(side=2)
+    assert built(lambda: helper.FORM.area + len(helper.FORM.model_dump(exclude_unset=True))) == (5, 1)
+
+
+def test_two_modules_still_share_a_changed_value(load, built):
+    config = load("OPTIONS = {'size': 0}\ndef grow(): OPTIONS['size'] += 1")
+    helper = load(f"from {config.__name__} import OPTIONS")
+    config.OPTIONS["size"] = 4
+    assert built(lambda: helper.OPTIONS["size"], setup=lambda: config.grow()) == (5, 1)
+
+
+def test_settings_in_a_namespace_count_beside_a_live_object(load, built):
+    helper = load("import threading, types\nOPTIONS = types.SimpleNamespace(size=1, lock=threading.Lock())")
+    assert built(lambda: helper.OPTIONS.size) == (1, 1)
+    helper.OPTIONS.size = 5
+    assert built(lambda: helper.OPTIONS.size) == (5, 1)
+
+
+def test_a_generic_function_that_has_been_called_is_not_refused(load, built):
+    helper = load("import functools\n@functools.singledispatch\ndef number(value): return 5")
+    assert built(lambda: helper.number(0)) == (helper.number(0), 1)
+    assert built(lambda: helper.number(0) + 1) == (6, 1)
+
+
+def test_a_generic_function_that_was_extended_from_outside_is_refused(load, built):
+    helper = load("import functools\n@functools.singledispatch\ndef number(value): return 1")
+    helper.number.register(int, lambda value: 5)
+    with pytest.raises(ma.BuildError, match=r"\.number is not what importing"):
+        built(lambda: helper.number(0))
+
+
+DEFAULTS = {
+    "context manager": """
+        @contextlib.contextmanager
+        def run(started=time.time_ns()):
+            yield started
+        def number():
+            with run() as started:
+                return started
+    """,
+    "named tuple": """
+        class Run(typing.NamedTuple):
+            started: int = time.time_ns()
+        def number():
+            return Run().started
+    """,
+}
+
+
+@pytest.mark.parametrize("kind", DEFAULTS)
+def test_a_default_is_the_fingerprinted_one(load, built, kind):
+    helper = load(f"import contextlib, time, typing\n{textwrap.dedent(DEFAULTS[kind])}")
+    assert built(lambda: helper.number()) == (helper.number(), 1)
+
+
+def test_a_patched_special_method_reaches_the_workers(load, built):
+    helper = load("class Model:\n    def __call__(self): return 1")
+    helper.Model.__call__ = lambda self: 5
+    assert built(lambda: helper.Model()()) == (5, 1)
 
 
 def test_a_timestamp_is_the_fingerprinted_one_but_a_scratch_folder_is_not_shared(load, built):
