@@ -18,6 +18,7 @@ from media_assets.store.storage import Storage
 SETTLE_S = 0.25
 _FINE_TICK_S, _COARSE_TICK_S = 0.02, 2.0
 _AHEAD_FILES = 64
+_CACHED_COPY_BYTES = 4 << 30  # a larger copy would push the files that are yet to be read out of the page cache
 
 _Task = tuple[str, str, int, str | None]
 """A file's full path, its stamp, its size, and its hash if the store may hold it."""
@@ -53,11 +54,12 @@ def _ask_for(file: str) -> None:
 
 
 class ReadFiles(Job):
-    def __init__(self, storage: Storage, keeping: Keeping) -> None:
+    def __init__(self, storage: Storage, keeping: Keeping, total_bytes: int) -> None:
         self._storage, (self._copy, self._sha1) = storage, keeping
+        self._cached = total_bytes < _CACHED_COPY_BYTES
 
     def start(self) -> None:
-        self._writer = BlobWriter(self._storage)
+        self._writer = BlobWriter(self._storage, cached=self._cached)
 
     def flush(self) -> None:
         self._writer.flush()

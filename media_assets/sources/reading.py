@@ -3,6 +3,7 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -97,19 +98,23 @@ class LocalReader(Reader):
     increment_files = 50_000
 
     def __init__(self, owner: str, storage: Storage, keeping: Keeping, readable_at: float) -> None:
-        self._job, self._readable_at = ReadFiles(storage, keeping), readable_at
-        self._pool = WorkerPool(self._job, owner)
+        self._owner, self._storage, self._keeping, self._readable_at = owner, storage, keeping, readable_at
+        self._workers = ExitStack()
 
     def _run(self, parts: Sequence[pl.DataFrame]) -> Iterator[Finished]:
         """All parts are one run, so that the workers go on while a part is committed."""
         time.sleep(max(0.0, self._readable_at - time.monotonic()))
         unread = pl.concat(parts)["at", "stamp", "size", "held"]
-        small = unread.height < _WORTH_WORKERS_FILES and unread["size"].sum() < _WORTH_WORKERS_BYTES
-        yield from run_here(self._job, unread.rows()) if small else self._pool.run(FrameTasks(unread))
+        size = int(unread["size"].sum())
+        job = ReadFiles(self._storage, self._keeping, size)
+        if unread.height < _WORTH_WORKERS_FILES and size < _WORTH_WORKERS_BYTES:
+            yield from run_here(job, unread.rows())
+        else:
+            yield from self._workers.enter_context(WorkerPool(job, self._owner)).run(FrameTasks(unread))
 
     def _files_an_increment(self, total: int) -> int:
         """In a long ingest, so many that the store need not merge their listings."""
         return _LONG_INCREMENT_FILES if total >= _LONG_INGEST_FILES else self.increment_files
 
     def _close(self) -> None:
-        self._pool.__exit__()
+        self._workers.close()

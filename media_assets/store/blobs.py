@@ -16,8 +16,8 @@ _PACK_BYTES = 16 << 20
 class BlobWriter:
     """A blob is durable after `flush`, and belongs to the store once a transaction has adopted it."""
 
-    def __init__(self, storage: Storage) -> None:
-        self.storage = storage
+    def __init__(self, storage: Storage, *, cached: bool = True) -> None:
+        self.storage, self._cached = storage, cached
         self._pack = bytearray()  # used again for each pack: fresh memory costs more than copying does
         self._start_pack()
 
@@ -61,13 +61,19 @@ class BlobWriter:
             yield sealer.seal()
 
         self.storage.write_stream(location, sealed())
+        self._written(location)
         return Blob(sealer.whole.hexdigest(), sealer.size, location, 0)
 
     def flush(self) -> None:
         if self._packed:
             with memoryview(self._pack)[: self._size] as pack:
                 self.storage.write(self._location, pack)
+            self._written(self._location)
             self._start_pack()
+
+    def _written(self, location: str) -> None:
+        if not self._cached:
+            self.storage.uncache(location)
 
     def _start_pack(self) -> None:
         self._location, self._size = new_location("packs"), 0

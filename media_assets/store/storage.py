@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -126,6 +127,9 @@ class Storage:
         with self._failing("delete", location), suppress(FileNotFoundError):
             self._delete(self.url(location))
 
+    def uncache(self, location: str) -> None:
+        """A hint that the object will not be read soon."""
+
     def drop_unfinished(self, folder: str, before: datetime) -> None:
         """The parts of uploads that killed writers began, which take room though no listing shows them."""
         # Credentials that may not do this leave it to the bucket's lifecycle rule.
@@ -212,6 +216,11 @@ class LocalStorage(Storage):
 
     def scan_options(self) -> dict[str, Any]:
         return {}
+
+    def uncache(self, location: str) -> None:
+        if sys.platform == "linux":
+            with suppress(OSError), open(self.url(location), "rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def _touch(self, url: str) -> None:
         os.stat(url)

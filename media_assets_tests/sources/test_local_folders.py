@@ -4,6 +4,7 @@ import errno
 import itertools
 import os
 import shutil
+import sys
 import time
 
 import pytest
@@ -207,3 +208,20 @@ def test_files_that_are_asked_for_ahead_are_read_like_any_other(store, folder, m
     source = ma.folder_source("files", folder, settle=0)
     run(source, store)
     assert contents(store, "files") == {path: text for path, text in files.items() if path != "010.txt"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the hint is Linux's")
+@pytest.mark.parametrize(("limit", "dropped"), [(1 << 20, {"packs", "blobs"}), (4 << 20, set())])
+def test_only_a_large_copy_is_dropped_from_the_page_cache(store, folder, monkeypatch, limit, dropped):
+    files = {"small": "text", "large": "x" * (2 << 20)}
+    folder.write(files)
+    folders = set()
+
+    def advise(descriptor, start, length, advice):
+        if advice == os.POSIX_FADV_DONTNEED:
+            folders.add(os.readlink(f"/proc/self/fd/{descriptor}").split("/")[-3])
+
+    monkeypatch.setattr(local_files, "_CACHED_COPY_BYTES", limit)
+    monkeypatch.setattr(os, "posix_fadvise", advise)
+    run(ma.folder_source("files", folder, settle=0), store)
+    assert (folders, contents(store, "files")) == (dropped, files)
