@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from timing import measure, print_table, program
+from timing import measure, print_table, program, read_from_disk
 
 import media_assets as ma
 
@@ -76,7 +76,8 @@ def prepare(options: argparse.Namespace) -> tuple[Any, str]:
 def settle(corpus: Path, *, cached: bool = True) -> None:
     """Every tool starts with nothing waiting to be written, and with the files in the page cache or out of it."""
     os.sync()
-    for _ in range(1 + cached):
+    for attempt in range(5 if cached else 1):  # a system that trims its cache may lose files during a slow pass
+        before = read_from_disk()
         for folder, _, names in os.walk(corpus):
             for first in range(0, len(names), 256):  # together, or the first are evicted before the last arrive
                 files = [os.open(f"{folder}/{name}", os.O_RDONLY) for name in names[first : first + 256]]
@@ -86,6 +87,8 @@ def settle(corpus: Path, *, cached: bool = True) -> None:
                     while cached and os.read(file, 1 << 16):
                         pass
                     os.close(file)
+        if attempt and read_from_disk() - before < 100:
+            return
 
 
 def our_results(workload: str, store: ma.Store) -> Iterator[tuple[str, Any]]:
@@ -146,9 +149,11 @@ def verdict(record: Record) -> str:
 
 
 def with_ratios(rows: list[Record]) -> pl.DataFrame:
-    """Each row's time as a multiple of ours through `dagster asset materialize`."""
+    """Each case's median time, and that as a multiple of ours through `dagster asset materialize`."""
+    cases = pl.DataFrame(rows).group_by("workload", "step", "tool", "variant", maintain_order=True)
+    medians = cases.agg(pl.col("wall_s", "work_s", "rss_mb").median(), pl.col("result").unique().str.join(", "))
     ours = (pl.col("tool") == US) & (pl.col("variant") == "dagster")
-    return pl.DataFrame(rows).with_columns(
+    return medians.with_columns(
         (pl.col(f"{measured}_s") / pl.col(f"{measured}_s").filter(ours).first().over("workload", "step")).alias(
             f"{measured} x ours"
         )
@@ -157,13 +162,15 @@ def with_ratios(rows: list[Record]) -> pl.DataFrame:
 
 
 def main() -> None:
-    options, rows = parser_for(__doc__, list(PEERS)).parse_args(), []
+    parser = parser_for(__doc__, list(PEERS))
+    parser.add_argument("--rounds", type=int, default=1, help="the tools take turns, and the medians are shown")
+    options, rows = parser.parse_args(), []
     peers, data = prepare(options)
     for workload in options.cases:
         every = PEERS[workload] + SLOW[workload]
         named = [peer for peer in every if peer[0] in options.peers.split(",")]
         others = {"fastest": PEERS[workload], "all": every}.get(options.peers, named)
-        for tool, variant in [(US, "dagster"), (US, "media-assets"), *others]:
+        for tool, variant in [(US, "dagster"), (US, "media-assets"), *others] * options.rounds:
             case = peers.Case(options.work, tool, workload, variant, data)
             with case.fresh():
                 settle(case.corpus)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from typing import Any
 import polars as pl
 import psutil
 
-from media_assets_tests.support import free_port, wait_for_port
+from media_assets_tests.support import free_port, mock_s3
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60}
 
@@ -26,12 +27,12 @@ def program(name: str) -> Path:
 
 
 def measure(command: Sequence[object], folder: Path, environment: Mapping[str, object]) -> dict[str, Any]:
-    """The whole command's seconds, its Dagster steps' seconds, and the peak memory of all its processes together."""
+    """The seconds of a command and of its Dagster steps, its processes' joint peak of memory, and their disk reads."""
     settings = {name: str(value) for name, value in environment.items()} | {"DAGSTER_DISABLE_TELEMETRY": "1"}
     inherited = {
         name: value for name, value in os.environ.items() if not name.startswith(("DAGSTER_", "MEDIA_ASSETS_"))
     }
-    done, peak = threading.Event(), 0
+    done, peak, read_before = threading.Event(), 0, read_from_disk()
 
     def watch_memory(root: psutil.Process) -> None:
         nonlocal peak
@@ -56,7 +57,12 @@ def measure(command: Sequence[object], folder: Path, environment: Mapping[str, o
     # Dagster's capture of the log can lose a run's last step. Its total is longer, as it includes the resources.
     if len(steps) < output.count("Started execution of step"):
         work = _seconds_in(re.findall(r"Finished steps in process .* in (\S+)$", output, re.MULTILINE)[0])
-    return {"wall_s": wall, "work_s": work, "rss_mb": peak / 2**20}
+    return {"wall_s": wall, "work_s": work, "rss_mb": peak / 2**20, "disk_mb": read_from_disk() - read_before}
+
+
+def read_from_disk() -> float:
+    """Megabytes, by this process and its children that have ended."""
+    return sum(resource.getrusage(who).ru_inblock for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)) / 2048
 
 
 def _seconds_in(duration: str) -> float:
@@ -78,17 +84,8 @@ def s3_server() -> Iterator[Callable[[], Counter[str]]]:
     port = free_port()
     keys = {"AWS_ACCESS_KEY_ID": "testing", "AWS_SECRET_ACCESS_KEY": "testing", "AWS_EC2_METADATA_DISABLED": "true"}
     os.environ.update(keys, AWS_ENDPOINT_URL=f"http://127.0.0.1:{port}")
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with (
-        tempfile.NamedTemporaryFile("a") as log,
-        open(log.name) as lines,
-        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log) as server,
-    ):
-        try:
-            wait_for_port(port)
-            yield lambda: Counter(re.findall(r"(GET|HEAD|PUT|POST|DELETE) /", lines.read()))
-        finally:
-            server.terminate()
+    with tempfile.NamedTemporaryFile("a") as log, open(log.name) as lines, mock_s3(port, log):
+        yield lambda: Counter(re.findall(r"(GET|HEAD|PUT|POST|DELETE) /", lines.read()))
 
 
 def print_table(rows: pl.DataFrame | list[dict[str, object]]) -> None:

@@ -113,6 +113,7 @@ def main() -> None:
                     continue
                 record = compare.run_us(case, options.scripts, "*")
                 row |= {tool: record["wall_s"], "our work": record["work_s"], "our MB": round(record["rss_mb"])}
+                row["our MB from disk"] = round(record["disk_mb"])  # what the page cache did not keep
                 if not is_right(case):
                     raise SystemExit(f"Our result for {name} is wrong.")
         print(row, file=sys.stderr, flush=True)

@@ -1,13 +1,11 @@
 import os
-import subprocess
-import sys
 import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import media_assets as ma
-from media_assets_tests.support import Calls, Folder, free_port, wait_for_port
+from media_assets_tests.support import Calls, Folder, free_port, mock_s3
 
 for name in [name for name in os.environ if name.startswith(("MEDIA_ASSETS_", "AWS_", "DAGSTER_"))]:
     del os.environ[name]
@@ -41,14 +39,8 @@ def s3():
     """An s3fs file system on a server of our own."""
     import s3fs
 
-    port = int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            wait_for_port(port)
-            yield s3fs.S3FileSystem(use_listings_cache=False)
-        finally:
-            server.terminate()
+    with mock_s3(int(os.environ["AWS_ENDPOINT_URL"].rpartition(":")[2])):
+        yield s3fs.S3FileSystem(use_listings_cache=False)
 
 
 @pytest.fixture

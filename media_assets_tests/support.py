@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -108,3 +109,14 @@ def wait_for_port(port):
             return probe.connect_ex(("127.0.0.1", port)) == 0
 
     wait_until(is_open)
+
+
+@contextmanager
+def mock_s3(port, log=subprocess.DEVNULL):
+    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log) as server:
+        try:
+            wait_for_port(port)
+            yield
+        finally:
+            server.terminate()

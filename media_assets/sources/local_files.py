@@ -18,7 +18,7 @@ from media_assets.store.storage import Storage
 SETTLE_S = 0.25
 _FINE_TICK_S, _COARSE_TICK_S = 0.02, 2.0
 _AHEAD_FILES = 64
-_CACHED_COPY_BYTES = 4 << 30  # a larger copy would push the files that are yet to be read out of the page cache
+_CACHED_COPY_BYTES = 4 << 30  # a larger copy is a fifth slower if it fills the page cache, and crowds out its source
 
 _Task = tuple[str, str, int, str | None]
 """A file's full path, its stamp, its size, and its hash if the store may hold it."""

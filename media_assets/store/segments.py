@@ -28,7 +28,7 @@ _ROW_GROUP = 4096
 _READ_WHOLE_BYTES, _SEARCH_WHOLE_BYTES = 8 << 20, 2 << 20
 _CACHE_BYTES = 128 << 20
 # A bulk load would rewrite each row several times if large segments merged in pairs, as small ones do.
-_LARGE_ROWS, _LARGE_AT_ONCE = 32_000, 8
+LARGE_ROWS, _LARGE_AT_ONCE = 32_000, 8
 # Segments stop merging here, which bounds the time and memory that one commit can cost.
 FULL_ROWS, _FULL_BYTES = 500_000, 64 << 20
 
@@ -65,9 +65,9 @@ def _unabsorbed(segments: Sequence[Segment], height: int) -> list[Segment]:
     kept = list(segments)
     open_ended = takewhile(lambda segment: not _is_full(segment.rows, segment.size), reversed(kept))
     mergeable = [segment.rows for segment in open_ended]
-    crowded = sum(rows >= _LARGE_ROWS for rows in mergeable) >= _LARGE_AT_ONCE - 1
+    crowded = sum(rows >= LARGE_ROWS for rows in mergeable) >= _LARGE_AT_ONCE - 1
     for rows in mergeable:
-        if height >= FULL_ROWS or not (crowded or rows < min(2 * height, _LARGE_ROWS)):
+        if height >= FULL_ROWS or not (crowded or rows < min(2 * height, LARGE_ROWS)):
             break
         height += kept.pop().rows
     return kept

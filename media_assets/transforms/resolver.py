@@ -16,7 +16,7 @@ from media_assets.compute.work import Pool
 from media_assets.store import items
 from media_assets.store.head import FAILURE_COLUMNS, Head
 from media_assets.store.keys import Keys
-from media_assets.store.segments import KEY
+from media_assets.store.segments import KEY, LARGE_ROWS
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.calling import DECODER, TRANSIENT, Failure
 from media_assets.transforms.dependencies import LOOKUPS, Dependencies
@@ -28,7 +28,7 @@ ROW = "row"
 """The column that holds a pickled row, where the items are the rows of a table."""
 _ANSWER = (KEY, "seen", LOOKUPS, "shape")
 # Results are committed this often, so a killed build loses seconds of calls however large its increment is.
-_CHECKPOINT_S, _CHECKPOINT_CALLS = 5.0, 32_000
+_CHECKPOINT_S, _CHECKPOINT_CALLS = 5.0, LARGE_ROWS
 # Equal bytes are tried once. What the function then turns out to look at decides how many of the rest need a call.
 _ROUNDS = (["sha256"], ["sha256", "mime", "metadata"], [KEY])
 
