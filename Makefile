@@ -77,7 +77,7 @@ postgresql:  # without apt, put its initdb and postgres on PATH
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
 		$$([ $$(id -u) = 0 ] || echo sudo) sh -c 'apt-get update -qq && apt-get install -y -qq --no-install-recommends postgresql'
 
-benchmark: install  ## Us, the floor and the peers side by side, then us alone: about 75 minutes
+benchmark: install  ## Us, the floor and the peers side by side, then us alone: 70 minutes with every peer
 	$(BIN)/python benchmarks/compare.py $(ARGS)
 	$(BIN)/python benchmarks/untuned.py $(ARGS)
 	for each in interfaces decoders scaling increments manifest; do $(BIN)/python benchmarks/$$each.py || exit; done
