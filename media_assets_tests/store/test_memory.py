@@ -86,7 +86,8 @@ def test_a_file_larger_than_the_memory_allowed_is_ingested_copied_and_exported(s
 
 @pytest.mark.long
 def test_a_huge_file_is_ingested_copied_and_exported(any_store, folder):
-    pass_through(any_store, folder, int(os.environ.get("HUGE_FILE_MIB", 5120)) * MIB)
+    is_mocked = "://" in any_store.url and "REAL_S3" not in os.environ  # moto takes over 23 GB for a file of 5 GiB
+    pass_through(any_store, folder, int(os.environ.get("HUGE_FILE_MIB", 1024 if is_mocked else 5120)) * MIB)
 
 
 def declaring(format, side):
