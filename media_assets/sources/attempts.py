@@ -17,6 +17,8 @@ def each(
     act: Callable[[str], _Result], paths: Collection[str], problems: dict[str, Problem], *, waits: bool = False
 ) -> dict[str, _Result]:
     """More threads double the cost of a quick call, so they join in only if `act` `waits`, or once it proves slow."""
+    if not paths:
+        return {}
     results: dict[str, _Result] = {}
     waiting = iter(paths)
 

@@ -26,6 +26,12 @@ def disk(tmp_path):
     return LocalPlace(tmp_path / "site")
 
 
+@pytest.fixture
+def ignoring_case(monkeypatch):
+    at = destinations.Folder._at
+    monkeypatch.setattr(destinations.Folder, "_at", lambda folder, path: at(folder, path.lower()))
+
+
 def test_a_set_is_mirrored_incrementally_with_its_deletions(store, place, site):
     upload(store, "pages", {"a": "a", "deep/er/b #é": "b", "c": "c", "empty": ""})
     assert ma.build(site)["site"].added == 4
@@ -207,9 +213,9 @@ def test_a_link_does_not_hide_that_an_export_would_feed_its_source(folder, tmp_p
 
 
 @pytest.mark.parametrize("increment", [1, 100])
-def test_a_change_of_letter_case_loses_nothing_on_a_disk_that_ignores_it(store, disk, monkeypatch, increment):
-    at = destinations.Folder._at
-    monkeypatch.setattr(destinations.Folder, "_at", lambda folder, path: at(folder, path.lower()))
+def test_a_change_of_letter_case_loses_nothing_on_a_disk_that_ignores_it(
+    store, disk, ignoring_case, monkeypatch, increment
+):
     monkeypatch.setattr(export, "_INCREMENT_FILES", increment)
     site = ma.folder_export("site", "pages", disk.url)
     upload(store, "pages", {"trip/a": "a", "trip/b": "b"})
@@ -219,9 +225,7 @@ def test_a_change_of_letter_case_loses_nothing_on_a_disk_that_ignores_it(store, 
 
 
 @pytest.mark.parametrize("size", [1, 100_000])
-def test_two_spellings_of_one_folder_do_not_mix_their_files(store, disk, monkeypatch, size):
-    at = destinations.Folder._at
-    monkeypatch.setattr(destinations.Folder, "_at", lambda folder, path: at(folder, path.lower()))
+def test_two_spellings_of_one_folder_do_not_mix_their_files(store, disk, ignoring_case, size):
     upload(store, "pages", {"Trip/a": "1" * size, "trip/a": "2" * size})
     assert run(ma.folder_export("site", "pages", disk.url), store).failed == 1
     (refused,) = failures(store, "site")
