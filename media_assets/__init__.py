@@ -4,10 +4,7 @@ import sys
 
 import lazy_loader
 
-from media_assets import import_log
 from media_assets.compute.allocation import collector_paused
-
-import_log.begin()
 
 # Loaded on first use, so that a worker starts without Dagster, Polars or decoders that it does not need.
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -19,10 +19,10 @@ from .media import images as images
 from .media import pdf as pdf
 from .media import video as video
 from .media.samples import sample_folder as sample_folder
-from .orchestration.assembly import to_definitions as to_definitions
+from .orchestration.automation import Sensor as Sensor
+from .orchestration.automation import schedule as schedule
 from .orchestration.build import build as build
-from .orchestration.schedules import schedule as schedule
-from .orchestration.sensors import Sensor as Sensor
+from .orchestration.entry import to_definitions as to_definitions
 from .pipeline.gallery import gallery as gallery
 from .pipeline.preview import preview as preview
 from .pipeline.project import accept as accept

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import media_assets as ma
 from media_assets_tests.support import Calls, Folder, free_port, mock_s3
+from media_assets_tests.versioning.project import Project
 
 for name in [name for name in os.environ if name.startswith(("MEDIA_ASSETS_", "AWS_", "DAGSTER_"))]:
     del os.environ[name]
@@ -69,6 +70,12 @@ def any_store(request, tmp_path, monkeypatch):
 @pytest.fixture
 def calls(tmp_path):
     return Calls(str(tmp_path / "calls"))
+
+
+@pytest.fixture
+def project(store, monkeypatch):
+    yield (project := Project(store, monkeypatch))
+    project.forget()
 
 
 @pytest.fixture

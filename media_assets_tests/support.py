@@ -36,6 +36,20 @@ class Calls:
         return sorted(noted)
 
 
+class Switch:
+    """The state of the world outside, such as an outage. It lies in a cache folder, so it is no input of a function."""
+
+    def __init__(self, name):
+        self.file = Path(".cache", name).absolute()
+
+    def __bool__(self):
+        return self.file.exists()
+
+    def turn(self, on=True):
+        self.file.parent.mkdir(exist_ok=True)
+        self.file.touch() if on else self.file.unlink()
+
+
 class Folder:
     def __init__(self, root):
         self.root = root

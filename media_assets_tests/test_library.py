@@ -6,6 +6,7 @@ import math
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -89,6 +90,8 @@ def test_audio_and_video_are_listed_without_the_extra_and_picked_up_with_it(stor
 
     with monkeypatch.context() as without:
         without.setitem(sys.modules, "av", None)
+        Path("sitecustomize.py").write_text("import sys; sys.modules['av'] = None")
+        without.setenv("PYTHONPATH", os.getcwd())  # for the workers
         ma.build(library(monkeypatch, folder))
     assert store.table("catalog").dataframe()["duration_s"].to_list() == [None] * 3
     assert len(store.media_set("thumbnails")) == len(store.table("duplicates")) == 0

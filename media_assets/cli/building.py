@@ -98,6 +98,8 @@ def build(
         )
         head = project.open_store(branch).head()
         for each in summaries:
+            if said := each.note or ((each.snapshot_reason or "").endswith(" changed") and each.snapshot_reason):
+                typer.echo(plain(f"{each.name}: {said}"))
             if each.tally:
                 typer.echo(f"{each.name}: rows " + ", ".join(f"{n:,} {what}" for what, n in each.tally.items()))
             for path, error in head.failures(each.name)["path", "error"].head(_FAILURES_SHOWN).rows():

@@ -55,6 +55,10 @@ class Dispatcher(ABC, Generic[_W]):
         self._suspects = deque[int]()
         """Tasks that must each run alone."""
         self.busy_s = 0.0
+        self._reports = deque[Any]()
+
+    def take_reports(self) -> list[Any]:
+        return [self._reports.popleft() for _ in range(len(self._reports))]
 
     @property
     @abstractmethod

@@ -23,6 +23,9 @@ class Job(ABC):
     pace: Pace | None = None
     """How often tasks may begin. Waiting for a turn does not count toward a task's timeout."""
 
+    report: Callable[[Any], None]
+    """In a worker: sends a message that reaches the pool before any later outcome does."""
+
     @property
     def descriptors(self) -> tuple[int, ...]:
         """Open files that each worker gets, under the same numbers."""
@@ -54,6 +57,10 @@ class Job(ABC):
     def flush(self) -> None:
         """Make the outcomes so far durable, before they are reported."""
         return
+
+
+class Report(NamedTuple):
+    content: Any
 
 
 class Lost(NamedTuple):

@@ -17,7 +17,7 @@ from typing import Any
 from media_assets.compute import worker
 from media_assets.compute.dispatch import POLL_S, Dispatcher, Worker
 from media_assets.compute.dispatch import Finished as Finished
-from media_assets.compute.job import Job, Lost
+from media_assets.compute.job import Job, Lost, Report
 from media_assets.compute.journal import entries_in
 from media_assets.compute.shipping import import_path, ship
 from media_assets.errors import BuildError
@@ -137,6 +137,9 @@ class WorkerPool(Dispatcher[_Process]):
             answer = each.connection.recv()
         except (EOFError, ConnectionResetError):
             return self._bury(each)
+        if isinstance(answer, Report):
+            self._reports.append(answer.content)
+            return []
         if isinstance(answer, Exception):
             raise answer
         if isinstance(answer, str):

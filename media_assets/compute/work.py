@@ -10,12 +10,16 @@ from media_assets.compute.dispatch import Finished
 from media_assets.compute.job import Job
 from media_assets.compute.pace import Pace
 from media_assets.compute.pool import WorkerPool
+from media_assets.versioning.project import Project
 
 
 class Pool(Protocol):
     @property
     def busy_s(self) -> float:
         """Seconds spent on tasks so far, divided among the workers, without their start-up."""
+
+    def take_reports(self) -> list[Any]:
+        """What workers have reported since the last time."""
 
     def run(self, tasks: Sequence[Any], within_s: float = math.inf) -> Iterator[Finished]:
         """Yields the indexes and outcomes of tasks as they finish. An outcome may be `Lost`."""
@@ -44,8 +48,8 @@ class Work:
     timeout: float | None = None
     interval_s: float | None = None
     """Between the beginnings of two calls of the last job, across all workers."""
-    modules: Sequence[str] = ()
-    """The modules whose code counts toward a version."""
+    project: Project = Project()  # noqa: RUF009  (immutable)
+    """Its modules travel to a cluster."""
 
     slice_s: ClassVar[float] = 1
     """How long an actor works before it reports."""

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from media_assets.compute.job import Job, Lost
+from media_assets.compute.job import Job, Lost, Report
 from media_assets.compute.journal import Journal
 from media_assets.errors import MediaAssetsError
 
@@ -43,7 +43,7 @@ def main(channel: int, shared: int, lifeline: int, notes: int) -> None:
     try:
         sys.path[:], shipped, timeout = connection.recv()
         job: Job = pickle.loads(shipped)
-        journal = Journal(notes)
+        job.report, journal = lambda content: connection.send(Report(content)), Journal(notes)
 
         def note(first: int, outcomes: list[Any]) -> None:
             if job.keeps_journal and outcomes:

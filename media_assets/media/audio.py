@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 Samples = NDArray[np.float32]
 
-# Part of a transform's fingerprint. Raise it whenever results change.
-OPERATION_VERSION = 1
+# When results change for a mime type, or for "*", raise its number here: those items then run again.
+REVISIONS: dict[str, int] = {}
 
 MIME_TYPES = ("audio/aac", "audio/aiff", "audio/amr", "audio/flac", "audio/mp4", "audio/mpeg", "audio/ogg", "audio/wav")
 

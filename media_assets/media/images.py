@@ -15,8 +15,8 @@ from media_assets.media.pictures import Format
 from media_assets.store.item import Item
 from media_assets.store.mime import HEAD_BYTES, sniff
 
-# Part of a transform's fingerprint. Raise it whenever results change.
-OPERATION_VERSION = 2
+# When results change for a mime type, or for "*", raise its number here: those items then run again.
+REVISIONS: dict[str, int] = {}
 
 # No other Pillow plugin ever sees a file: some are little tested, and one runs Ghostscript.
 _PILLOW_FORMATS = {

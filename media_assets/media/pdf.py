@@ -17,8 +17,8 @@ from media_assets.store.item import Item
 
 T = TypeVar("T")
 
-# Part of a transform's fingerprint. Raise it whenever results change.
-OPERATION_VERSION = 1
+# When results change for a mime type, or for "*", raise its number here: those items then run again.
+REVISIONS: dict[str, int] = {}
 
 MIME_TYPES = ("application/pdf",)
 

@@ -18,8 +18,8 @@ from media_assets.media.video_clips import cut
 from media_assets.media.video_track import VideoTrack, require_video_stream, video_stream
 from media_assets.store.item import Item
 
-# Part of a transform's fingerprint. Raise it whenever results change.
-OPERATION_VERSION = 1
+# When results change for a mime type, or for "*", raise its number here: those items then run again.
+REVISIONS: dict[str, int] = {}
 
 MIME_TYPES = (
     "video/3gpp",

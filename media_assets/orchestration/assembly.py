@@ -1,5 +1,6 @@
-"""`to_definitions`: nodes as a Dagster code location."""
+"""Nodes as a Dagster code location."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import dagster as dg
@@ -8,12 +9,13 @@ from media_assets.compute.allocation import keep_what_is_loaded
 from media_assets.errors import DefinitionError
 from media_assets.orchestration import naming
 from media_assets.orchestration.assets import assets_of, increments_job
+from media_assets.orchestration.automation import Schedule, Sensor
 from media_assets.orchestration.io_managers import IO_MANAGERS
 from media_assets.orchestration.launches import BUILD_JOB, JOBS
 from media_assets.orchestration.maintenance import maintenance, weekly_maintenance
 from media_assets.orchestration.resources import RUN, SETTINGS, BuildSettings, Watcher, run_config, run_resource
-from media_assets.orchestration.schedules import Schedule, schedule_for
-from media_assets.orchestration.sensors import Sensor, sensor_for
+from media_assets.orchestration.schedules import schedule_for
+from media_assets.orchestration.sensors import sensor_for
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.project import RESOURCE, Project, StoreLike
 from media_assets.transforms.node import Node
@@ -24,16 +26,9 @@ def resources_for(project: Project, watcher: Watcher | None = None) -> dict[str,
     return {RESOURCE: project, SETTINGS: BuildSettings(), RUN: run_resource(watcher), **managers}
 
 
-def to_definitions(
-    *parts: Any,
-    store: StoreLike = None,
-    sensor: Sensor | None = None,
-    resources: dict[str, Any] | None = None,
+def assemble(
+    parts: Iterable[Any], store: StoreLike, sensor: Sensor | None, resources: dict[str, Any] | None
 ) -> dg.Definitions:
-    """Assets, IO managers, checks, jobs and a sensor for these nodes and all that they were given as inputs.
-
-    `parts` may also hold schedules and plain Dagster assets; `resources` are for those assets.
-    """
     flat = [each for part in parts for each in (part if type(part) in (list, tuple) else [part])]
     for part in flat:
         if not isinstance(part, Node | Schedule | dg.AssetsDefinition | dg.AssetSpec):

@@ -5,9 +5,9 @@ import importlib
 import dagster as dg
 from pydantic import Field
 
-from media_assets.orchestration.assembly import to_definitions
+from media_assets.orchestration.automation import Sensor
 from media_assets.orchestration.components_steps import Export, Folder, Manifest, Operation, located
-from media_assets.orchestration.sensors import Sensor
+from media_assets.orchestration.entry import to_definitions
 from media_assets.transforms.node import Node
 
 

@@ -89,8 +89,7 @@ class _Operation(_Entry):
         function = partial(getattr(operations, kind), **parameters)
         function.__doc__ = self.__doc__
         options = self.model_dump(include={"name", "rebuild", "batch_limit"}, exclude_none=True)
-        depends_on = [kind, parameters, operations.VERSION]
-        node: Node = self._make(source, accepts=self._accepts, depends_on=depends_on, **options)(function)
+        node: Node = self._make(source, accepts=self._accepts, **options)(function)
         return node
 
 

@@ -32,6 +32,7 @@ _SAMPLES = ("contact_sheet", "newest_items", "preview")
 
 def of_build(summary: Summary, head: Head, pending: Pending, shown: Metadata) -> Metadata:
     why = {"snapshot_reason": summary.snapshot_reason} if summary.snapshot_reason else {}
+    why |= {"note": summary.note} if summary.note else {}
     counts = {name: getattr(summary, name) for name in _COUNTS}
     counts |= {f"rows_{name}": count for name, count in summary.tally.items()}
     return of_state(head, summary.name, pending, {"mode": summary.mode, **why, **counts, **shown})

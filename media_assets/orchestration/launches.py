@@ -1,15 +1,18 @@
 """Turning a plan into the runs that a sensor or a schedule launches."""
 
+import json
 import time
 from collections.abc import Iterable, Iterator
 
 import dagster as dg
 
+from media_assets.errors import BuildError
 from media_assets.orchestration import naming
 from media_assets.orchestration.liveness import HEARTBEAT_S, HEARTBEAT_TAG, Tick, fail_killed_runs
 from media_assets.orchestration.resources import run_config
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.planner import Plan, Step
+from media_assets.pipeline.project import Project
 from media_assets.transforms.node import Node
 
 BUILD_JOB = "build_all"
@@ -21,6 +24,7 @@ JOBS: dict[str, tuple[str, dict[str, object]]] = {
     "retry_failed": ("Try failed items again, and build what follows.", {"retry_failed": True}),
 }
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
+_CODE_TAG = ".dagster/media_assets_code"  # the UI hides tags with this prefix
 _SILENT_S = 10 * HEARTBEAT_S
 
 
@@ -61,6 +65,20 @@ def catch_up(steps: Iterable[Step], run_key: str, tags: dict[str, str], **settin
         run_config=run_config(automatic=True, **settings),
         tags={**tags, "media_assets/because": because[:250]},
     )
+
+
+def code_tags(project: Project) -> dict[str, str]:
+    """A run imports the files anew, and may find an edit that was saved but never loaded."""
+    return {_CODE_TAG: json.dumps(project.sources())}
+
+
+def require_same_code(run: dg.DagsterRun, project: Project) -> None:
+    if (seen := json.loads(run.tags.get(_CODE_TAG, "{}"))) and (found := project.sources()):
+        for file in (each for each in seen if found.get(each, seen[each]) != seen[each]):
+            raise BuildError(
+                f"{file.removeprefix('<project>/')} was edited after the code location was loaded, and an automatic "
+                "run builds only the code that was loaded. Reload the code location, or undo the edit."
+            )
 
 
 def one_at_a_time(name: str) -> dict[str, str]:

@@ -1,46 +1,19 @@
 """Building on a timetable."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
 from media_assets.errors import DefinitionError
 from media_assets.orchestration import launches, partitions
-from media_assets.pipeline.goal import Goal, Strategy
+from media_assets.orchestration.automation import Schedule
 from media_assets.pipeline.planner import make_plan
 from media_assets.pipeline.project import Project
 from media_assets.pipeline.watch import Scanner
-from media_assets.transforms.node import Node
 
 _SCAN_BUDGET_S = 20
 _RUNS_AT_ONCE = 100
 _SCHEDULE_TAG = "media_assets/schedule"
-
-
-@dataclass(frozen=True)
-class Schedule:
-    name: str | None
-    cron: str
-    timezone: str
-    goal: Goal
-    run_per_increment: bool
-    running: bool
-
-
-def schedule(
-    cron: str,
-    *targets: Node | str,
-    timezone: str = "UTC",
-    strategy: Strategy = "smart",
-    downstream: bool = False,
-    run_per_increment: bool = False,
-    name: str | None = None,
-    running: bool = True,
-) -> Schedule:
-    """Build `targets`, or everything, at the times that `cron` gives. Pass the result to `to_definitions`."""
-    names = tuple(name for target in targets for name in (target.assets if isinstance(target, Node) else [target]))
-    return Schedule(name, cron, timezone, Goal(names, strategy, downstream, automatic=True), run_per_increment, running)
 
 
 def schedule_for(project: Project, wanted: Schedule, number: int, job: Any) -> dg.ScheduleDefinition:
@@ -61,7 +34,7 @@ def schedule_for(project: Project, wanted: Schedule, number: int, job: Any) -> d
             # Any other run would leave this tick's work undone until the next, which may be a day away.
             if run.tags.get(_SCHEDULE_TAG) == name or (goal.strategy == "smart" and nodes >= {s.node for s in steps}):
                 return [dg.SkipReason(f"Run {run.run_id[:8]} is in flight.")]
-        tags, requests = {_SCHEDULE_TAG: name, **launches.one_at_a_time(name)}, []
+        tags, requests = {_SCHEDULE_TAG: name, **launches.one_at_a_time(name), **launches.code_tags(project)}, []
         for step in steps if wanted.run_per_increment and goal.strategy != "forced" else ():
             # The last increment is left to the run that also builds what follows.
             keys = list(step.pending.increments)[:_RUNS_AT_ONCE][:-1]

@@ -1,12 +1,14 @@
 """The sensor that keeps a pipeline up to date."""
 
+import hashlib
 import os
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dagster as dg
 
 from media_assets.orchestration import launches, naming, partitions
+from media_assets.orchestration.automation import Sensor
 from media_assets.orchestration.records import Records
 from media_assets.orchestration.resources import run_config
 from media_assets.pipeline.goal import Goal
@@ -14,29 +16,11 @@ from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.planner import Plan, Step, make_plan
 from media_assets.pipeline.project import Project
 from media_assets.pipeline.watch import UNSCANNED, Watch
-from media_assets.transforms.node import Node, check_at_least
+from media_assets.transforms.node import Node
 
 SENSOR = "keep_up_to_date"
 ON_VARIABLE = "MEDIA_ASSETS_SENSORS"
 _LAUNCH_TAG = "media_assets/launch"
-
-
-@dataclass(frozen=True)
-class Sensor:
-    """How the sensor behaves. All times are in seconds.
-
-    It is off until someone switches it on, unless `running` or `$MEDIA_ASSETS_SENSORS=on` says otherwise.
-    """
-
-    running: bool | None = None
-    interval: int = 10
-    run_per_increment: bool = False
-    backoff: float = 30
-    scan_budget: float = 20
-
-    def __post_init__(self) -> None:
-        check_at_least(1, "Sensor", interval=self.interval)
-        check_at_least(0, "Sensor", whole=False, backoff=self.backoff, scan_budget=self.scan_budget)
 
 
 def sensor_for(project: Project, options: Sensor, jobs: list[Any]) -> dg.SensorDefinition:
@@ -58,9 +42,11 @@ def sensor_for(project: Project, options: Sensor, jobs: list[Any]) -> dg.SensorD
         watch = Watch(
             context.cursor,
             head,
+            code=hashlib.sha256(repr(code := launches.code_tags(project)).encode()).hexdigest()[:12],
             scan_budget=options.scan_budget,
             backoff=options.backoff,
-            has_failed=lambda launch: _has_failed(context.instance, launch),
+            has_failed=partial(_has_ended, context.instance, ["FAILURE", "CANCELED"]),
+            has_succeeded=partial(_has_ended, context.instance, ["SUCCESS"]),
         )
         plan = make_plan(graph, head, Goal(automatic=True), watch.look)
         events = Records(context.instance, graph, graph.nodes).missed(plan, head)
@@ -70,7 +56,7 @@ def sensor_for(project: Project, options: Sensor, jobs: list[Any]) -> dg.SensorD
         if not single and not together:
             return dg.SensorResult(skip_reason=launches.why_idle(plan), cursor=watch.cursor, asset_events=events)
         launch = watch.launching(single + together)
-        tags = {_LAUNCH_TAG: launch}
+        tags = {_LAUNCH_TAG: launch, **code}
         requests = [
             dg.RunRequest(
                 run_key=f"{launch}-{step.name}",
@@ -106,6 +92,6 @@ def _split(plan: Plan, graph: Graph, run_per_increment: bool) -> tuple[list[Step
     return single, together
 
 
-def _has_failed(instance: dg.DagsterInstance, launch: str) -> bool:
-    ended_badly = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
-    return bool(instance.get_runs(dg.RunsFilter(tags={_LAUNCH_TAG: launch}, statuses=ended_badly), limit=1))
+def _has_ended(instance: dg.DagsterInstance, how: list[str], launch: str) -> bool:
+    statuses = [dg.DagsterRunStatus[each] for each in how]
+    return bool(instance.get_runs(dg.RunsFilter(tags={_LAUNCH_TAG: launch}, statuses=statuses), limit=1))

@@ -10,9 +10,8 @@ from typing import Any
 import dagster as dg
 
 from media_assets.errors import MediaAssetsError
-from media_assets.orchestration import display, naming, partitions
+from media_assets.orchestration import display, launches, naming, partitions
 from media_assets.orchestration.io_managers import MediaSetIOManager
-from media_assets.orchestration.launches import JOBS
 from media_assets.orchestration.progress import ProgressLog
 from media_assets.orchestration.records import DATA_VERSION, Records, own_tags
 from media_assets.orchestration.resources import RUN, Run
@@ -85,13 +84,14 @@ class Step:
                 self._graph,
                 run.settings.goal(),
                 selected,
-                whole_job=context.job_name in JOBS and not context.run.asset_selection,
+                whole_job=context.job_name in launches.JOBS and not context.run.asset_selection,
                 planned=run.watcher.plan is not None,
             )
         return run.scopes[selected]
 
     def _build(self) -> None:
         node, context, goal = self._node, self._context, self._run.settings.goal()
+        launches.require_same_code(context.run, self._run.project)
         role = self._scope.roles.get(node)
         if node.batched and role and not self._partition and (role.named or not goal.targets):
             self._partition = self._run.settings.partition or None
@@ -140,7 +140,9 @@ class Step:
                 self._context.log_event(event)
 
     def _record(self, outcome: Outcome, announced: Pending) -> None:
-        if outcome.snapshot_reason and not self._outcomes:
+        if outcome.note:
+            self._context.log.info(f"{self._node.name}: {outcome.note}")
+        if outcome.snapshot_reason and not any(each.snapshot_reason for each in self._outcomes):
             self._context.log.info(f"{self._node.name}: a snapshot, because {outcome.snapshot_reason}")
         self._outcomes.append(outcome)
         if outcome.partition and self._run.watcher.recorded:

@@ -8,9 +8,6 @@ from media_assets.store.item import Item
 from media_assets.store.mime import extension
 from media_assets.transforms.file import File
 
-VERSION = (1, images.OPERATION_VERSION, pdf.OPERATION_VERSION, audio.OPERATION_VERSION, video.OPERATION_VERSION)
-"""Raise the first number when a function here gives other results: the package's own code is not fingerprinted."""
-
 
 def thumbnail(item: Item, *, size: int, format: Format, quality: int) -> bytes | None:
     if item.mime in video.MIME_TYPES and not video.probe(item).width:

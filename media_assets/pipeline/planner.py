@@ -102,7 +102,7 @@ def is_source(node: Node) -> bool:
 
 
 def request_for(role: Role, goal: Goal, head: Head) -> Request:
-    return Request(head, force=role.force, named=role.named, rerun=role.rerun, retry_failed=goal.retry_failed)
+    return Request(head, role.force, role.named, role.rerun, goal.retry_failed, automatic=goal.automatic)
 
 
 def reason_to_pass_over(node: Node, role: Role | None, head: Head) -> str | None:

@@ -27,6 +27,7 @@ from media_assets.transforms.calling import TRANSIENT
 from media_assets.transforms.engine import Engine
 from media_assets.transforms.inputs import Input, MediaSetInput, TableInput
 from media_assets.transforms.node import Node, Request
+from media_assets.versioning.version import Version
 
 # What is looked things up in is of little use in part, so this much of it is taken whole.
 _WHOLE_FILES, _WHOLE_ROWS = 1_000, 1_000_000
@@ -128,7 +129,7 @@ class Trial:
         self._scales[source.name] = step.scale
 
     def _transform(self, node: Engine, step: Step, sample: Sample, *, on_line: bool) -> None:
-        derived, code = copy.copy(node), (node.assets, node.code.refresh(), node.version)
+        derived, code = copy.copy(node), (node.assets, Version.of(node.code, self.head, None).id, node.version)
         if node.inputs:
             parameter, source = main_input(node)
             reference = not (on_line or isinstance(source, MediaSetInput))

@@ -11,10 +11,10 @@ from media_assets.pipeline.goal import Goal, Strategy
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.planner import Plan, make_plan
 from media_assets.store.store import Store
-from media_assets.transforms.code_version import CodeVersion
 from media_assets.transforms.engine import Engine
 from media_assets.transforms.node import Node
 from media_assets.transforms.per_item import PerItem
+from media_assets.versioning.code import Code
 
 RESOURCE = "media_project"
 """Where a `dagster.Definitions` carries its project."""
@@ -33,8 +33,12 @@ class Project:
         return store.on_branch(branch) if branch else store
 
     @property
-    def code(self) -> list[CodeVersion]:
+    def code(self) -> list[Code]:
         return [node.code for node in self.graph.nodes if isinstance(node, Engine)]
+
+    def sources(self) -> dict[str, str]:
+        """A digest of each file that its code comes from, as that was loaded."""
+        return {file: digest for code in self.code for file, digest in code.sources().items()}
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -26,6 +26,7 @@ class Summary:
     aborted: bool
     tally: Mapping[str, int]
     """What became of a manifest's rows."""
+    note: str | None = None
 
     @classmethod
     def of(cls, name: str, node: Node, outcomes: Sequence[Outcome], head: Head) -> "Summary":
@@ -46,6 +47,7 @@ class Summary:
             next((outcome.snapshot_reason for outcome in outcomes if outcome.snapshot_reason), None),
             any(outcome.aborted for outcome in outcomes),
             dict(tally),
+            next((outcome.note for outcome in outcomes if outcome.note), None),
         )
 
     @property

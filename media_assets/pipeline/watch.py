@@ -57,6 +57,7 @@ class Attempt(Struct):
     count: int
     at: float
     launch: str
+    drift: str = ""
 
 
 class Memory(Struct):
@@ -66,18 +67,32 @@ class Memory(Struct):
     slow: dict[str, float] = {}
     notes: dict[str, str | None] = {}
     attempts: dict[str, Attempt] = {}
+    drifts: dict[str, str] = {}
+    """Changes of version that a run did not find: the sensor's files or variables are not the runs'."""
+    code: str = ""
 
 
 class Watch:
     """One tick of a sensor. `look` answers the planner."""
 
     def __init__(
-        self, cursor: str | None, head: Head, *, scan_budget: float, backoff: float, has_failed: Callable[[str], bool]
+        self,
+        cursor: str | None,
+        head: Head,
+        *,
+        code: str,
+        scan_budget: float,
+        backoff: float,
+        has_failed: Callable[[str], bool],
+        has_succeeded: Callable[[str], bool],
     ) -> None:
         try:
             self._memory = msgspec.json.decode(cursor or "{}", type=Memory)
         except msgspec.DecodeError:  # the UI lets people edit it
             self._memory = Memory()
+        if self._memory.code != code:  # a reload may be what the failed runs needed
+            self._memory.code, self._memory.attempts = code, {}
+        self._head, self._has_succeeded = head, has_succeeded
         self._scanner, self._budget = Scanner(head, scan_budget), scan_budget
         self._backoff, self._has_failed, self._now = backoff, has_failed, time.time()
 
@@ -88,7 +103,7 @@ class Watch:
     def look(self, node: Node) -> Pending:
         name, memory = node.assets[0], self._memory
         if node.scan_every is None:
-            return self._unless_stuck(name, self._scanner.look(node))
+            return self._unless_stuck(name, self._as_runs_see_it(node, self._scanner.look(node)))
         slow = self._now - memory.slow.get(name, 0) < _RECHECK_SLOW_S
         due = self._now - memory.scanned.get(name, 0) >= max(node.scan_every, slow * _SLOW_SCAN_SPACING * self._budget)
         # A source that has waited longer is owed the next tick's budget first.
@@ -112,8 +127,19 @@ class Watch:
             earlier, pending = attempts.get(step.name), step.pending
             token = pending.token if pending.reason else None
             count = earlier.count + 1 if earlier and token is not None and earlier.token == token else 1
-            attempts[step.name] = Attempt(token, pending.items, count, self._now, launch)
+            attempts[step.name] = Attempt(token, pending.items, count, self._now, launch, pending.drift)
         return launch
+
+    def _as_runs_see_it(self, node: Node, pending: Pending) -> Pending:
+        name, drifts = node.assets[0], self._memory.drifts
+        attempt = self._memory.attempts.get(name)
+        if pending.drift and attempt and attempt.drift == pending.drift and self._has_succeeded(attempt.launch):
+            drifts[name] = pending.drift
+        if drifts.get(name) == pending.drift:
+            built = node.pending_as_built(self._head)
+            return replace(built, note=built.note or f"here {pending.reason}, but a run did not recompute it")
+        drifts.pop(name, None)
+        return replace(pending, held=False) if pending.lacks else pending  # the run holds it, if it lacks that too
 
     def _unless_stuck(self, name: str, pending: Pending) -> Pending:
         attempts = self._memory.attempts

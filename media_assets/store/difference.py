@@ -53,6 +53,13 @@ def changed_rows(old: Listing, new: Listing) -> pl.DataFrame:
     )
 
 
+def same_rows(kind: Kind, old: Listing, new: Listing) -> bool:
+    """Whether two tables without keys hold the same rows, in any order."""
+    if kind != "table" or (heights := _heights(kind, new)) != _heights(kind, old) or heights[0] != heights[1]:
+        return False
+    return changed_rows(old, new).is_empty()
+
+
 def count_replaced(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int]:
     """What a replace changes, and how many items or rows it leaves. Rows without a key are all new."""
     if not old.stop:

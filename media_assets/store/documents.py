@@ -90,6 +90,14 @@ class Position(Struct, frozen=True, omit_defaults=True):
     """For a table outside the store: a stamp of each file read."""
 
 
+class Basis(Struct, frozen=True):
+    """What a transform's version was worked out from. `parts` has a digest for each name that the code reaches."""
+
+    code: str
+    parts: dict[str, str]
+    runtime: dict[str, str]
+
+
 class Progress(Struct, frozen=True, omit_defaults=True):
     """What a source or transform remembers between builds. `staged` is a rebuild going on out of sight."""
 
@@ -104,6 +112,7 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     ledgers: dict[str, Ledger] = {}
     notes: dict[str, Any] = {}
     staged: "Progress | None" = None
+    basis: Basis | None = None
 
 
 class Branch(Struct, frozen=True, omit_defaults=True):

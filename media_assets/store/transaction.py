@@ -72,8 +72,8 @@ class Transaction:
         same_columns = list(old.columns.items()) == list(listing.columns.items())
         if base is None or mode == "replace":
             changes, count = difference.count_replaced(kind, old, listing)
-            if unless_equal and alike and same_columns and not changes:
-                return changes
+            if unless_equal and alike and same_columns and (not changes or difference.same_rows(kind, old, listing)):
+                return Changes()
             generation, writers = new_id(), set[str | None]()
         elif listing.stop == old.stop and same_columns and base.transactionless == transactionless:
             return Changes()

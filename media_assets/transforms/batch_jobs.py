@@ -1,6 +1,5 @@
 """The workers' side of `map_batches`: the first and last stage in many workers, and the model in one."""
 
-from collections.abc import Callable
 from typing import Any
 
 from media_assets.compute.stages import Onward, Step
@@ -31,16 +30,12 @@ class _StageJob(RowsJob):
 
 
 class SidesJob(_StageJob):
-    def __init__(self, calling: Calling, postprocess: Callable[..., Any] | None) -> None:
-        super().__init__(calling)
-        self._postprocess = postprocess
-
     def _open(self, task: Step) -> tuple[Subject, Lookups]:
         return self._resume(task)
 
     def _call(self, task: Step, item: Subject, lookups: Lookups) -> Any:
-        if task.onward and self._postprocess:
-            return self._postprocess(self._exchange.unpack(task.onward.parcel))
+        if task.onward and (postprocess := self._stages[2]):
+            return postprocess(self._exchange.unpack(task.onward.parcel))
         return super()._call(task, item, lookups)
 
     def _success(self, result: Any, task: Step, item: Subject, lookups: Lookups) -> Any:

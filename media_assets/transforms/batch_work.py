@@ -52,6 +52,9 @@ class _Batching:
     def busy_s(self) -> float:
         return self._sides.busy_s + self._model.busy_s
 
+    def take_reports(self) -> list[Any]:
+        return self._sides.take_reports() + self._model.take_reports()
+
     def run(self, tasks: Sequence[Any], within_s: float = math.inf) -> Iterator[Finished]:
         stages = Stages(self._sides, self._narrowed, self._batch_size, in_order=False)
         return stages.run(self._whole_batches(tasks, time.monotonic() + within_s))

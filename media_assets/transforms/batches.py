@@ -44,11 +44,9 @@ class Batches(PerItem[..., Any]):
         preprocess, batchprocess, postprocess = self._stages
         asynchronous = any(map(is_async, filter(None, (preprocess, postprocess))))
         demand, lanes = self.options.spread(asynchronous, on_cluster=bool(calling.remote))
-        sides = SidesJob(calling._replace(setup=None, concurrency=lanes), postprocess)
-        model = ModelJob(
-            calling._replace(function=batchprocess, concurrency=int(is_async(batchprocess))), not postprocess
-        )
-        return BatchWork(self.name, (sides, model), (*self._stages, calling.setup), demand, batch_size=self._batch_size)
+        sides = SidesJob(calling._replace(runs_setup=False, concurrency=lanes))
+        model = ModelJob(calling._replace(stage=1, concurrency=int(is_async(batchprocess))), not postprocess)
+        return BatchWork(self.name, (sides, model), (), demand, batch_size=self._batch_size)
 
 
 def map_batches(

@@ -12,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from media_assets.compute.job import Job
-from media_assets.errors import CollectedError, DecodeError, InvalidInputError, StoreError, TransientError
+from media_assets.errors import BuildError, CollectedError, DecodeError, InvalidInputError, StoreError, TransientError
 from media_assets.store import metadata
 from media_assets.store.blob_reader import BlobReader
 from media_assets.store.content import store_content
@@ -23,12 +23,12 @@ from media_assets.transforms import shapes
 from media_assets.transforms.file import File
 from media_assets.transforms.lookups import Lookup, trace
 from media_assets.transforms.pack_notes import Note, NotingWriter, write_open_pack
-from media_assets.transforms.source_stamps import SourceStamp, require_unedited
 from media_assets.transforms.table_row import TableRow
 
 if TYPE_CHECKING:
     from media_assets.transforms.remote_checks import RemoteChecks
     from media_assets.transforms.shelf import Shelf
+    from media_assets.versioning.handover import Handover
 
 TRANSIENT, DECODER, FUNCTION = "transient", "decoder", "function"
 RESERVED_PREFIX = "__"
@@ -56,13 +56,13 @@ class Calling(NamedTuple):
     """How to call a function."""
 
     storage: Storage
-    function: Callable[..., Any]
-    setup: Callable[[], Any] | None
-    retry_on: tuple[type[Exception], ...]
+    code: "Handover"
+    """Gives the stages and then `setup`, and the errors that are worth a retry."""
+    stage: int
+    runs_setup: bool
     retries: int
     concurrency: int
     has_lookups: bool
-    sources: list[SourceStamp]
     remote: "RemoteChecks | None"
 
 
@@ -72,21 +72,22 @@ class ItemJob(Job):
     keeps_journal = True
 
     def __init__(self, calling: Calling) -> None:
-        self._storage, self._function, self._setup = calling.storage, calling.function, calling.setup
-        self._transient: tuple[type[Exception], ...] = (*_ALWAYS_TRANSIENT, *calling.retry_on)
+        self._storage, self._code = calling.storage, calling.code
+        self._stage, self._runs_setup = calling.stage, calling.runs_setup
         self._retries, self._has_lookups = calling.retries, calling.has_lookups
         self.concurrency, self._remote = calling.concurrency, calling.remote
-        self._sources, self._exhausted = calling.sources, 0
+        self._exhausted = 0
         self._shelves: dict[str, Shelf] = {}
 
     @abstractmethod
     def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]: ...
 
     def start(self) -> Any:
-        require_unedited(self._sources, self._remote and self._remote.travelled_text)
         self._reader = (self._remote.checked_reader if self._remote else BlobReader)(self._storage)
         self._writer = NotingWriter(self._storage)
-        self._state = (self._setup(),) if self._setup else ()
+        (*self._stages, setup), retry_on, self._watch = self._code.open()
+        self._function, self._transient = self._stages[self._stage], (*_ALWAYS_TRANSIENT, *retry_on)
+        self._state = (setup(),) if setup and self._runs_setup else ()
         if self.concurrency:
             return self._await_state()
         if self._state and inspect.iscoroutine(self._state[0]):
@@ -106,6 +107,11 @@ class ItemJob(Job):
 
     def flush(self) -> None:
         self._writer.flush()
+        if path := self._watch.bypassed:
+            raise BuildError(
+                f"{self._code.owner}: {path} differs on a node of the Ray cluster, where a library may have read it "
+                "directly. Give every node the same file, or none."
+            )
 
     def run(self, task: Any) -> Any:
         if self.concurrency:
@@ -130,6 +136,9 @@ class ItemJob(Job):
             return self._success(self._call(task, item, lookups), task, item, lookups)
         except (Exception, SystemExit) as error:
             return self._failure(error, item, lookups)
+        finally:
+            if read := self._watch.after_call():
+                self.report(read)
 
     async def _attempt_async(self, task: Any) -> Success | Failure:
         item, lookups = self._open(task)
@@ -140,6 +149,9 @@ class ItemJob(Job):
             return self._success(await result if inspect.isawaitable(result) else result, task, item, lookups)
         except (Exception, SystemExit) as error:
             return self._failure(error, item, lookups)
+        finally:
+            if read := self._watch.after_call():
+                self.report(read)
 
     def _open(self, task: Any) -> tuple[Subject, Lookups]:
         lookups = {}

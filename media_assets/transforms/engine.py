@@ -5,7 +5,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
 from itertools import pairwise
@@ -20,10 +20,11 @@ from media_assets.store.head import Head
 from media_assets.store.listing import Listing
 from media_assets.store.schema import Schema
 from media_assets.store.transaction import Transaction
-from media_assets.transforms.code_version import CodeVersion
 from media_assets.transforms.inputs import Input, Window
 from media_assets.transforms.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request
 from media_assets.transforms.partition_keys import PartitionKey
+from media_assets.versioning.code import Code
+from media_assets.versioning.version import Version
 
 MAX_ANNOUNCED = 1000
 _MAX_CONFLICTS = 5
@@ -37,6 +38,7 @@ class Increment:
     """One call and one commit. It advances `track`: the published progress, a hidden rebuild, or a fresh start."""
 
     head: Head
+    version: Version
     published: Progress | None
     track: Progress
     hidden: bool
@@ -86,9 +88,7 @@ Step = Callable[[Increment, Transaction], Result | None]
 
 
 class Engine(Node):
-    code: CodeVersion
-    version_changed: str
-    keeps_equal_outputs = False
+    code: Code
 
     def __init__(
         self,
@@ -104,16 +104,27 @@ class Engine(Node):
         self.batched = any(source.batch_limit for source in inputs.values())
 
     @abstractmethod
-    def _session(self, request: Request) -> AbstractContextManager[Step]:
+    def _session(self, request: Request, version: Version) -> AbstractContextManager[Step]:
         """What lasts for all the increments of one build."""
 
     @abstractmethod
     def _waiting(self, increment: Increment) -> str | None:
         """Why an increment that is no snapshot has work, if it has."""
 
-    def _settings(self, head: Head) -> dict[str, str]:
+    @abstractmethod
+    def _keeps_equal_outputs(self, version: Version) -> bool: ...
+
+    def _settings(self, head: Head, version: Version) -> dict[str, str]:
         """Named things besides the version whose change needs a snapshot."""
-        return {}
+        decoders = version.record.fingerprint.decoders
+        return {"decoders": repr(sorted(decoders.items()))} if decoders else {}
+
+    def _track_version(self, version: Version) -> str:
+        """What a track must have been built at, to go on without a snapshot."""
+        return version.id
+
+    def _why_changed(self, version: Version) -> str:
+        return version.why
 
     def _default_limit(self, track: Progress | None) -> int | None:
         """For an input with no `batch_limit`. A snapshot begins with no track."""
@@ -133,12 +144,31 @@ class Engine(Node):
     def published(self, head: Head) -> Progress | None:
         return next(filter(None, map(head.progress, sorted(self.assets))), None)
 
+    @property
+    def version(self) -> str:
+        return self.code.label()
+
+    def version_on(self, head: Head) -> Version:
+        return Version.of(self.code, head, self.published(head))
+
     def pending(self, head: Head) -> Pending:
-        self.code.refresh()
+        return self._pending(head, self.version_on(head))
+
+    def pending_as_built(self, head: Head) -> Pending:
+        return self._pending(head, self.version_on(head).as_built())
+
+    def _pending(self, head: Head, version: Version) -> Pending:
         if missing := [name for name in self.upstream if head.manifest(name) is None]:
             first = FIRST_BUILD if self.published(head) is None else None
             return Pending(f"input {missing[0]!r} does not exist yet", snapshot_reason=first)
-        return self._describe(self._next(head, None, limited=False))
+        pending = self._describe(self._next(head, version, None, limited=False))
+        if not version.earlier or pending.snapshot_reason != version.why:
+            return pending
+        pending = changed(pending, drift=version.drift, lacks=version.lacks)
+        if restless := version.restless:
+            note = f"{restless} changed during each of the last two builds: keep it still, or pin version="
+            return changed(pending, held=True, note=note)
+        return changed(pending, note="; ".join(filter(None, (pending.note, version.advice))) or None)
 
     def _describe(self, whole: Increment) -> Pending:
         reason = whole.snapshot_reason or self._waiting(whole)
@@ -147,9 +177,9 @@ class Engine(Node):
         # Its own progress is left out, so that a build that keeps failing halfway is seen to be the same work.
         outputs = filter(None, (whole.head.manifest(name, own=True) for name in self.outputs))
         work = (
-            str(self.code),
-            self.version,
-            self._settings(whole.head),
+            whole.version.id,
+            self._track_version(whole.version),
+            self._settings(whole.head, whole.version),
             [window.position for window in whole.windows.values()],
             [manifest.id for manifest in outputs if manifest.producer != self.name],
         )
@@ -188,14 +218,24 @@ class Engine(Node):
         }
 
     def build(self, request: Request) -> Generator[Outcome, None, None]:
-        self.code.refresh()
+        version, has_run = self.version_on(request.head), False
+        version.record.begin()
+        with closing(self._run(request, version)) as outcomes:
+            for outcome in outcomes:
+                has_run |= not outcome.aborted
+                yield outcome
+        if has_run:
+            version.record.end(version.changed_reads)
+            version.record.save(request.head, request.commit)
+
+    def _run(self, request: Request, version: Version) -> Generator[Outcome, None, None]:
         head, forced, conflicts = request.head, self.forced_reason(request), 0
         last = PartitionKey.parse(request.partition) if request.partition else None
-        if self.batched and (refusal := self._refusal(self._next(head, forced, limited=False))):
+        if self.batched and (refusal := self._refusal(self._next(head, version, forced, limited=False))):
             raise BuildError(f"{self.name}: {refusal}.")
-        with self._session(request) as step:
+        with self._session(request, version) as step:
             while True:
-                increment = self._next(head, forced, limited=True)
+                increment = self._next(head, version, forced, limited=True)
                 if last and not increment.key.leads_to(last):
                     return
                 transaction = Transaction(head)
@@ -206,7 +246,8 @@ class Engine(Node):
                         yield result.outcome
                         return
                     outcome = self._write(increment, result, transaction)
-                    request.commit(transaction)
+                    with version.record.saving(transaction):
+                        request.commit(transaction)
                 except ConflictError:
                     # Usually another build of this transform won, and there is less left to do.
                     head = head.refreshed()
@@ -220,11 +261,11 @@ class Engine(Node):
                 if not increment.has_more:
                     return
 
-    def _next(self, head: Head, forced: str | None, *, limited: bool) -> Increment:
+    def _next(self, head: Head, version: Version, forced: str | None, *, limited: bool) -> Increment:
         published = self.published(head)
-        reason = self._snapshot_reason(head, published)
+        reason = self._snapshot_reason(head, version, published)
         track, hidden = published, False
-        if published and published.staged and not forced and not self._snapshot_reason(head, published.staged):
+        if published and published.staged and not forced and not self._snapshot_reason(head, version, published.staged):
             track, hidden, reason = published.staged, True, None
         # Dropping a hidden snapshot undoes what it did to the outputs, but not what it did outside.
         abandoned = published.staged if published and not hidden and self.writes_outside else None
@@ -243,24 +284,24 @@ class Engine(Node):
             if abandoned and source.name in abandoned.positions:
                 windows[name] = windows[name].after_abandoned(abandoned.positions[source.name])
         if reason or track is None:
-            track = self._fresh(head, windows)
+            track = self._fresh(head, version, windows)
             hidden = any(
                 head.manifest(name, own=True) and not self._is_transactionless(head, name) for name in self.outputs
             )
-        return Increment(head, published, track, hidden, reason, windows)
+        return Increment(head, version, published, track, hidden, reason, windows)
 
-    def _snapshot_reason(self, head: Head, track: Progress | None) -> str | None:
+    def _snapshot_reason(self, head: Head, version: Version, track: Progress | None) -> str | None:
         if track is None or not track.producer:
             return FIRST_BUILD
         if track.producer != self.name:
             return f"its outputs were last built by {track.producer!r}"
-        if track.version != self.version:
-            return self.version_changed
+        if track.version != self._track_version(version):
+            return self._why_changed(version)
         if set(track.positions) != {source.name for source in self.inputs.values()}:
             return "its set of inputs changed"
         if set(track.outputs) != set(self.outputs):
             return "its set of outputs changed"
-        for setting, value in self._settings(head).items():
+        for setting, value in self._settings(head, version).items():
             if track.notes.get(_SETTINGS, {}).get(setting) != value:
                 return f"its {setting} changed"
         for name, written in track.outputs.items():
@@ -272,14 +313,13 @@ class Engine(Node):
             return "its outputs were last built by different transforms or builds"
         return self._input_reason(head, track)
 
-    def _fresh(self, head: Head, windows: Mapping[str, Window]) -> Progress:
+    def _fresh(self, head: Head, version: Version, windows: Mapping[str, Window]) -> Progress:
         snapshots = 1 + max((progress.snapshots for progress in map(head.progress, self.assets) if progress), default=0)
         # Two snapshots that are due one after the other, with no commit between them, differ in one of these.
         followed = sorted(w.position.generation for name, w in windows.items() if not self._is_read_whole(name))
-        series = f"{snapshots}-{hashlib.sha256(repr((self.version, followed)).encode()).hexdigest()[:4]}"
-        return Progress(
-            self.name, self.version, snapshots=snapshots, series=series, notes={_SETTINGS: self._settings(head)}
-        )
+        at, settings = self._track_version(version), self._settings(head, version)
+        series = f"{snapshots}-{hashlib.sha256(repr((at, followed)).encode()).hexdigest()[:4]}"
+        return Progress(self.name, at, snapshots=snapshots, series=series, notes={_SETTINGS: settings})
 
     def _write(self, increment: Increment, result: Result, transaction: Transaction) -> Outcome:
         stays_hidden = increment.hidden and (increment.has_more or result.withhold)
@@ -300,12 +340,13 @@ class Engine(Node):
                     listing,
                     "replace" if replaced else "modify",
                     producer=self.name,
-                    unless_equal=self.keeps_equal_outputs,
+                    unless_equal=self._keeps_equal_outputs(increment.version),
                 )
             ledgers = dict(zip(result.ledgers, saved, strict=True)) | ledgers
         progress = replace(
             increment.track,
-            code=str(self.code),
+            code=increment.version.id,
+            basis=increment.version.basis,
             increments=increment.track.increments + 1,
             snapshots=max(increment.track.snapshots, increment.published.snapshots if increment.published else 0),
             positions={source.name: increment.windows[name].position for name, source in self.inputs.items()},

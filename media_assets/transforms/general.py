@@ -16,7 +16,6 @@ from media_assets.store.listing import Listing
 from media_assets.store.names import MAIN, did_you_mean
 from media_assets.store.transaction import Transaction
 from media_assets.store.writers import WRITERS, SetWriter, Terms
-from media_assets.transforms.code_version import CodeVersion
 from media_assets.transforms.engine import Engine, Increment, Result, Step
 from media_assets.transforms.inputs import Input, MediaSetInput
 from media_assets.transforms.node import (
@@ -29,8 +28,13 @@ from media_assets.transforms.node import (
     check_at_least,
     defined_name,
 )
+from media_assets.transforms.observation import Observation
 from media_assets.transforms.outputs import Output
 from media_assets.transforms.signature import check_parameters
+from media_assets.versioning.code import Code
+from media_assets.versioning.hooks import watching
+from media_assets.versioning.version import Version
+from media_assets.versioning.watching import Watch
 
 
 class _Aborted(BaseException):
@@ -79,7 +83,7 @@ class Transform(Engine):
         outputs = {target.name: target.kind for target in self._targets.values()}
         super().__init__(name if outputs else defined_name(name), inputs, outputs, rebuild, inspect.getdoc(function))
         self.__wrapped__, self._sets, self._writes_to = function, sets, writes_to
-        self.code = CodeVersion([function], depends_on) if version is None else CodeVersion([str(version)])
+        self.code = Code(self.name, [function], pinned=version, depends_on=depends_on)
         self.incremental: _Incremental | None = None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -90,12 +94,18 @@ class Transform(Engine):
         return "incremental" if self.incremental else "transform"
 
     @property
-    def version_changed(self) -> str:  # type: ignore[override]
-        return "its semantic_version changed" if self.incremental else "its code or parameters changed"
-
-    @property
     def version(self) -> str:
-        return f"semantic version {self.incremental.semantic_version}" if self.incremental else str(self.code)
+        return f"semantic version {self.incremental.semantic_version}" if self.incremental else super().version
+
+    def _track_version(self, version: Version) -> str:
+        return self.version if self.incremental else version.id
+
+    def _why_changed(self, version: Version) -> str:
+        return "its semantic_version changed" if self.incremental else version.why
+
+    def _keeps_equal_outputs(self, version: Version) -> bool:
+        """After an upgrade it runs once more. If that changes nothing, what follows it has nothing to do."""
+        return version.is_upgrade and not self.incremental
 
     def validate(self) -> None:
         for parameter, source in self.inputs.items():
@@ -105,12 +115,12 @@ class Transform(Engine):
                     "Use @incremental and leave it out of snapshot_inputs, or drop the limit."
                 )
 
-    def pending(self, head: Head) -> Pending:
+    def _pending(self, head: Head, version: Version) -> Pending:
         if not self.runs_on(head.branch):
             return Pending()
-        pending, published = super().pending(head), self.published(head)
-        if self.incremental and published and published.code != str(self.code) and not pending.snapshot_reason:
-            return replace(pending, note="its code changed; raise semantic_version to rebuild what it wrote")
+        pending = super()._pending(head, version)
+        if self.incremental and version.changed and not version.is_upgrade and not pending.snapshot_reason:
+            return replace(pending, note=f"{version.why}; raise semantic_version to rebuild what it wrote")
         return pending
 
     def build(self, request: Request) -> Generator[Outcome, None, None]:
@@ -127,10 +137,11 @@ class Transform(Engine):
     def _destination(self, head: Head) -> str | None:
         return self._writes_to and self._writes_to.replace("{branch}", head.branch)
 
-    def _settings(self, head: Head) -> dict[str, str]:
+    def _settings(self, head: Head, version: Version) -> dict[str, str]:
         wiring = "" if self.incremental else repr(sorted((key, declared.name) for key, declared in self._sets.items()))
         kinds = repr(sorted(self.outputs.items()))
-        return {"destination": self._destination(head) or "", "parameters": wiring, "set of outputs": kinds}
+        decoders = {} if self.incremental else super()._settings(head, version)
+        return {"destination": self._destination(head) or "", "parameters": wiring, "set of outputs": kinds, **decoders}
 
     def forced_reason(self, request: Request) -> str | None:
         if self.incremental:  # its outputs may hold what its inputs no longer have
@@ -169,7 +180,7 @@ class Transform(Engine):
         return self._changed_whole_input(increment.head, increment.track)
 
     @contextmanager
-    def _session(self, request: Request) -> Iterator[Step]:
+    def _session(self, request: Request, version: Version) -> Iterator[Step]:
         yield partial(self._step, request)
 
     def _step(self, request: Request, increment: Increment, transaction: Transaction) -> Result | None:
@@ -189,7 +200,8 @@ class Transform(Engine):
             for writer in writers.values():
                 stack.enter_context(writer.opened(request.commit))
             try:
-                returned = self.__wrapped__(**arguments, **writers)
+                with self._watched(increment.version):
+                    returned = self.__wrapped__(**arguments, **writers)
             except _Aborted:
                 return Result(Outcome(aborted=True))
         if isinstance(returned, pl.DataFrame | pl.LazyFrame):
@@ -206,6 +218,14 @@ class Transform(Engine):
         }
         published = {w.name: w.commit(request.commit) for w in writers.values() if w.terms.transactionless}
         return Result(Outcome(items=count, processed=count, changes=published), staged)
+
+    @contextmanager
+    def _watched(self, version: Version) -> Iterator[None]:
+        watch = Watch(self.code.project)
+        watch.expect(version.record.fingerprint.named())
+        with watching(watch):
+            yield
+        Observation(self.name, version.record).take([watch.settle()])
 
     def _writer(self, increment: Increment, target: Output) -> SetWriter:
         snapshot, head = increment.snapshot_reason is not None, increment.head

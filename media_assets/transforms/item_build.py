@@ -17,6 +17,7 @@ from media_assets.transforms.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.engine import Increment, Result
 from media_assets.transforms.inputs import StoredWindow
 from media_assets.transforms.node import Outcome, Request
+from media_assets.transforms.observation import Observation
 from media_assets.transforms.reconcile import FAILURE, RECORD, Books, Reconciliation
 from media_assets.transforms.resolver import Resolver
 from media_assets.transforms.results import ResultCache
@@ -54,10 +55,10 @@ def window_of(increment: Increment) -> StoredWindow:
 
 
 class ItemBuild:
-    def __init__(self, node: "PerItem[..., Any]", request: Request, pool: Pool) -> None:
+    def __init__(self, node: "PerItem[..., Any]", request: Request, pool: Pool, observation: Observation) -> None:
         self._node, self._request = node, request
         self._resolver = Resolver(
-            request.head, pool, node.destination, request.commit, self._report, node.options.max_failures
+            request.head, pool, node.destination, request.commit, self._report, node.options.max_failures, observation
         )
         self._first, self._done, self._total, self._withheld = True, 0, 0, 0
 
@@ -84,7 +85,8 @@ class ItemBuild:
             notes[_SINCE] = time.time_ns()
         self._total = self._done + view.listing.stop - view.start + again.len()
         self._resolver.head = increment.head
-        cache = ResultCache(self._node.version, dependencies, notes[ACCEPTED], notes[_SINCE])
+        decoders = self._node.decoders(increment.version, is_table=window.source.kind == "table")
+        cache = ResultCache(increment.version.id, dependencies, notes[ACCEPTED], notes[_SINCE], decoders)
         work: Reconciliation | RowReconciliation
         if window.source.kind == "table":
             self._check_rows(window.source.name, paths)
@@ -138,8 +140,13 @@ class ItemBuild:
             raise InvalidInputError(f"{self._node.name}: the rows of {table!r} have no mime type. Drop accepts=.")
 
     def _accepted(self, increment: Increment) -> list[str]:
-        published = increment.published
-        return list(published.notes.get(ACCEPTED, [])) if published and published.version == self._node.version else []
+        """They go with the version, so a set that is renamed keeps them."""
+        head, published = increment.head, increment.published
+        if not increment.snapshot_reason:
+            return list(increment.track.notes.get(ACCEPTED, []))
+        tracks = [published] if published else map(head.progress, head.pointers.progress)
+        alike = (each for each in tracks if each and each.version == increment.version.id)
+        return next(filter(None, (list(each.notes.get(ACCEPTED, [])) for each in alike)), [])
 
     def _check_recompute(self, increment: Increment, books: Books) -> None:
         """Drop a recompute in which too many items that used to succeed fail, and hold one in which any are waiting."""

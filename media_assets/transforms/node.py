@@ -30,6 +30,10 @@ class Pending:
     note: str | None = None
     token: str = ""
     """Changes whenever the waiting work does."""
+    drift: str = ""
+    """If this process sees another version than is built: the two of them."""
+    lacks: bool = False
+    """Whether that is because a file or variable is missing here, as it may be where only sensors run."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,8 @@ class Request:
     """Run a plain transform even if it is up to date."""
     retry_failed: bool = False
     confirm_delete: bool = False
+    automatic: bool = False
+    """Leave a large recompute to a person."""
     partition: str | None = None
     """Stop after this increment."""
     commit: Callable[[Transaction], None] = Transaction.commit
@@ -66,6 +72,7 @@ class Outcome:
     """Seconds of calls, shared among the workers, without their start-up."""
     tally: Mapping[str, int] = field(default_factory=dict)
     """A node's own counts, such as what became of a manifest's rows."""
+    note: str | None = None
 
 
 class Node(ABC):
@@ -107,6 +114,10 @@ class Node(ABC):
     @abstractmethod
     def pending(self, head: Head) -> Pending:
         """What is waiting. It writes nothing."""
+
+    def pending_as_built(self, head: Head) -> Pending:
+        """What would be waiting if its code had not changed."""
+        return self.pending(head)
 
     @abstractmethod
     def build(self, request: Request) -> Generator[Outcome, None, None]:

@@ -2,41 +2,48 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace as changed
-from typing import Any, Generic, ParamSpec, TypeVar, Unpack
+from functools import partial
+from typing import Any, Generic, ParamSpec, TypeVar, Unpack, cast
 
 import polars as pl
-from msgspec.structs import replace
 
 from media_assets.compute.backends import cluster_address, open_pool
 from media_assets.compute.job import is_async
 from media_assets.compute.pace import interval_s
-from media_assets.compute.work import Work
+from media_assets.compute.shipping import Later, ship
+from media_assets.compute.work import Pool, Work
 from media_assets.errors import DefinitionError, InvalidInputError
 from media_assets.store.documents import Progress
 from media_assets.store.head import Head
 from media_assets.store.transaction import Transaction
+from media_assets.transforms.adoption import adopt, check, needs_check
 from media_assets.transforms.calling import TRANSIENT, Calling
-from media_assets.transforms.code_version import CodeVersion
 from media_assets.transforms.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.destinations import Destination, MediaDestination, TableDestination
 from media_assets.transforms.engine import Engine, Increment, Step
 from media_assets.transforms.inputs import MediaSetInput
-from media_assets.transforms.item_build import ACCEPTED, ItemBuild, increment_limit, open_books, window_of
+from media_assets.transforms.item_build import ItemBuild, increment_limit, open_books, window_of
 from media_assets.transforms.item_input import ItemsOrRows
 from media_assets.transforms.item_options import ItemOptions, check_signature, checked, listed
-from media_assets.transforms.node import Node, Pending, Request, defined_name
+from media_assets.transforms.node import Node, Outcome, Pending, Request, defined_name
+from media_assets.transforms.observation import Observation, UnsuppliedError
 from media_assets.transforms.remote_checks import RemoteChecks
+from media_assets.transforms.spot_check import SAMPLE
+from media_assets.versioning.code import Code
+from media_assets.versioning.handover import Handover, Supplies
+from media_assets.versioning.version import Version
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+# Each try on a cluster may find more that the function reads, which the next sends along.
+_SUPPLY_TRIES = 10
 
 
 class PerItem(Engine, Generic[_P, _R]):
-    version_changed = "its code changed"
-    keeps_equal_outputs = lists_failures = True
+    lists_failures = True
 
     def __init__(
         self,
@@ -53,12 +60,10 @@ class PerItem(Engine, Generic[_P, _R]):
         self._check_functions(name)
         self._patterns = sorted({pattern.lower() for pattern in listed(options.accepts)})
         fixed = [technique, repr(getattr(self.destination, "declared", None)), sorted(options.lookups)]
-        if options.version is None:
-            self.code = CodeVersion(
-                [function, *later_stages, options.setup, *fixed], options.depends_on, in_workers=True
-            )
-        else:  # results are shared across the store, and two functions may pin the same version
-            self.code = CodeVersion([name, str(options.version), *fixed])
+        functions = [function, *later_stages, options.setup]
+        self.code = Code(
+            name, functions, fixed=fixed, pinned=options.version, depends_on=options.depends_on, in_workers=True
+        )
         reader = (ItemsOrRows if self.destination.kind == "table" else MediaSetInput)(
             source, batch_limit=options.batch_limit
         )
@@ -83,24 +88,37 @@ class PerItem(Engine, Generic[_P, _R]):
         pattern = "|".join(pl.escape_regex(each).replace(r"\*", ".*") for each in self._patterns)
         return pl.col("mime").str.contains(f"^(?:{pattern})$") if pattern else pl.lit(True)
 
-    @property
-    def version(self) -> str:
-        return str(self.code)
-
     def accept(self, head: Head) -> bool:
         """Adopt today's code for what is already built, with no calls. False if there was nothing to adopt."""
-        published = self.published(head)
+        published, version = self.published(head), self.version_on(head)
         if published is None or published.producer != self.name:
             raise InvalidInputError(f"{self.name!r} has not been built on branch {head.branch!r}. Build it first.")
-        if published.version == self.code.refresh():
-            return False
-        notes = published.notes | {ACCEPTED: [published.version, *published.notes.get(ACCEPTED, [])]}
-        transaction = Transaction(head)
-        self.remember(
-            transaction, replace(published, version=self.version, code=self.version, notes=notes, staged=None)
-        )
-        transaction.commit()
-        return True
+        if version.earlier:
+            adopt(self, head, version, Transaction.commit)
+        return bool(version.earlier)
+
+    def build(self, request: Request) -> Generator[Outcome, None, None]:
+        for tries_left in reversed(range(_SUPPLY_TRIES)):
+            version = self.version_on(request.head)
+            try:
+                if needs_check(self, request.head, version) and not request.force:
+                    yield check(self, request, version)
+                    request = changed(request, head=request.head.refreshed())
+                    if request.automatic and self.pending(request.head).held:
+                        return
+                yield from super().build(request)
+                return
+            except UnsuppliedError:
+                if not tries_left:
+                    raise
+                request = changed(request, head=request.head.refreshed())
+
+    def decoders(self, version: Version, *, is_table: bool) -> dict[str, str]:
+        """With rows or lookups, an item's type does not tell what is decoded."""
+        revisions = version.record.fingerprint.decoders
+        if revisions and (is_table or self.lookups):
+            return {"*": "+" + hashlib.sha256(repr(sorted(revisions.items())).encode()).hexdigest()[:8]}
+        return revisions
 
     def has_unread(self, increment: Increment) -> bool:
         then, now = increment.track.positions[self.inputs["items"].name], window_of(increment).position
@@ -110,6 +128,16 @@ class PerItem(Engine, Generic[_P, _R]):
         state = ["state"] if self.options.setup else []
         check_signature(name, self.__wrapped__, "item", *state, keywords=self.options.lookups)
 
+    def _keeps_equal_outputs(self, version: Version) -> bool:
+        return True
+
+    def _pending(self, head: Head, version: Version) -> Pending:
+        if not needs_check(self, head, version):
+            return super()._pending(head, version)
+        pending = super()._pending(head, version.as_built())
+        reason = f"{version.why}, so up to {SAMPLE} items are spot-checked"
+        return changed(pending, reason=reason, token=pending.token + version.id, drift=version.drift)
+
     def _describe(self, whole: Increment) -> Pending:
         pending = super()._describe(whole)
         if not pending.reason:
@@ -118,7 +146,7 @@ class PerItem(Engine, Generic[_P, _R]):
         if self.lookups:
             token = hashlib.sha256(repr((pending.token, dependencies.marks)).encode()).hexdigest()[:16]
             pending = changed(pending, token=token)
-        if pending.snapshot_reason == self.version_changed and pending.items > self.options.max_recompute:
+        if pending.snapshot_reason == whole.version.why and pending.items > self.options.max_recompute:
             note = f"recomputing {pending.items:,} items is held: build it, or run `media-assets accept {self.name}`"
             return changed(pending, held=True, note=note)
         if pending.snapshot_reason:
@@ -136,12 +164,12 @@ class PerItem(Engine, Generic[_P, _R]):
             return "items wait after a transient error"
         return "a recompute is unfinished" if increment.hidden else None
 
-    def _settings(self, head: Head) -> dict[str, str]:
+    def _settings(self, head: Head, version: Version) -> dict[str, str]:
         settings, manifest = {"accepts=": " ".join(self._patterns)}, head.manifest(self.inputs["items"].name)
         # A new or widened column changes every row that the function sees, though none was written.
         if manifest and manifest.kind == "table":
             settings["input's columns"] = repr(dict(head.repository.listing(manifest.ledger).columns))
-        return settings
+        return settings | super()._settings(head, version)
 
     def _default_limit(self, track: Progress | None) -> int:
         return increment_limit(track)
@@ -150,34 +178,43 @@ class PerItem(Engine, Generic[_P, _R]):
         return None  # a replaced input is compared item by item
 
     @contextmanager
-    def _session(self, request: Request) -> Iterator[Step]:
-        options, address = self.options, cluster_address()
+    def _session(self, request: Request, version: Version) -> Iterator[Step]:
+        with self.workers(request, version) as (pool, observation):
+            build = ItemBuild(self, request, pool, observation)
+            yield build.step
+        build.finish()
+
+    @contextmanager
+    def workers(self, request: Request, version: Version) -> Iterator[tuple[Pool, Observation]]:
+        options, address, record = self.options, cluster_address(), version.record
+        supplies = Supplies.of(self.code, record.fingerprint, record.inputs) if address else None
+        retry_on, shipper = tuple(listed(options.retry_on)), partial(ship, owner=self.name)
         calling = Calling(
             request.head.repository.storage,
-            self.__wrapped__,
-            options.setup,
-            tuple(listed(options.retry_on)),
-            options.retries,
-            0,
-            bool(self.lookups),
-            self.code.sources,
-            RemoteChecks.of(self.name, request.head, self.code.depends_on) if address else None,
+            cast(Handover, Later(lambda: Handover.of(self.code, record.fingerprint, retry_on, shipper, supplies))),
+            stage=0,
+            runs_setup=True,
+            retries=options.retries,
+            concurrency=0,
+            has_lookups=bool(self.lookups),
+            remote=RemoteChecks.of(self.name, request.head, self.code) if address else None,
         )
         work = changed(
             self._work(calling),
             timeout=options.timeout,
             interval_s=None if options.rate is None else interval_s(options.rate, self.name),
-            modules=[each.module for each in self.code.sources],
+            project=self.code.project,
         )
-        with open_pool(work, address) as pool:
-            build = ItemBuild(self, request, pool)
-            yield build.step
-        build.finish()
+        try:
+            with open_pool(work, address) as pool:
+                yield pool, Observation(self.name, record, supplies)
+        except UnsuppliedError:
+            record.save(request.head, request.commit)
+            raise
 
     def _work(self, calling: Calling) -> Work:
-        demand, lanes = self.options.spread(is_async(calling.function), on_cluster=bool(calling.remote))
-        job = self.destination.job(calling._replace(concurrency=lanes))
-        return Work(self.name, (job,), (calling.function, calling.setup), demand)
+        demand, lanes = self.options.spread(is_async(self.__wrapped__), on_cluster=bool(calling.remote))
+        return Work(self.name, (self.destination.job(calling._replace(concurrency=lanes)),), (), demand)
 
 
 def _unnamed(function: object) -> str:

@@ -2,19 +2,19 @@
 
 import importlib
 import os
-from collections.abc import Iterable
 from pathlib import PurePath
 from types import ModuleType
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from media_assets.compute.backends import ADDRESS_VARIABLE
-from media_assets.compute.cluster.code import travelled_text
-from media_assets.compute.shipping import is_library
 from media_assets.errors import BuildError, StoreError
 from media_assets.store.blob_reader import BlobReader
 from media_assets.store.item import Blob
 from media_assets.store.log import Log
 from media_assets.store.storage import Storage
+from media_assets.versioning.code import Code
+from media_assets.versioning.declared import declared_digest, names_path
+from media_assets.versioning.project import Project
 
 if TYPE_CHECKING:
     from media_assets.store.head import Head
@@ -26,25 +26,19 @@ class RemoteChecks(NamedTuple):
     owner: str
     commit: tuple[int, str | None]
     """The number and id of one that the step has seen."""
-    dependencies: dict[str | PurePath, str]
+    dependencies: dict[str | PurePath, object]
     """The libraries and files in `depends_on`, with their fingerprints."""
 
     @classmethod
-    def of(cls, owner: str, head: "Head", depends_on: Iterable[object]) -> "RemoteChecks":
+    def of(cls, owner: str, head: "Head", code: Code) -> "RemoteChecks":
         if not (root := head.repository.storage.root).startswith("s3://"):
             raise StoreError(
                 f"{owner}: the store at {root} is a local folder, which the workers of a Ray cluster cannot reach. "
                 f"Keep the store on s3://, {_OR_STAY}."
             )
-        outside = [
-            each.__name__ if isinstance(each, ModuleType) else each
-            for each in depends_on
-            if isinstance(each, PurePath) or (isinstance(each, ModuleType) and is_library(vars(each).get("__file__")))
-        ]
+        outside: list[str | PurePath] = [PurePath(str(each)) for each in code.depends_on if names_path(each)]
+        outside += [e.__name__ for e in code.depends_on if isinstance(e, ModuleType) and not code.project.owns(vars(e))]
         return cls(owner, (head.state.number, head.state.transaction), {each: _version(each) for each in outside})
-
-    def travelled_text(self, module: str) -> bytes | None:
-        return travelled_text(module)
 
     def checked_reader(self, storage: Storage) -> BlobReader:
         self._require_same_store(storage)
@@ -93,7 +87,6 @@ class _BucketReader(BlobReader):
         return blob
 
 
-def _version(dependency: str | PurePath) -> str:
-    from media_assets.transforms.fingerprint import fingerprint
-
-    return fingerprint(depends_on=[importlib.import_module(dependency) if isinstance(dependency, str) else dependency])
+def _version(dependency: str | PurePath) -> object:
+    entry = importlib.import_module(dependency) if isinstance(dependency, str) else dependency
+    return declared_digest("A worker", entry, Project())

@@ -21,6 +21,7 @@ from media_assets.store.transaction import Transaction
 from media_assets.transforms.calling import DECODER, TRANSIENT, Failure
 from media_assets.transforms.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.destinations import Destination
+from media_assets.transforms.observation import Observation
 from media_assets.transforms.results import Answers, ResultCache
 
 CRASH = "crash"
@@ -62,6 +63,7 @@ class Resolver:
     commit: Callable[[Transaction], None]
     on_progress: Callable[[int], None]
     max_failures: int | None
+    observation: Observation
     calls: int = 0
     failures: int = 0
     verdicts: int = 0
@@ -106,6 +108,7 @@ class Resolver:
         successes: dict[int, Any] = {}
         due = time.monotonic() + _CHECKPOINT_S
         for indexes, outcomes in self.pool.run(_tasks(wanted, dependencies)):
+            self.observation.take(self.pool.take_reports())
             for index, outcome in zip(indexes, outcomes, strict=True):
                 if type(outcome) is tuple:
                     successes[index] = outcome
@@ -150,7 +153,8 @@ class Resolver:
         rows = self.destination.frame(list(chain.from_iterable(results)), shapes, transaction)
         rows = rows.with_columns(answered.select(pl.col(KEY).repeat_by("count").explode(empty_as_null=False)))
         cache.keep(transaction, Answers(answered, rows))
-        self.commit(transaction)
+        with self.observation.record.saving(transaction):
+            self.commit(transaction)
         self.head = transaction.head
         into.answered.append(answered.select(_ANSWER))
         into.rows.append(rows)

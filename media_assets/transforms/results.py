@@ -1,8 +1,8 @@
 """Results of per-item functions, kept by version, content and whatever else of the item was looked at."""
 
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -43,11 +43,13 @@ class ResultCache:
     accepted: Sequence[str] = ()
     """Earlier versions whose results count as this one's."""
     since: int = 0
+    decoders: Mapping[str, str] = field(default_factory=dict)
+    """What is added to the version for the items of a mime type, or with "*" for all."""
 
     def find(self, head: Head, items: pl.DataFrame) -> pl.DataFrame:
         """The newest entry that holds for each of `items`, keyed by input path."""
         wanted = pl.concat(
-            items.select(_key(version), "metadata", "mime", pl.col(KEY).alias("path"))
+            items.select(self._key(version), "metadata", "mime", pl.col(KEY).alias("path"))
             for version in (self.version, *self.accepted)
         )
         entries = head.look_up(_INDEX, wanted[KEY], _ENTRY).filter(pl.col("at") >= self.since)
@@ -81,7 +83,7 @@ class ResultCache:
         transaction.index(
             _INDEX,
             items.select(
-                _key(self.version),
+                self._key(self.version),
                 "seen",
                 *(pl.when(pl.col("seen").str.contains(name)).then(value).alias(name) for name, value in looked.items()),
                 LOOKUPS,
@@ -93,6 +95,8 @@ class ResultCache:
             ),
         )
 
-
-def _key(version: str) -> pl.Expr:
-    return (f"{version}:" + pl.col("sha256")).alias(KEY)
+    def _key(self, version: str) -> pl.Expr:
+        if not self.decoders:
+            return (f"{version}:" + pl.col("sha256")).alias(KEY)
+        own = pl.col("mime").replace_strict(dict(self.decoders), default="", return_dtype=pl.String)
+        return (version + self.decoders.get("*", "") + own + ":" + pl.col("sha256")).alias(KEY)

@@ -36,7 +36,7 @@ class RowReconciliation:
         assert isinstance(destination, TableDestination)
         later = self._source.get(paths).filter(pl.col(SEQ) >= stop)[KEY]
         paths = pl.concat([paths.filter(~paths.is_in(later.implode())), again]).unique()
-        rows = _as_items(self._source.get(paths))
+        rows = as_items(self._source.get(paths))
         known = self._known_failures(paths).join(rows, on=KEY, how="semi")
         wanted = rows.unique(KEY, maintain_order=True).filter(~Keys(known[KEY]).filter)
         self._resolver.resolve(wanted, self._cache, self.resolved)
@@ -73,7 +73,7 @@ def _identity(path: str) -> pl.Expr:
     return (pl.col(path) + "\0" + pl.col("sha256")).alias(KEY)
 
 
-def _as_items(rows: pl.DataFrame) -> pl.DataFrame:
+def as_items(rows: pl.DataFrame) -> pl.DataFrame:
     """Each row pickled, with a hash of all that a function can see of it but its path."""
     values = rows.drop(*SYSTEM)
     arrays = [name for name, dtype in values.schema.items() if _is_numeric_array(dtype)]

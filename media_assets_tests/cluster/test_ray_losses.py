@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import media_assets as ma
-from media_assets_tests.support import contents, upload, wait_until
+from media_assets_tests.support import Switch, contents, upload, wait_until
 
 pytestmark = pytest.mark.cluster
 
@@ -79,7 +79,7 @@ def test_the_rate_holds_when_its_clock_is_lost(cluster, s3_store, calls, meanwhi
 def test_an_item_that_always_takes_its_actor_with_it_waits_and_the_others_commit(cluster, s3_store):
     @ma.map_media("texts", workers=1)
     def out(item):
-        if item.read() == b"fatal" and not os.path.exists("cured"):
+        if item.read() == b"fatal" and not Switch("cured"):
             os.kill(os.getppid(), signal.SIGKILL)
             time.sleep(600)
         return item.read()
@@ -89,7 +89,7 @@ def test_an_item_that_always_takes_its_actor_with_it_waits_and_the_others_commit
     assert contents(s3_store, "out") == {"a": "a", "c": "c"}
     assert s3_store.media_set("out").failures()["path", "cause"].rows() == [("b", "transient")]
 
-    open("cured", "w").close()
+    Switch("cured").turn()
     ma.build(out)
     assert len(s3_store.media_set("out")) == 3
 

@@ -12,7 +12,9 @@ import pytest
 
 import media_assets as ma
 from media_assets.store.storage import Storage
+from media_assets.versioning.code import Fingerprint
 from media_assets_tests.support import REPOSITORY, contents, files_under, free_port, upload, wait_until
+from media_assets_tests.versioning.project import Project
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("cluster")]
 
@@ -131,7 +133,7 @@ def test_only_named_variables_are_sent_and_none_is_logged(cluster, s3_store, mon
     @ma.map_rows("texts", workers=1)
     def out(item):
         print("a line of the user's")
-        return {name: os.environ.get(name) for name in names}
+        return {name: dict(os.environ).get(name) for name in names}  # what it asked for by name would be sent
 
     ma.build(out)
     seen = s3_store.table("out").dataframe().drop("path").row(0, named=True)
@@ -173,3 +175,28 @@ def test_a_cluster_that_is_not_there_is_named(monkeypatch):
     monkeypatch.setenv("MEDIA_ASSETS_RAY_ADDRESS", address := f"ray://127.0.0.1:{free_port()}")
     with pytest.raises(ma.BuildError, match=f"out: the Ray cluster at {address} cannot be used"):
         ma.build(ma.map_rows("texts", name="out")(lambda item: None))
+
+
+def test_what_the_code_reads_travels_and_a_nodes_own_copy_is_not_used(s3_store, monkeypatch, add_a_node_later):
+    source = """
+        KEY, GREETING = os.environ["MY_API_KEY"], Path("greeting.txt").read_text()
+        P = regex.compile(os.environ["PATTERN"])
+        def value(t):
+            return KEY, GREETING, P.pattern
+    """
+    (project := Project(s3_store, monkeypatch)).define(source, "cpus=3")
+    project.write({"$MY_API_KEY": "key", "$PATTERN": "a+", "greeting.txt": "hi"})
+    add_a_node_later(lambda: project.write({"pipeline.py": "stale", "greeting.txt": "stale"}))
+    project.build()
+    project.forget()
+    assert set(project.values().values()) == {"('key', 'hi', 'a+')"}
+
+
+def test_a_large_file_that_differs_on_a_node_is_refused(s3_store, monkeypatch):
+    (project := Project(s3_store, monkeypatch)).define("def value(t): return len(open('m.bin').read())")
+    project.write({"m.bin": bytes(2 << 20)})
+    monkeypatch.setattr(Fingerprint, "today", lambda *_: "another")  # the nodes share this machine's disk
+    with pytest.raises(ma.BuildError, match=r"out: m\.bin differs on a node"):
+        project.build()
+    project.forget()
+    assert not s3_store.table("out").exists()

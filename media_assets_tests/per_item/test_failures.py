@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import media_assets as ma
-from media_assets_tests.support import contents, upload, wait_until
+from media_assets_tests.support import Switch, contents, upload, wait_until
 
 
 def picky(calls, **options):
@@ -20,9 +20,9 @@ def picky(calls, **options):
     def out(item):
         text = item.read().decode()
         calls.note(text)
-        if text.startswith("bad") and not os.path.exists("cured"):
+        if text.startswith("bad") and not Switch("cured"):
             raise OSError(f"{text} is corrupt")
-        if text.startswith("down") and not os.path.exists("cured"):
+        if text.startswith("down") and not Switch("cured"):
             raise ConnectionResetError("no route")
         if text == "segfault":
             ctypes.string_at(0)
@@ -60,7 +60,7 @@ def test_a_failure_stands_until_the_item_changes_or_a_retry_is_asked_for(store, 
     ma.build(picky(calls))
     assert (calls.take(), list(failed(store))) == (["b"], ["c"])
 
-    (tmp_path / "cured").touch()
+    Switch("cured").turn()
     ma.build(picky(calls), retry_failed=True)
     assert (calls.take(), failed(store)) == (["bad 2"], {})
 
@@ -86,7 +86,7 @@ def test_a_transient_error_is_retried_and_then_the_item_keeps_its_output_and_wai
     assert contents(store, "out") == {"a": "A", "b": "B"}
     assert store.media_set("out").failures()["cause"].to_list() == ["transient"]
 
-    (tmp_path / "cured").touch()
+    Switch("cured").turn()
     ma.build(node)
     assert (contents(store, "out"), failed(store)) == ({"a": text.upper(), "b": "B"}, {})
 
@@ -162,14 +162,14 @@ def test_a_failing_setup_fails_the_build_and_blames_no_item(store):
 KILLED_BUILD = """
 import os, sys, time
 import media_assets as ma
-from media_assets_tests.support import Calls
+from media_assets_tests.support import Switch, Calls
 
 calls = Calls("calls")
 
 @ma.map_media("texts", batch_limit=5)
 def out(item):
     calls.note([item.read().decode(), os.getpid()])
-    while item.read() == b"10" and not os.path.exists("cured"):
+    while item.read() == b"10" and not Switch("cured"):
         time.sleep(0.05)
     return item.read()
 
@@ -193,7 +193,7 @@ def test_a_killed_build_leaves_no_worker_and_resumes_from_its_last_increment(sto
     calls.take()
     assert len(store.media_set("out")) == 10
 
-    (tmp_path / "cured").touch()
+    Switch("cured").turn()
     subprocess.run([sys.executable, "-c", KILLED_BUILD], check=True)
     assert [text for text, _ in calls.take()] == ["10", "11", "12", "13", "14"]
     assert contents(store, "out") == texts

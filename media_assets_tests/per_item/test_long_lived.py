@@ -30,7 +30,7 @@ def test_a_changed_constant_recomputes_and_an_edited_helper_must_be_reloaded(sto
 
     file.write_text("def number():\n    return 10\n")
     upload(store, "texts", {"b": "b"})
-    with pytest.raises(ma.BuildError, match=r"edited_helper\.py was edited"):
+    with pytest.raises(ma.BuildError, match=r"edited_helper\.number is not what .* reload it"):
         built()
     importlib.reload(helper)
     assert built() == [20, 20]
@@ -53,7 +53,7 @@ def test_a_helper_that_is_edited_before_the_first_plan_must_be_reloaded_too(stor
         return {"n": helper.number()}
 
     upload(store, "texts", {"a": "a"})
-    with pytest.raises(ma.BuildError, match=r"early_helper\.py was edited"):
+    with pytest.raises(ma.BuildError, match=r"early_helper\.(number|FACTOR) is not what .* reload it"):
         ma.build(out)
     importlib.reload(helper)
     helper.unrelated = 2

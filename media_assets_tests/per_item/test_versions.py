@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import media_assets as ma
-from media_assets_tests.support import contents, upload
+from media_assets_tests.support import Switch, contents, upload
 
 TEXTS = {f"{number:02}.txt": str(number) for number in range(20)}
 
@@ -117,12 +117,12 @@ def test_a_recompute_that_breaks_more_than_a_tenth_publishes_nothing(store, call
 def test_a_recompute_waits_for_items_that_are_out_of_reach(store, tmp_path, calls):
     ma.build(suffixing(calls, "a"))
     calls.take()
-    (outage := tmp_path / "outage").touch()
+    (outage := Switch("outage")).turn()
 
     @ma.map_media("texts", retries=0)
     def out(item):
         calls.note(item.read().decode())
-        if item.read() == b"3" and outage.exists():
+        if item.read() == b"3" and outage:
             raise ConnectionError("down")
         return item.read() + b"b"
 
@@ -131,7 +131,7 @@ def test_a_recompute_waits_for_items_that_are_out_of_reach(store, tmp_path, call
     assert contents(store, "out") == expected("a")
 
     calls.take()
-    outage.unlink()
+    outage.turn(on=False)
     ma.build(out)
     assert calls.take() == ["3"]
     assert contents(store, "out") == expected("b")

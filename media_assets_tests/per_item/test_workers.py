@@ -103,14 +103,14 @@ LOCK = threading.Lock()
 
 @ma.map_rows("texts")
 def light(item):
-    return {"n": double(int(item.read())), "heavy": "dagster" in sys.modules or "polars" in sys.modules}
+    return {"n": double(int(item.read())), "heavy": "dagster" in sys.modules}
 
 @ma.map_rows("texts")
 def locked(item):
     with LOCK:
         return {"n": double(int(item.read()))}
 
-defs = ma.to_definitions(light, locked)
+defs = ma.to_definitions(light, locked, ma.schedule("0 0 * * *"), sensor=ma.Sensor())
 """
 
 

@@ -33,7 +33,7 @@ class MediaAssetsWorker:
         return pickle.dumps(True)
 
     def run(self, tasks: bytes) -> bytes:
-        """The outcomes by position, and the seconds that they took. Or the error that ends the build."""
+        """The outcomes by position, their seconds and the reports. Or the error that ends the build."""
         outcomes: dict[int, Any] = {}
         was_busy_s = self._pool.busy_s
         try:
@@ -43,7 +43,7 @@ class MediaAssetsWorker:
             return pickle.dumps(str(error))
         except MediaAssetsError as error:
             return pickle.dumps(error)
-        return bytes(cloudpickle.dumps((outcomes, self._pool.busy_s - was_busy_s)))
+        return bytes(cloudpickle.dumps((outcomes, self._pool.busy_s - was_busy_s, self._pool.take_reports())))
 
     def stop(self) -> None:
         self._closing.close()

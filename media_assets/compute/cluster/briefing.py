@@ -43,7 +43,7 @@ class Briefing(NamedTuple):
         return cls(
             replace(work, jobs=(), functions=()),
             [(ship(job, work.functions, work.owner), job.concurrency) for job in work.jobs],
-            ProjectCode(work.modules),
+            ProjectCode(work.project),
             {name: value for name, value in os.environ.items() if name in sent or name.startswith(_OUR_PREFIX)},
             os.getcwd(),
         )

@@ -4,25 +4,26 @@ import hashlib
 import importlib.abc
 import importlib.util
 import linecache
-import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import NamedTuple
 
-from media_assets.compute.shipping import import_path, is_library
+from media_assets.compute.shipping import import_path
+from media_assets.versioning.analysis.source import source_of
+from media_assets.versioning.project import OURS, Project, is_installed, package_of
 
 _PACKAGE = Path(__file__).parents[2]
-_RUN_BY_WORKERS = ("compute", "media", "store", "transforms")
+_RUN_BY_WORKERS = ("compute", "media", "store", "transforms", "versioning")
 
 
 class Source(NamedTuple):
     file: str | None
     """None for a namespace package."""
-    text: bytes
+    text: str
     folders: list[str] | None
     """A package's `__path__`."""
 
@@ -30,16 +31,10 @@ class Source(NamedTuple):
 class ProjectCode(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
     """Modules keep their paths, so what lies beside them is found on a node that has the project at the same place."""
 
-    def __init__(self, versioned: Iterable[str]) -> None:
-        """Takes the loaded modules that are not installed, and those of the packages of `versioned` even if so."""
-        packages = {name.partition(".")[0] for name in versioned}
-        self._sources: dict[str, Source] = {}
-        for name, module in list(sys.modules.items()):
-            package = name.partition(".")[0]
-            is_candidate = isinstance(module, ModuleType) and package not in ("__main__", _PACKAGE.name)
-            if is_candidate and (source := _source(module, even_if_installed=package in packages)):
-                self._sources[name] = source
-        self._path = [folder for folder in import_path() if not is_library(folder + "/")]
+    def __init__(self, project: Project) -> None:
+        found = {module.__name__: _source(module) for module in project.modules()}
+        self._sources = {n: each for n, each in found.items() if each and package_of(n) not in ("__main__", OURS)}
+        self._path = [folder for folder in import_path() if not is_installed(folder)]
 
     def install(self) -> None:
         sys.meta_path.insert(0, self)
@@ -56,23 +51,18 @@ class ProjectCode(importlib.abc.MetaPathFinder, importlib.abc.InspectLoader):
         return spec
 
     def get_source(self, name: str) -> str:
-        return importlib.util.decode_source(self._sources[name].text)
+        return self._sources[name].text
 
     def get_code(self, name: str) -> CodeType:
         return self.source_to_code(self._sources[name].text, self._sources[name].file or name)
 
-    def text_of(self, module: str) -> bytes | None:
-        return self._sources[module].text if module in self._sources else None
 
-
-def _source(module: ModuleType, *, even_if_installed: bool) -> Source | None:
+def _source(module: ModuleType) -> Source | None:
     file, folders = vars(module).get("__file__"), vars(module).get("__path__")
-    place = file or next(iter(folders or ()), None)
-    if not place or (is_library(place) and not even_if_installed):
+    texts = source_of(vars(module)).texts if str(file).endswith(".py") else ()
+    if not texts and (file or not folders):
         return None
-    if file and not (file.endswith(".py") and os.path.isfile(file)):
-        return None
-    return Source(file, Path(file).read_bytes() if file else b"", None if folders is None else list(folders))
+    return Source(file, "".join(texts), None if folders is None else list(folders))
 
 
 @cache
@@ -80,8 +70,3 @@ def release() -> str:
     """A digest of the part of this package that workers run. A version number does not tell two checkouts apart."""
     files = sorted(file for folder in _RUN_BY_WORKERS for file in (_PACKAGE / folder).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
-
-
-def travelled_text(module: str) -> bytes | None:
-    """In a worker on a cluster, the source that importing a module runs."""
-    return next((each.text_of(module) for each in sys.meta_path if isinstance(each, ProjectCode)), None)

@@ -149,7 +149,8 @@ class ClusterPool(Dispatcher[_Actor]):
             case True:
                 each.is_ready = True
                 return []
-        by_position, seconds = answer
+        by_position, seconds, reports = answer
+        self._reports += reports
         done = {each.chunk[position]: outcome for position, outcome in by_position.items()}
         self._settle(each, [task for task in each.chunk if task not in done], seconds)
         self._has_worked = True

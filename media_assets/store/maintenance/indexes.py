@@ -15,7 +15,8 @@ LOOKUPS = "lookups"
 """An entry's trace of what its call looked up. Among a purge's hashes, it says that all such entries go."""
 CALL = (KEY, "seen", "metadata", "mime", "path")
 """Of entries that agree in these, the newest supersedes the others."""
-# An entry's key is `version:hash`, and its rows are those with its number in the file at `location`.
+# An entry's key is `version:hash` or `version+decoders:hash`.
+# Its rows are those with its number in the file at `location`.
 _ENTRY: Schema = {
     **dict.fromkeys((*CALL, LOOKUPS, "location"), pl.String()),
     "size": pl.Int64(),

@@ -121,7 +121,7 @@ class Survey:
 
     def _kept_results(self, entries: pl.DataFrame, state: State) -> pl.DataFrame:
         self._recorded += self._marks.recorded_hashes(state)
-        version, subject = (pl.col(KEY).str.extract(r"^(.*):([^:]*)$", group) for group in (1, 2))
+        version, subject = (pl.col(KEY).str.extract(r"^([^+]*).*:([^:]*)$", group) for group in (1, 2))
         recent, running = (pl.col("at") > int(moment.timestamp() * 1e9) for moment in (self._keep, self._grace))
         listed = subject.is_in(self._marks.blobs()["sha256"].implode())
         recorded = subject.is_in(pl.concat([pl.Series(dtype=pl.String), *self._recorded]).unique().implode())

@@ -14,9 +14,10 @@ from types import ModuleType
 import pytest
 
 from media_assets.errors import DefinitionError
-from media_assets.transforms.fingerprint import fingerprint
+from media_assets.versioning.code import Code
+from media_assets_tests.support import REPOSITORY
+from media_assets_tests.versioning.project import edited
 
-REPOSITORY = Path(__file__).parents[1]
 IMPORTS = (
     "import array, collections, dataclasses, datetime, decimal, enum, functools, logging, operator, re, string\n"
     "import struct, threading, types, typing\n"
@@ -30,13 +31,12 @@ LIBRARIES = {
 }
 
 
+def fingerprint(*values, depends_on=()):
+    return Code("out", values or [None], depends_on=depends_on).label()
+
+
 def with_imports(source):
     return IMPORTS + "".join(line for name, line in LIBRARIES.items() if name in source) + source
-
-
-def edited(template):
-    """The text before and after an edit, which is written «before|after»."""
-    return [re.sub("«(.*?)\\|(.*?)»", rf"\{side}", template, flags=re.DOTALL) for side in (1, 2)]
 
 
 def write(folder, files):
@@ -139,6 +139,8 @@ DECORATOR = "def deco(g):\n @functools.wraps(g)\n def wrapper(x): return g(x) + 
         "class C:\n def a(s): return 1\n def b(s): return 2\nf = C().«a|b»",
         "class C:\n def __call__(s): return s.m()\n def m(s): return «1|2»\nf = C()",
         "class C:\n __slots__ = ['n']\n def __call__(s): return s.n\nf = C()\nf.n = «1|2»",
+        "def f(x):\n class C:\n  «|'Doc.'\n  »n = 1\n return C",
+        "class C:\n «|'Doc.'\n »def m(s): pass\ndef f(): return C",
         "class B:\n N = «1|2»\nclass C(B): pass\ndef f(): return C.N",
         *(
             f"class C:\n @{kind}\n def m(s): return «1|2»\ndef f(): return C().m"
@@ -236,8 +238,6 @@ def test_a_constant_counts(changes, value):
         "«|# why\n\n»def f(x):«|  # note\n»\n return «'a'|(\"a\")»",
         "def f(x):\n «|'Doc.'\n »x.go(1, None)",
         "def f(x):\n '«One|Two».'\n def g():\n  '«One|Two».'\n return g",
-        "def f(x):\n class C:\n  «|'Doc.'\n  »n = 1\n return C",
-        "class C:\n «|'Doc.'\n »def m(s): pass\ndef f(): return C",
         "class C:\n «def a(s): 1\n def b(s): 2|def b(s): 2\n def a(s): 1»\ndef f(): return C",
         "def f(x«|: int»)«| -> int»:\n y«|: int» = x\n return y",
         "def f(x):\n def g(y«|: list[int]» = 1, *, z=2)«| -> typing.Any»: return x + y\n return g",
@@ -303,10 +303,11 @@ def test_a_library_that_a_function_imports_stays_unloaded(load):
     assert "vendor" not in sys.modules
 
 
-def test_a_file_edited_after_import_keeps_the_loaded_version(load):
+def test_a_file_edited_after_the_definition_keeps_the_loaded_version(load):
     old, new = edited("def f(): return «1|2»")
     expected = fingerprint(load({"job.py": old}).f)
     module = load({"job.py": old})
+    Code("out", [module.f])
     Path(module.__file__).write_text(new)
     assert fingerprint(module.f) == expected
     assert fingerprint(importlib.reload(module).f) != expected
@@ -317,9 +318,18 @@ def run(source, **namespace):
     return namespace["f"]
 
 
-def test_code_without_a_file_agrees_with_a_module(load):
-    one, two = edited("class C:\n n = «1|2»\ndef f(): return C.n")
-    assert fingerprint(run(one)) == fingerprint(load({"job.py": one}).f) != fingerprint(run(two))
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class C:\n n = «1|2»\ndef f(): return C.n",
+        "def f(x): return [y «+|-» 1 for y in x]",
+        "def g(): return «1|2»\ndef f(): return g()",
+        "import random\nR = random.Random(«1|2»)\ndef f(): return R.random()",
+    ],
+)
+def test_code_without_a_source_has_a_version_too(source):
+    one, two = edited(source)
+    assert fingerprint(run(one)) == fingerprint(run(one)) != fingerprint(run(two))
 
 
 @pytest.mark.parametrize(
@@ -335,12 +345,11 @@ def test_code_without_a_file_agrees_with_a_module(load):
         "def f(x):\n from media_assets.media.images import thumbnail\n return thumbnail(x)",
     ],
 )
-def test_a_built_in_operation_counts_by_its_version(source, monkeypatch):
+def test_a_built_in_decoder_is_found_however_it_is_named(source, monkeypatch):
     f, unrelated = run(source), run("import media_assets as ma\ndef f(): raise ma.DecodeError")
-    before = fingerprint(f), fingerprint(unrelated)
-    monkeypatch.setattr("media_assets.media.images.OPERATION_VERSION", "next")
-    assert fingerprint(f) != before[0]
-    assert fingerprint(unrelated) == before[1]
+    monkeypatch.setattr("media_assets.media.images.REVISIONS", {"image/png": 7})
+    assert Code("out", [f]).fingerprint().decoders == {"image/png": "+images7"}
+    assert Code("out", [unrelated]).fingerprint().decoders == {}
 
 
 @pytest.mark.parametrize(("module", "counts"), [("media_assets.definitions", True), ("media_assets.store", False)])
@@ -376,7 +385,7 @@ def test_every_process_and_way_of_running_agrees(tmp_path):
     source = with_imports(
         textwrap.dedent("""
         import sys
-        from media_assets.transforms.fingerprint import fingerprint
+        from media_assets.versioning.code import Code
         class Kind(enum.Enum):
             A, B, C = "abc"
         @dataclasses.dataclass(frozen=True)
@@ -385,7 +394,7 @@ def test_every_process_and_way_of_running_agrees(tmp_path):
         DATA = [{*Kind}, {Size(n) for n in "abcd"}, {lambda: 1, lambda: 2, len}, object(), logging.getLogger(__name__)]
         def f(x):
             return x in {"a", "b", "c", "d"}, DATA
-        print(fingerprint(f), *{"numpy", "polars", "dagster"} & {*sys.modules})
+        print(Code("out", [f]).label(), *{"numpy", "polars", "dagster"} & {*sys.modules})
         """)
     )
     write(tmp_path, {"job.py": source, "deep/other.py": source})
@@ -411,7 +420,7 @@ def test_depends_on_a_folder_by_names_and_content(tmp_path):
 
 def test_depends_on_a_library_by_its_version(monkeypatch):
     before = fingerprint(depends_on=[pytest])
-    monkeypatch.setattr(importlib.metadata, "version", lambda name: "0.0")
+    monkeypatch.setattr("media_assets.versioning.declared.release_of", lambda name: "0.0")
     assert fingerprint(depends_on=[pytest]) != before != fingerprint(depends_on=[json])
 
 
@@ -434,7 +443,6 @@ def test_depends_on_refuses_what_it_cannot_follow(tmp_path, monkeypatch):
         ([object()], "Pass a Path"),
         ([{"nested": threading.Lock()}], "lock changes"),
         ([unversioned], "no version of vendor"),
-        ("model", "takes a list"),
     ]:
         with pytest.raises(DefinitionError, match=message):
             fingerprint(depends_on=depends_on)

@@ -1,0 +1,1 @@
+"""What a transform's results depend on: its code, what that reads, and what runs it."""
