@@ -61,7 +61,7 @@ def adopt(node: "PerItem[..., Any]", head: Head, version: Version, commit: Calla
     published = node.published(head)
     assert published and version.earlier
     version.record.adopt(version.earlier)
-    earlier = [published.version, *published.notes.get(ACCEPTED, [])]
+    earlier = [published.version, *(each for each in published.notes.get(ACCEPTED, []) if each != version.id)]
     notes: dict[str, Any] = {ACCEPTED: earlier}
     # A version with no basis may stand for several functions, whose kept results cannot be told apart.
     others = (each for each in map(head.progress, head.pointers.progress) if each and each.producer != node.name)

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import update_wrapper
+from types import BuiltinFunctionType
 from typing import Any
 
 from media_assets.versioning.watching import LIST, MENTION, OPEN, TEST, WRITE, Watch
@@ -48,7 +49,9 @@ def watch_for_good(watch: Watch) -> None:
 
 
 class _Wrapper:
-    """Not a function, so that it binds to a class no more than the built-in does."""
+    """Passes for the built-in: PyTorch checks its type as it is imported, and a function would bind to a class."""
+
+    __class__ = BuiltinFunctionType  # type: ignore[assignment]
 
     def __init__(self, original: Callable[..., Any], how: Callable[..., str], position: int = 0) -> None:
         update_wrapper(self, original)

@@ -277,3 +277,15 @@ def test_where_many_files_were_read_the_plan_suggests_lookups(project):
     project.write({"7.json": "7"})
     step = ma.plan(project.load().out).steps[-1]
     assert step.reason == "7.json changed" and "lookups=" in step.pending.note
+
+
+def test_what_watches_a_workers_reads_passes_for_the_built_ins(project):
+    project.define("""
+        import inspect
+        class Files:
+            opener = open
+        def value(t):
+            is_unbound = Files().opener(__file__).name == __file__
+            return inspect.isbuiltin(os.fspath), is_unbound, pickle.loads(pickle.dumps(open)) is open
+    """)
+    assert (project.build(), set(project.values().values())) == (2, {"(True, True, True)"})
