@@ -187,7 +187,8 @@ class PerItem(Engine, Generic[_P, _R]):
     @contextmanager
     def workers(self, request: Request, version: Version) -> Iterator[tuple[Pool, Observation]]:
         options, address, record = self.options, cluster_address(), version.record
-        supplies = Supplies.of(self.code, record.fingerprint, record.inputs) if address else None
+        likely = [*record.inputs, *(version.earlier.inputs if version.earlier else ())]
+        supplies = Supplies.of(self.code, record.fingerprint, likely) if address else None
         retry_on, shipper = tuple(listed(options.retry_on)), partial(ship, owner=self.name)
         calling = Calling(
             request.head.repository.storage,

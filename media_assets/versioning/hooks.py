@@ -4,6 +4,7 @@ import builtins
 import io
 import os
 import pathlib
+import pkgutil
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -72,7 +73,7 @@ class _Wrapper:
         return result
 
     def __reduce__(self) -> Any:
-        return getattr, (sys.modules[self._original.__module__], self._original.__name__)
+        return pkgutil.resolve_name, (f"{self._original.__module__}:{self._original.__name__}",)
 
 
 def _mode(file: object = None, mode: str = "r", *_: object, **__: object) -> str:

@@ -42,6 +42,7 @@ class Watch:
         """If set, it gets the stack at each read."""
         self._copies, self._unused = dict(copies), {path for path in copies if os.path.exists(path)}
         self._project, self._variables, self._cwd = project, dict(os.environ), folder or os.getcwd()
+        self._is_remote = folder is not None
         self._started_in, self._modules = os.getcwd(), set(sys.modules)
         self._sights: dict[str, _Sight] = {}
         self._made: set[str] = set()
@@ -87,8 +88,9 @@ class Watch:
                 path, stamp, is_input, is_fresh = self._sights[key]
                 now = reads.stamp(path) if path else None
                 is_written = self._is_made(path) or (now != stamp and (is_fresh or (is_new and not is_input)))
+                is_written |= is_fresh and self._is_remote  # nobody else edits a node's files
                 if path in self._copies or not path or (now == stamp and not is_written):
-                    source = f"{reads.FILE}:{self._copies[path]}" if path in self._copies else key
+                    source = f"{key.partition(':')[0]}:{self._copies.get(path, path)}" if path else key
                     report.append((key, reads.digest_of(source, self._project, self._variables)))
                 elif is_written and now is None and is_new:
                     del self._sights[key]

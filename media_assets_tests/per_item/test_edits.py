@@ -286,6 +286,6 @@ def test_what_watches_a_workers_reads_passes_for_the_built_ins(project):
             opener = open
         def value(t):
             is_unbound = Files().opener(__file__).name == __file__
-            return inspect.isbuiltin(os.fspath), is_unbound, pickle.loads(pickle.dumps(open)) is open
+            return inspect.isbuiltin(os.fspath), is_unbound, pickle.loads(pickle.dumps(os.stat))(".") == os.stat(".")
     """)
     assert (project.build(), set(project.values().values())) == (2, {"(True, True, True)"})
