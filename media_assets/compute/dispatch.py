@@ -54,7 +54,7 @@ class Dispatcher(ABC, Generic[_W]):
         self._waiting = deque[int]()
         self._suspects = deque[int]()
         """Tasks that must each run alone."""
-        self.busy_s = 0.0
+        self.busy_s, self._deadline = 0.0, math.inf
         self._reports = deque[Any]()
 
     def take_reports(self) -> list[Any]:
@@ -95,7 +95,7 @@ class Dispatcher(ABC, Generic[_W]):
         """
         self._reset()
         self._waiting.extend(range(len(tasks)))
-        deadline = time.monotonic() + within_s
+        self._deadline = time.monotonic() + within_s
         finished: list[Finished] = []
         while True:
             self._hand_out(tasks)
@@ -103,8 +103,11 @@ class Dispatcher(ABC, Generic[_W]):
             if not (self._waiting or self._suspects or any(each.chunk for each in self._workers)):
                 return
             finished = self._collect()
-            if time.monotonic() > deadline:
+            if time.monotonic() > self._deadline:
                 self._waiting.clear()
+
+    def wind_down(self) -> None:
+        self._deadline = 0
 
     def serve(self, inbox: Inbox) -> Iterator[Finished]:
         """Like `run`, for tasks that keep arriving."""

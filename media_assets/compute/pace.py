@@ -1,19 +1,19 @@
 """A limit on how often calls begin, shared by all workers."""
 
 import fcntl
+import mmap
 import os
 import re
-import struct
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from media_assets.compute.shared_file import shared_file
 from media_assets.errors import DefinitionError
 
 _SECONDS = {"s": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600, "day": 86_400}
-_MOMENT = struct.Struct("d")
 
 
 def interval_s(rate: object, owner: str) -> float:
@@ -29,6 +29,12 @@ class Pace(ABC):
 
     descriptor: int | None = None
     """An open file that it needs in a worker."""
+    is_limited = True
+    """Whether there is a rate. Without one, calls wait only during a hold."""
+
+    @abstractmethod
+    def hold(self, seconds: float) -> None:
+        """Let no call begin for this long."""
 
     @abstractmethod
     def delay(self) -> float:
@@ -40,13 +46,11 @@ class Pace(ABC):
 
 
 @contextmanager
-def paced(interval_s: float | None) -> Iterator[Pace | None]:
+def paced(interval_s: float | None) -> Iterator[Pace]:
     """For the workers of one machine."""
-    if interval_s is None:
-        yield None
-    else:
-        with shared_file() as clock:
-            yield _FilePace(clock, interval_s)
+    with shared_file() as clock:
+        os.ftruncate(clock, 8)
+        yield _FilePace(clock, interval_s or 0)
 
 
 class _FilePace(Pace):
@@ -55,21 +59,34 @@ class _FilePace(Pace):
     descriptor: int
 
     def __init__(self, descriptor: int, interval_s: float) -> None:
-        self.descriptor, self.interval_s = descriptor, interval_s
+        self.descriptor, self.interval_s, self.is_limited = descriptor, interval_s, bool(interval_s)
 
     def delay(self) -> float:
-        return self._take(ahead=False)
+        if not (self.is_limited or self._due[0]):
+            return 0
+        with self._locked() as now:
+            wait = max(0, self._due[0] - now)
+            self._due[0] = self._due[0] if wait else now + self.interval_s if self.is_limited else 0
+            return wait
 
     def book(self) -> float:
-        return self._take(ahead=True)
+        with self._locked() as now:
+            wait = max(0, self._due[0] - now)
+            self._due[0] = now + wait + self.interval_s
+            return wait
 
-    def _take(self, *, ahead: bool) -> float:
+    def hold(self, seconds: float) -> None:
+        with self._locked() as now:
+            self._due[0] = max(self._due[0], now + seconds)
+
+    @cached_property
+    def _due(self) -> "memoryview[float]":
+        return memoryview(mmap.mmap(self.descriptor, 8)).cast("d")
+
+    @contextmanager
+    def _locked(self) -> Iterator[float]:
         fcntl.lockf(self.descriptor, fcntl.LOCK_EX)  # the system frees it if this worker dies
         try:
-            (due,) = _MOMENT.unpack(os.pread(self.descriptor, _MOMENT.size, 0) or _MOMENT.pack(0))
-            now = time.monotonic()
-            if ahead or due <= now:
-                os.pwrite(self.descriptor, _MOMENT.pack(max(due, now) + self.interval_s), 0)
-            return float(max(0, due - now))
+            yield time.monotonic()
         finally:
             fcntl.lockf(self.descriptor, fcntl.LOCK_UN)

@@ -21,6 +21,9 @@ class Pool(Protocol):
     def take_reports(self) -> list[Any]:
         """What workers have reported since the last time."""
 
+    def wind_down(self) -> None:
+        """Let the current run end with the tasks that have begun."""
+
     def run(self, tasks: Sequence[Any], within_s: float = math.inf) -> Iterator[Finished]:
         """Yields the indexes and outcomes of tasks as they finish. An outcome may be `Lost`."""
 

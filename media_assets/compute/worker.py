@@ -73,10 +73,11 @@ def _in_turn(job: Job, began: "memoryview[float]", note: Note) -> Iterator[RunCh
     def run_chunk(tasks: Sequence[Any]) -> list[Any]:
         nonlocal calls
         run, pace, clock, lag = job.run, job.pace, time.monotonic, _NOTE_LAG_S if calls > _MANY_CALLS else 0
+        is_limited = pace is not None and pace.is_limited
         outcomes: list[Any] = []
         noted, note_due, deadline = 0, 0.0, clock() + _CHUNK_S
         for index, task in enumerate(job.ahead(tasks)):
-            if (now := clock()) >= note_due or pace:
+            if (now := clock()) >= note_due or is_limited:
                 note(noted, outcomes[noted:])
                 noted, note_due = index, now + lag
                 if index and now > deadline:

@@ -98,10 +98,14 @@ class Head:
         location = self.pointers.progress.get(key)
         return None if location is None else self.repository.load(location, Progress)
 
+    def progress_behind(self, name: str) -> Progress | None:
+        """Of what made a set as this branch reads it, which may be on main."""
+        own = name in self.pointers.sets or self.pointers.forked
+        return (self if own else Head(self.repository, self.state, MAIN)).progress(name)
+
     def failures(self, name: str) -> pl.DataFrame:
         """The items that the producer of a set could not process."""
-        own = name in self.pointers.sets or self.pointers.forked
-        progress = (self if own else Head(self.repository, self.state, MAIN)).progress(name)
+        progress = self.progress_behind(name)
         listing = self.repository.listing(progress.ledgers.get(FAILURES) if progress else None, FAILURE_COLUMNS)
         if not listing.segments:  # as for most sets, and every step asks
             return _NO_FAILURES.clone()

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from media_assets.errors import ConflictError
 from media_assets.store.head import Head
 from media_assets.store.transaction import Transaction
-from media_assets.transforms.dependencies import Dependencies
-from media_assets.transforms.item_build import ACCEPTED, RECORDS
+from media_assets.transforms.dependencies import RECORDS, Dependencies
+from media_assets.transforms.item_build import ACCEPTED, UPGRADED
 from media_assets.transforms.node import Outcome, Request
 from media_assets.transforms.reconcile import RECORD
 from media_assets.transforms.resolver import Resolver
@@ -67,6 +67,7 @@ def adopt(node: "PerItem[..., Any]", head: Head, version: Version, commit: Calla
     others = (each for each in map(head.progress, head.pointers.progress) if each and each.producer != node.name)
     if not published.basis and any(published.version in (each.version, each.notes.get(_SHARED)) for each in others):
         notes = {ACCEPTED: [], _SHARED: published.version}
+    notes[UPGRADED] = version.is_upgrade or published.notes.get(UPGRADED, False)
     adopted = replace(
         published, version=version.id, code=version.id, basis=version.basis, notes=published.notes | notes, staged=None
     )

@@ -57,12 +57,16 @@ class _Batching:
 
     def run(self, tasks: Sequence[Any], within_s: float = math.inf) -> Iterator[Finished]:
         stages = Stages(self._sides, self._narrowed, self._batch_size, in_order=False)
-        return stages.run(self._whole_batches(tasks, time.monotonic() + within_s))
+        self._deadline = time.monotonic() + within_s
+        return stages.run(self._whole_batches(tasks))
 
-    def _whole_batches(self, tasks: Sequence[Any], deadline: float) -> Iterator[Any]:
+    def wind_down(self) -> None:
+        self._deadline = 0
+
+    def _whole_batches(self, tasks: Sequence[Any]) -> Iterator[Any]:
         for start in range(0, len(tasks), self._batch_size):
             yield from tasks[start : start + self._batch_size]
-            if time.monotonic() > deadline:
+            if time.monotonic() > self._deadline:
                 return
 
     def _narrowed(self, steps: list[Step]) -> list[Any]:

@@ -1,9 +1,9 @@
 """The worker's side of a per-item transform: one call of the user's function, and what came of it."""
 
 import inspect
+import math
 import pickle
 import reprlib
-import socket
 import time
 import traceback
 from abc import abstractmethod
@@ -12,7 +12,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from media_assets.compute.job import Job
-from media_assets.errors import BuildError, CollectedError, DecodeError, InvalidInputError, StoreError, TransientError
+from media_assets.errors import BuildError, CollectedError, DecodeError, InvalidInputError, StoreError
 from media_assets.store import metadata
 from media_assets.store.blob_reader import BlobReader
 from media_assets.store.content import store_content
@@ -21,19 +21,22 @@ from media_assets.store.mime import extension
 from media_assets.store.storage import Storage
 from media_assets.transforms import shapes
 from media_assets.transforms.file import File
-from media_assets.transforms.lookups import Lookup, trace
+from media_assets.transforms.lookups import Lookup, UpstreamError, trace
 from media_assets.transforms.pack_notes import Note, NotingWriter, write_open_pack
+from media_assets.transforms.passing import is_passing, retry_after
 from media_assets.transforms.table_row import TableRow
 
 if TYPE_CHECKING:
     from media_assets.transforms.remote_checks import RemoteChecks
-    from media_assets.transforms.shelf import Shelf
+    from media_assets.transforms.shelf import Pin, Shelf
     from media_assets.versioning.handover import Handover
 
-TRANSIENT, DECODER, FUNCTION = "transient", "decoder", "function"
+TRANSIENT, DECODER, FUNCTION, UPSTREAM = "transient", "decoder", "function", "upstream"
+VERDICTS = (DECODER, UPSTREAM)
+"""The causes that are never a sign of an outage."""
+LONGEST_WAIT_S = 300
 RESERVED_PREFIX = "__"
 
-_ALWAYS_TRANSIENT = (TransientError, ConnectionError, TimeoutError, socket.gaierror)
 _FIRST_WAIT_S = 0.2
 # After this many items in a row have used up their retries it is an outage, and waiting on each would take hours.
 _OUTAGE = 5
@@ -50,6 +53,7 @@ class Failure(NamedTuple):
     traceback: str
     cause: str
     lookups: str | None
+    retry_after: float = 0
 
 
 class Calling(NamedTuple):
@@ -61,6 +65,7 @@ class Calling(NamedTuple):
     stage: int
     runs_setup: bool
     retries: int
+    timeout: float | None
     concurrency: int
     has_lookups: bool
     remote: "RemoteChecks | None"
@@ -76,7 +81,7 @@ class ItemJob(Job):
         self._stage, self._runs_setup = calling.stage, calling.runs_setup
         self._retries, self._has_lookups = calling.retries, calling.has_lookups
         self.concurrency, self._remote = calling.concurrency, calling.remote
-        self._exhausted = 0
+        self._exhausted, self._timeout = 0, calling.timeout or math.inf
         self._shelves: dict[str, Shelf] = {}
 
     @abstractmethod
@@ -85,8 +90,8 @@ class ItemJob(Job):
     def start(self) -> Any:
         self._reader = (self._remote.checked_reader if self._remote else BlobReader)(self._storage)
         self._writer = NotingWriter(self._storage)
-        (*self._stages, setup), retry_on, self._watch = self._code.open()
-        self._function, self._transient = self._stages[self._stage], (*_ALWAYS_TRANSIENT, *retry_on)
+        (*self._stages, setup), self._retry_on, self._watch = self._code.open()
+        self._function = self._stages[self._stage]
         self._state = (setup(),) if setup and self._runs_setup else ()
         if self.concurrency:
             return self._await_state()
@@ -160,7 +165,7 @@ class ItemJob(Job):
             lookups = {name: Lookup(partial(self._shelf, name, pin), self._reader) for name, pin in pins.items()}
         return TableRow(pickle.loads(task[1])) if len(task) == 2 else Item(task, self._reader), lookups
 
-    def _shelf(self, name: str, pin: tuple[str, str, str]) -> "Shelf":
+    def _shelf(self, name: str, pin: "Pin") -> "Shelf":
         if name not in self._shelves or self._shelves[name].pin != pin:
             from media_assets.store.head import Repository  # Polars, which a worker without lookups never needs
             from media_assets.transforms.shelf import Shelf
@@ -173,7 +178,7 @@ class ItemJob(Job):
 
     def _success(self, result: Any, task: Any, item: Subject, lookups: Lookups) -> Success:
         shape, rows = self._rows(result, item)
-        if self._reader.faults:
+        if self._reader.faults or lookups:
             self._check_fetches(item, lookups)
         seen = item._seen
         return ",".join(sorted(seen) if len(seen) > 1 else seen), trace(lookups) if lookups else None, shape, rows
@@ -184,22 +189,25 @@ class ItemJob(Job):
 
     def _take_fault(self, item: Subject, lookups: Lookups) -> Exception | None:
         labels = [item.label, *(path for lookup in lookups.values() for path in lookup._asked)]
-        return next(filter(None, [self._reader.faults.pop(label, None) for label in labels]), None)
+        faults = [self._reader.faults.pop(label, None) for label in labels]
+        return next(filter(None, [*faults, *(lookup._fault for lookup in lookups.values())]), None)
 
     def _failure(self, error: BaseException, item: Subject, lookups: Lookups) -> Failure:
         error = self._take_fault(item, lookups) or error
         if isinstance(error, StoreError | CollectedError):
             raise error
-        chain = [error]
-        while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
-            chain.append(cause)
-        transient = any(isinstance(link, self._transient) for link in chain)
+        causes = {TRANSIENT: is_passing(error, self._retry_on), DECODER: isinstance(error, DecodeError)}
+        cause = UPSTREAM if isinstance(error, UpstreamError) else next(filter(causes.get, causes), FUNCTION)
+        wait = retry_after(error) if cause == TRANSIENT else 0
+        if self.pace and 0 < wait <= LONGEST_WAIT_S:
+            self.pace.hold(wait)
         row = f" (in the row {reprlib.repr(dict(item))})" if isinstance(item, TableRow) else ""
         return Failure(
             _storable(f"{type(error).__name__}: {error}"[:_MAX_ERROR] + row),
             _storable("".join(traceback.format_exception(error))[-_MAX_TRACEBACK:]),
-            TRANSIENT if transient else DECODER if isinstance(error, DecodeError) else FUNCTION,
+            cause,
             trace(lookups),
+            wait,
         )
 
     def _retrying(self, first: Success | Failure, *, asynchronous: bool) -> Any:
@@ -208,10 +216,13 @@ class ItemJob(Job):
 
         import tenacity
 
+        backoff = tenacity.wait_exponential_jitter(_FIRST_WAIT_S, max=30, jitter=_FIRST_WAIT_S / 2)
         retrying = (tenacity.AsyncRetrying if asynchronous else tenacity.Retrying)(
-            retry=tenacity.retry_if_result(is_transient),
-            stop=tenacity.stop_after_attempt(1 + (self._retries if self._exhausted < _OUTAGE else 0)),
-            wait=tenacity.wait_exponential_jitter(_FIRST_WAIT_S, max=30, jitter=_FIRST_WAIT_S / 2),
+            retry=tenacity.retry_if_result(lambda each: is_transient(each) and each.retry_after <= LONGEST_WAIT_S),
+            # To wait until the timeout would turn passing trouble into the item's fault.
+            stop=tenacity.stop_after_attempt(1 + (self._retries if self._exhausted < _OUTAGE else 0))
+            | tenacity.stop_before_delay(self._timeout / 2),
+            wait=lambda state: max(backoff(state), state.outcome.result().retry_after if state.outcome else 0),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
         )
         earlier = [first]

@@ -6,11 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from media_assets.store.head import Head
+from media_assets.store.head import FAILURES, Head
 from media_assets.store.listing import Listing
 from media_assets.store.segments import KEY, collect
 from media_assets.transforms.shelf import Shelf
 
+RECORDS = "records"
+"""The ledger in which a per-item transform notes each input that succeeded."""
 LOOKUPS = "lookups"
 """The column that holds a call's trace."""
 
@@ -23,7 +25,9 @@ class Dependencies:
         for alias, (name, column) in sets.items():
             if head.manifest(name) is None:
                 head.require(name, "media_set")
-            self._shelves[alias] = Shelf(head.repository, name, head.readable()[name], column)
+            ledgers = progress.ledgers if (progress := head.progress_behind(name)) else {}
+            failures = ledgers.get(FAILURES) if RECORDS in ledgers else None
+            self._shelves[alias] = Shelf(head.repository, name, head.readable()[name], column, failures)
         self.pins = {alias: shelf.pin for alias, shelf in self._shelves.items()}
         self.marks = {alias: shelf.mark for alias, shelf in self._shelves.items()}
         self.unknown = json.dumps([(alias, None, None) for alias in sets]) if sets else None

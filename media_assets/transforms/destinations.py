@@ -1,10 +1,9 @@
 """How per-item results become the contents of a media set or of a table."""
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
-from itertools import repeat
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
 from typing import Any, ClassVar
 
 import polars as pl
@@ -18,11 +17,16 @@ from media_assets.store.names import MAX_PATH_BYTES
 from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY, collect
 from media_assets.store.transaction import Transaction
+from media_assets.transforms import columns
 from media_assets.transforms.calling import ItemJob, MediaJob, RowsJob
 
 SOURCE = "derived_from_path"
 COLLISION = "collision"
 _TEXT = r"^text/|json$|xml$|yaml$|toml$|subrip$|rfc822$"
+
+Result = tuple[str, list[Any]]
+"""A shape and rows."""
+Framed = pl.DataFrame | InvalidInputError
 
 
 class Destination(ABC):
@@ -32,6 +36,19 @@ class Destination(ABC):
     @abstractmethod
     def frame(self, rows: Sequence[Any], shapes: Iterable[str], transaction: Transaction) -> pl.DataFrame:
         """Rows from workers as a frame that can be kept."""
+
+    def framed(self, results: Sequence[Result], transaction: Transaction) -> Iterator[tuple[list[int], Framed]]:
+        """The numbers of some results with their rows, until each is in a frame or has an error of its own."""
+        return self.framed_as_one(results, list(range(len(results))), transaction)
+
+    def framed_as_one(
+        self, results: Sequence[Result], group: list[int], transaction: Transaction
+    ) -> Iterator[tuple[list[int], Framed]]:
+        if group:
+            shapes, rows = zip(
+                *(results if len(group) == len(results) else map(results.__getitem__, group)), strict=True
+            )
+            yield group, self.frame(list(chain.from_iterable(rows)), shapes, transaction)
 
     @abstractmethod
     def columns(self, shapes: Iterable[str]) -> Schema:
@@ -96,44 +113,55 @@ class MediaDestination(Destination):
 
 class TableDestination(Destination):
     kind, job = "table", RowsJob
-    _PLAIN: ClassVar[Schema] = {
-        "null": pl.Null(),
-        "bool": pl.Boolean(),
-        "str": pl.String(),
-        "bytes": pl.Binary(),
-        "date": pl.Date(),
-        "time": pl.Time(),
-        "duration": pl.Duration("us"),
-        "datetime": pl.Datetime("us"),
-        "instant": pl.Datetime("us", "UTC"),
-        "int128": pl.Int128(),
-        "float32": pl.Float32(),
-        "float64": pl.Float64(),
-        **{
-            f"{sign}int{bits}": getattr(pl, f"{sign.upper()}Int{bits}")()
-            for sign in ("", "u")
-            for bits in (8, 16, 32, 64)
-        },
-    }
 
     def __init__(self, owner: str, declared: Mapping[str, Any] | None) -> None:
         self._owner = owner
         self.declared: Schema = {name: dtype for name, dtype in pl.Schema(declared or {}).items() if name != "path"}
 
     def frame(self, rows: Sequence[Any], shapes: Iterable[str], transaction: Transaction) -> pl.DataFrame:
-        columns = [pl.repeat(None, len(rows), dtype=pl.String, eager=True).alias("path")]
-        for name, dtype in self._inferred(shapes, with_declared=True).items():
-            values = _series(name, list(map(dict.get, rows, repeat(name))), dtype)
-            try:
-                columns.append(values.cast(self.declared.get(name, dtype)))
-            except pl.exceptions.PolarsError as error:
-                raise InvalidInputError(
-                    f"{self._owner}: column {name!r} does not fit the {self.declared[name]} in schema=: {error}"
-                ) from error
-        return pl.DataFrame(columns)
+        return columns.frame(self._owner, rows, shapes, self.declared)
 
     def columns(self, shapes: Iterable[str]) -> Schema:
-        return {"path": pl.String(), **self.declared, **self._inferred(shapes, with_declared=False)}
+        return {"path": pl.String(), **self.declared, **columns.inferred(self._owner, shapes, self.declared)}
+
+    def framed(self, results: Sequence[Result], transaction: Transaction) -> Iterator[tuple[list[int], Framed]]:
+        for group in self._without_clashes([shape for shape, _ in results]):
+            try:
+                yield from self.framed_as_one(results, group, transaction)
+            except InvalidInputError:
+                misfits = dict(self._misfits(results, group, transaction))
+                yield from (([index], error) for index, error in misfits.items())
+                yield from self.framed_as_one(results, [each for each in group if each not in misfits], transaction)
+
+    def _without_clashes(self, shapes: list[str]) -> list[list[int]]:
+        """Results whose types differ are kept apart, so that each stays as it was given."""
+        layouts: list[Schema] = []
+        groups: dict[str, object] = {}
+        for shape in dict.fromkeys(shapes):
+            groups[shape] = shape
+            with suppress(InvalidInputError):  # it clashes with itself
+                own = columns.inferred(self._owner, [shape])
+                merged = (schema.common_type(pl.Struct(each), pl.Struct(own), widen=False) for each in layouts)
+                number, both = next(
+                    ((n, each) for n, each in enumerate(merged) if each is not None), (len(layouts), pl.Struct(own))
+                )
+                groups[shape], layouts[number : number + 1] = number, [both.to_schema()]  # type: ignore[attr-defined]
+        if len(set(groups.values())) == 1:
+            return [list(range(len(shapes)))]
+        return [
+            [i for i, shape in enumerate(shapes) if groups[shape] == group] for group in dict.fromkeys(groups.values())
+        ]
+
+    def _misfits(
+        self, results: Sequence[Result], group: list[int], transaction: Transaction
+    ) -> Iterator[tuple[int, InvalidInputError]]:
+        try:
+            list(self.framed_as_one(results, group, transaction))
+        except InvalidInputError as error:
+            if len(group) == 1:
+                yield group[0], error
+            for half in (group[: len(group) // 2], group[len(group) // 2 :]) if group[1:] else ():
+                yield from self._misfits(results, half, transaction)
 
     def gather(self, output: Listing, results: Sequence[pl.DataFrame]) -> pl.DataFrame:
         """Results as one frame, under the output's columns."""
@@ -147,34 +175,3 @@ class TableDestination(Destination):
             rows = rows.filter(pl.col(KEY).is_in(keys.implode()))
         # Rows of another shape may look equal under today's columns, and differ again under tomorrow's.
         return output.delete(reshaped).sync(keys, rows)
-
-    def _inferred(self, shapes: Iterable[str], *, with_declared: bool) -> Schema:
-        rows = {json.dumps(row): row[1:] for shape in set(shapes) if shape for row in json.loads(shape)}
-        merged: Schema = {}
-        for _, fields in sorted(rows.items(), key=lambda row: (-len(row[1]), [name for name, _ in row[1]], row[0])):
-            kept = {
-                name: self._dtype(shape, name) for name, shape in fields if with_declared or name not in self.declared
-            }
-            merged = schema.merge(merged, kept, self._owner, widen=True)
-        return merged
-
-    def _dtype(self, shape: Any, column: str) -> pl.DataType:
-        if isinstance(shape, str):
-            return self._PLAIN[shape]
-        kind, *parts = shape
-        if kind == "array":
-            return pl.Array(self._PLAIN[parts[0]], tuple(parts[1:]))
-        if kind == "struct":
-            return pl.Struct({name: self._dtype(part, column) for name, part in parts})
-        elements: list[Schema] = [{column: pl.Null()}, *({column: self._dtype(part, column)} for part in parts)]
-        return pl.List(reduce(lambda a, b: schema.merge(a, b, self._owner, widen=True), elements)[column])
-
-
-def _series(name: str, values: list[Any], dtype: pl.DataType) -> pl.Series:
-    if not isinstance(dtype, pl.Array):
-        return pl.Series(name, values, dtype, strict=False)
-    import numpy as np
-
-    present = pl.Series([value is not None for value in values])
-    arrays = pl.Series(name, np.stack([value for value in values if value is not None])).cast(dtype)
-    return arrays.gather(pl.select(pl.when(present).then(present.cum_sum() - 1)).to_series())

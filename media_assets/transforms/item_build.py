@@ -1,6 +1,8 @@
 """One build of a per-item transform: its increments, and the guards against bugs and outages."""
 
+import math
 import time
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import polars as pl
@@ -8,25 +10,30 @@ from msgspec.structs import replace
 
 from media_assets.compute.work import Pool
 from media_assets.errors import BuildError, InvalidInputError
-from media_assets.store.documents import Progress
+from media_assets.store.documents import Manifest, Progress
 from media_assets.store.head import FAILURES
+from media_assets.store.listing import Listing
 from media_assets.store.segments import FULL_ROWS, KEY, collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.calling import TRANSIENT
-from media_assets.transforms.dependencies import LOOKUPS, Dependencies
+from media_assets.transforms.dependencies import LOOKUPS, RECORDS, Dependencies
 from media_assets.transforms.engine import Increment, Result
 from media_assets.transforms.inputs import StoredWindow
 from media_assets.transforms.node import Outcome, Request
 from media_assets.transforms.observation import Observation
 from media_assets.transforms.reconcile import FAILURE, RECORD, Books, Reconciliation
-from media_assets.transforms.resolver import Resolver
+from media_assets.transforms.resolver import NOT_TRIED, Resolver
 from media_assets.transforms.results import ResultCache
-from media_assets.transforms.row_reconcile import RowReconciliation
+from media_assets.transforms.row_reconcile import RowReconciliation, current_items
 
 if TYPE_CHECKING:
     from media_assets.transforms.per_item import PerItem
 
-RECORDS, ACCEPTED = "records", "accepted"
+ACCEPTED = "accepted"
+UPGRADED = "upgraded"
+"""What runs the code has changed, which may have cured its failures."""
+_IS_TRANSIENT = pl.col("cause") == TRANSIENT
+_CANDIDATES = 1000
 _SHAPES, _SINCE, _IS_LIGHT = "shapes", "since", "light"
 # After an increment of quick calls with small results, the next is larger: committing was most of its cost.
 _USUAL_ITEMS, _LIGHT_ITEMS = 50_000, FULL_ROWS // 2
@@ -54,6 +61,39 @@ def window_of(increment: Increment) -> StoredWindow:
     return window
 
 
+def due_again(node: "PerItem[..., Any]", increment: Increment) -> pl.Expr:
+    """The failures that the next build tries again by itself."""
+    if increment.track.notes.get(UPGRADED):
+        return pl.lit(True)
+    limit = pl.col("error").str.extract(r"^The call was lost: it took more than (\S+) s").cast(pl.Float64)
+    return _IS_TRANSIENT | (limit < float(f"{node.options.timeout or math.inf:g}")).fill_null(False)
+
+
+def _built_item(increment: Increment, source: Listing, is_table: bool, failed: list[str | None]) -> pl.DataFrame | None:
+    """One that is as it was when it succeeded, and that gave something if any did."""
+    tracks = filter(None, (increment.track, increment.published))
+    records = increment.head.repository.listing(
+        next((each for each in (track.ledgers.get(RECORDS) for track in tracks) if each and each.stop), None), RECORD
+    )
+    some = collect(records.live().select(KEY, "sha256", "shape", "outputs").head(_CANDIDATES))
+    some = some.sort(pl.col("shape") == "", pl.col("outputs").is_null(), maintain_order=True)
+    current = current_items(source, some[KEY].unique(), is_table=is_table)
+    current = current.filter(~pl.col(KEY).is_in(failed))
+    path = pl.col(KEY).str.split("\0").list.first()
+    found = some.select("sha256", _path=KEY).join(
+        current.with_columns(_path=path), on=["_path", "sha256"], maintain_order="left"
+    )
+    return found.select(current.columns).head(1) if found.height else None
+
+
+def _as_last_read(increment: Increment) -> Listing | None:
+    published, repository = increment.published, increment.head.repository
+    for position in published.positions.values() if published else ():
+        if (manifest := repository.load(position.manifest, Manifest)).kind == "table":
+            return repository.listing(manifest.ledger)
+    return None
+
+
 class ItemBuild:
     def __init__(self, node: "PerItem[..., Any]", request: Request, pool: Pool, observation: Observation) -> None:
         self._node, self._request = node, request
@@ -65,12 +105,16 @@ class ItemBuild:
     def step(self, increment: Increment, transaction: Transaction) -> Result | None:
         books, window, request = open_books(self._node, increment), window_of(increment), self._request
         view = window.view
-        retry = self._first and request.retry_failed
-        again = pl.Series(KEY, dtype=pl.String)
+        if self._resolver.stopped:
+            return None
+        retry, is_table = self._first and request.retry_failed, window.source.kind == "table"
+        retried = pl.lit(True) if retry else due_again(self._node, increment) if self._first else _IS_TRANSIENT
+        again = books.failed_where(retried) if self._first else pl.Series(KEY, dtype=pl.String)
         if self._first:
-            again = books.failed_by() if retry else books.failed_by(TRANSIENT)
-            known_bad = books.failures.get().filter(pl.col("cause") != TRANSIENT)["sha256"]
-            self._resolver.known_bad = frozenset(() if retry else known_bad)
+            failures = books.failures.get()
+            self._resolver.known_bad = frozenset(() if retry else failures.filter(~_IS_TRANSIENT)["sha256"])
+            self._resolver.waiting = frozenset(failures.filter(_IS_TRANSIENT, pl.col("error") != NOT_TRIED)["sha256"])
+        self._resolver.built = partial(_built_item, increment, view.listing, is_table)
         dependencies, marks = Dependencies(increment.head, self._node.lookups), increment.track.notes.get(LOOKUPS, {})
         is_due = increment.snapshot_reason or increment.hidden or again.len() or dependencies.changed(marks)
         if not (is_due or self._node.has_unread(increment)):
@@ -81,16 +125,17 @@ class ItemBuild:
             known = pl.concat([ledger.live().select(KEY) for ledger in (books.records, books.failures)])
             paths = pl.concat([paths, collect(known.join(view.listing.live(), on=KEY, how="anti"))[KEY]])
         notes: dict[str, Any] = {_SINCE: increment.track.notes.get(_SINCE, 0), ACCEPTED: self._accepted(increment)}
+        notes[UPGRADED] = False
         if increment.snapshot_reason and request.force:
             notes[_SINCE] = time.time_ns()
         self._total = self._done + view.listing.stop - view.start + again.len()
         self._resolver.head = increment.head
-        decoders = self._node.decoders(increment.version, is_table=window.source.kind == "table")
+        decoders = self._node.decoders(increment.version, is_table=is_table)
         cache = ResultCache(increment.version.id, dependencies, notes[ACCEPTED], notes[_SINCE], decoders)
         work: Reconciliation | RowReconciliation
-        if window.source.kind == "table":
+        if is_table:
             self._check_rows(window.source.name, paths)
-            work = RowReconciliation(books, view.listing, self._resolver, cache, retry)
+            work = RowReconciliation(books, view.listing, _as_last_read(increment), self._resolver, cache, retried)
         else:
             work = Reconciliation(books, view.listing, self._node.accepted_items, self._resolver, cache)
         was_busy_s = self._resolver.pool.busy_s
@@ -118,16 +163,12 @@ class ItemBuild:
         )
 
     def finish(self) -> None:
-        resolver = self._resolver
+        if self._resolver.stopped:
+            self._fail(self._resolver.stopped)
         if self._withheld:
             self._fail(
                 f"{self._withheld:,} items that used to succeed cannot be reached, so the recompute is not published "
                 "yet. The next build tries them again"
-            )
-        if resolver.failures == resolver.calls > resolver.repeats and not resolver.verdicts:
-            self._fail(
-                f"all {resolver.calls:,} calls failed, which looks like a bug or an outage. They are recorded as "
-                "failures: fix the function, or build again with retry_failed"
             )
 
     def _check_rows(self, table: str, paths: pl.Series) -> None:

@@ -5,11 +5,19 @@ import json
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from media_assets.errors import NotFoundError
 from media_assets.store.blob_reader import BlobReader
 from media_assets.store.item import Item
 
 if TYPE_CHECKING:
     from media_assets.transforms.shelf import Shelf
+
+FAILED = "failed"
+"""The stamp of a key that failed where its set is made."""
+
+
+class UpstreamError(NotFoundError):
+    """What a call looked up is missing because it failed where it is made."""
 
 
 class Lookup:
@@ -18,6 +26,7 @@ class Lookup:
     def __init__(self, shelf: Callable[[], "Shelf"], reader: BlobReader) -> None:
         self._shelf, self._reader = shelf, reader
         self._asked: dict[str, str] = {}
+        self._fault: UpstreamError | None = None
 
     def get(self, key: object, default: Any = None) -> Any:
         """The `Item` at a path, or a table's last row with this key as a dict."""
@@ -28,7 +37,10 @@ class Lookup:
         """Every row with this key, in order. Keys are compared as text."""
         shelf, text = self._shelf(), str(key)
         found = shelf.find(text)
-        self._asked[text] = shelf.stamp(found)
+        self._asked[text] = stamp = shelf.stamp(text, found)
+        if stamp == FAILED:
+            self._fault = UpstreamError(f"It looks up {text!r}, which failed in {shelf.pin[0]!r}. Mend that first.")
+            raise self._fault
         return [Item(row, self._reader) for row in found] if shelf.is_media else copy.deepcopy(found)
 
     def __getitem__(self, key: object) -> Any:

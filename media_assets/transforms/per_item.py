@@ -18,20 +18,23 @@ from media_assets.compute.work import Pool, Work
 from media_assets.errors import DefinitionError, InvalidInputError
 from media_assets.store.documents import Progress
 from media_assets.store.head import Head
+from media_assets.store.segments import collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.adoption import adopt, check, needs_check
 from media_assets.transforms.calling import TRANSIENT, Calling
-from media_assets.transforms.dependencies import LOOKUPS, Dependencies
+from media_assets.transforms.dependencies import LOOKUPS, RECORDS, Dependencies
 from media_assets.transforms.destinations import Destination, MediaDestination, TableDestination
 from media_assets.transforms.engine import Engine, Increment, Step
 from media_assets.transforms.inputs import MediaSetInput
-from media_assets.transforms.item_build import ItemBuild, increment_limit, open_books, window_of
+from media_assets.transforms.item_build import ItemBuild, due_again, increment_limit, open_books, window_of
 from media_assets.transforms.item_input import ItemsOrRows
 from media_assets.transforms.item_options import ItemOptions, check_signature, checked, listed
 from media_assets.transforms.node import Node, Outcome, Pending, Request, defined_name
 from media_assets.transforms.observation import Observation, UnsuppliedError
+from media_assets.transforms.reconcile import RECORD
 from media_assets.transforms.remote_checks import RemoteChecks
 from media_assets.transforms.spot_check import SAMPLE
+from media_assets.transforms.table_row import columns_read
 from media_assets.versioning.code import Code
 from media_assets.versioning.handover import Handover, Supplies
 from media_assets.versioning.version import Version
@@ -40,6 +43,7 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 # Each try on a cluster may find more that the function reads, which the next sends along.
 _SUPPLY_TRIES = 10
+_COLUMNS = "input's columns"
 
 
 class PerItem(Engine, Generic[_P, _R]):
@@ -149,11 +153,24 @@ class PerItem(Engine, Generic[_P, _R]):
         if pending.snapshot_reason == whole.version.why and pending.items > self.options.max_recompute:
             note = f"recomputing {pending.items:,} items is held: build it, or run `media-assets accept {self.name}`"
             return changed(pending, held=True, note=note)
+        if (
+            pending.snapshot_reason == f"its {_COLUMNS} changed"
+            and (rows := self._reading_all(whole)) > self.options.max_recompute
+        ):
+            return changed(pending, held=True, note=f"recomputing {rows:,} rows is held: build it")
         if pending.snapshot_reason:
             return pending
         books = open_books(self, whole)
         stale = dependencies.stale(whole.track.notes.get(LOOKUPS, {}), books.records, books.failures)
-        return changed(pending, items=pending.items + pl.concat([books.failed_by(TRANSIENT), stale]).n_unique())
+        return changed(
+            pending, items=pending.items + pl.concat([books.failed_where(due_again(self, whole)), stale]).n_unique()
+        )
+
+    def _reading_all(self, increment: Increment) -> int:
+        """How many rows were gone through whole, so that any new column costs a call."""
+        ledger = increment.published.ledgers.get(RECORDS) if increment.published else None
+        counts = collect(increment.head.repository.listing(ledger, RECORD).live().group_by("seen").len()).rows()
+        return sum(count for seen, count in counts if columns_read(seen) is None)
 
     def _waiting(self, increment: Increment) -> str | None:
         if self.has_unread(increment):
@@ -162,13 +179,15 @@ class PerItem(Engine, Generic[_P, _R]):
             return f"{self.lookups[alias][0]!r}, in which it looks things up, has changes"
         if open_books(self, increment).failed_by(TRANSIENT).len():
             return "items wait after a transient error"
+        if open_books(self, increment).failed_where(due_again(self, increment)).len():
+            return "failed items are tried again, after an upgrade or with a longer timeout"
         return "a recompute is unfinished" if increment.hidden else None
 
     def _settings(self, head: Head, version: Version) -> dict[str, str]:
         settings, manifest = {"accepts=": " ".join(self._patterns)}, head.manifest(self.inputs["items"].name)
         # A new or widened column changes every row that the function sees, though none was written.
         if manifest and manifest.kind == "table":
-            settings["input's columns"] = repr(dict(head.repository.listing(manifest.ledger).columns))
+            settings[_COLUMNS] = repr(dict(head.repository.listing(manifest.ledger).columns))
         return settings | super()._settings(head, version)
 
     def _default_limit(self, track: Progress | None) -> int:
@@ -196,6 +215,7 @@ class PerItem(Engine, Generic[_P, _R]):
             stage=0,
             runs_setup=True,
             retries=options.retries,
+            timeout=options.timeout,
             concurrency=0,
             has_lookups=bool(self.lookups),
             remote=RemoteChecks.of(self.name, request.head, self.code) if address else None,

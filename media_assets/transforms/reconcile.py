@@ -1,19 +1,21 @@
 """Bringing a per-item output in line with its input, for some input paths. Doing it twice changes nothing."""
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
+from media_assets.errors import InvalidInputError
 from media_assets.store.head import FAILURE_COLUMNS
 from media_assets.store.keys import Keys, is_ascending
 from media_assets.store.listing import Listing
 from media_assets.store.schema import Schema
-from media_assets.store.segments import KEY, SEQ
+from media_assets.store.segments import KEY, SEQ, collect
 from media_assets.transforms.calling import TRANSIENT
 from media_assets.transforms.dependencies import LOOKUPS
-from media_assets.transforms.destinations import COLLISION, SOURCE, MediaDestination, TableDestination
+from media_assets.transforms.destinations import COLLISION, SOURCE, Destination, MediaDestination, TableDestination
 from media_assets.transforms.resolver import Resolved, Resolver
 from media_assets.transforms.results import ResultCache
 
@@ -32,8 +34,33 @@ class Books:
     shapes: Mapping[str, int]
 
     def failed_by(self, *causes: str) -> pl.Series:
+        return self.failed_where(pl.col("cause").is_in(causes) if causes else pl.lit(True))
+
+    def failed_where(self, condition: pl.Expr) -> pl.Series:
         failures = self.failures.get()
-        return (failures.filter(pl.col("cause").is_in(causes)) if causes and failures.height else failures)[KEY]
+        return (failures.filter(condition) if failures.height else failures)[KEY]
+
+    def output_for(self, destination: Destination, shapes: Counter[str], new: pl.DataFrame) -> Listing:
+        """The output under the columns that results of these shapes make. A clash names the items that stand out."""
+        try:
+            return self.output.with_columns(destination.columns(shapes))
+        except InvalidInputError as error:
+            usual = [shape for shape, _ in shapes.most_common()]
+            odd = usual[bisect(range(len(usual)), False, key=lambda n: _clash(destination, usual[: n + 1]))]
+            known = pl.concat([new.lazy().select(KEY, "shape"), self.records.live().select(KEY, "shape")])
+            paths = collect(known.filter(shape=odd).select(pl.col(KEY).unique(maintain_order=True).head(3)))[KEY]
+            raise InvalidInputError(
+                f"{error} The results that stand out are those of {', '.join(map(repr, paths))}. All results are kept. "
+                "With the column's type in schema=, an item that does not fit fails alone."
+            ) from None
+
+
+def _clash(destination: Destination, shapes: list[str]) -> bool:
+    try:
+        destination.columns(shapes)
+    except InvalidInputError:
+        return True
+    return False
 
 
 class Reconciliation:
@@ -102,7 +129,7 @@ class Reconciliation:
             settled = settled.filter(~settled.is_in(self.failed.filter(cause=TRANSIENT)[KEY].implode()))
         old, new = books.records.get(settled), _joined(identities, answers)
         shapes = Counter(books.shapes) + count_shapes(new) - count_shapes(old)
-        output = books.output.with_columns(destination.columns(shapes))
+        output = books.output_for(destination, shapes, new)
         if isinstance(destination, TableDestination):
             reshaped = old.join(new, on=KEY).filter(pl.col("shape") != pl.col("shape_right"))[KEY]
             output = destination.write(output, self.resolved.rows, settled, reshaped)

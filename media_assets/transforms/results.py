@@ -55,7 +55,7 @@ class ResultCache:
         entries = head.look_up(_INDEX, wanted[KEY], _ENTRY).filter(pl.col("at") >= self.since)
         matches = [
             wanted.with_columns(item=pl.col("path"))
-            .join(group, on=[KEY, *filter(None, str(seen).split(","))])
+            .join(group, on=[KEY, *(each for each in str(seen).split(",") if each in ASPECTS)])
             .select(pl.col("item").alias(KEY), *(column for column in _ENTRY if column not in (KEY, *ASPECTS)))
             for (seen,), group in entries.group_by("seen")
         ]

@@ -15,6 +15,7 @@ from media_assets.transforms.destinations import TableDestination
 from media_assets.transforms.reconcile import FAILURE, Books, count_shapes
 from media_assets.transforms.resolver import ROW, Resolved, Resolver
 from media_assets.transforms.results import ResultCache
+from media_assets.transforms.row_reuse import carried_over
 
 _PATH = "__path"
 
@@ -25,8 +26,18 @@ class RowReconciliation:
     The books have a record or a failure for each row, under its path.
     """
 
-    def __init__(self, books: Books, source: Listing, resolver: Resolver, cache: ResultCache, retry: bool) -> None:
-        self._books, self._source, self._resolver, self._cache, self._retry = books, source, resolver, cache, retry
+    def __init__(
+        self,
+        books: Books,
+        source: Listing,
+        earlier: Listing | None,
+        resolver: Resolver,
+        cache: ResultCache,
+        retried: pl.Expr,
+    ) -> None:
+        """`earlier` is the source as the last build saw it. `retried` picks the failures to try again."""
+        self._books, self._source, self._earlier = books, source, earlier
+        self._resolver, self._cache, self._retried = resolver, cache, retried
         self.resolved = Resolved()
         self.failed = self.resolved.failed()
 
@@ -39,6 +50,7 @@ class RowReconciliation:
         rows = as_items(self._source.get(paths))
         known = self._known_failures(paths).join(rows, on=KEY, how="semi")
         wanted = rows.unique(KEY, maintain_order=True).filter(~Keys(known[KEY]).filter)
+        self._carry_over(wanted)
         self._resolver.resolve(wanted, self._cache, self.resolved)
         self.failed = self.resolved.failed()
 
@@ -51,7 +63,7 @@ class RowReconciliation:
         old = books.records.get(settled)
         new = by_path(self.resolved.answers(), "sha256", "mime", "metadata").filter(Keys(settled).filter)
         shapes = Counter(books.shapes) + count_shapes(new) - count_shapes(old)
-        output = books.output.with_columns(destination.columns(shapes))
+        output = books.output_for(destination, shapes, new)
         before, after = (records.group_by(KEY).agg(pl.col("shape").str.join()) for records in (old, new))
         reshaped = before.join(after, on=KEY).filter(pl.col("shape") != pl.col("shape_right"))[KEY]
         results = by_path(destination.gather(output, self.resolved.rows))
@@ -62,15 +74,25 @@ class RowReconciliation:
             dict(shapes),
         )
 
+    def _carry_over(self, wanted: pl.DataFrame) -> None:
+        if self._earlier and not (before := self._earlier.get(wanted[_PATH].unique())).is_empty():
+            head, earlier = self._resolver.head, as_items(before).unique(KEY)
+            missing = wanted.filter(~Keys(self._cache.find(head, wanted)[KEY]).filter)
+            self._resolver.keep(self._cache, carried_over(head, self._cache, missing, earlier))
+
     def _known_failures(self, paths: pl.Series) -> pl.DataFrame:
         """A row that failed is not tried again just because its neighbour changed."""
-        failures = self._books.failures.get(paths.clear() if self._retry else paths)
-        failures = self._cache.dependencies.holding(failures.filter(pl.col("cause") != TRANSIENT))
+        failures = self._cache.dependencies.holding(self._books.failures.get(paths).filter(~self._retried))
         return failures.select(_identity(KEY), *FAILURE).unique(KEY)
 
 
 def _identity(path: str) -> pl.Expr:
     return (pl.col(path) + "\0" + pl.col("sha256")).alias(KEY)
+
+
+def current_items(source: Listing, paths: pl.Series, *, is_table: bool) -> pl.DataFrame:
+    """What the function would be called on at these paths."""
+    return as_items(source.get(paths)).unique(KEY, maintain_order=True) if is_table else source.get(paths, newest=True)
 
 
 def as_items(rows: pl.DataFrame) -> pl.DataFrame:

@@ -16,6 +16,8 @@ from media_assets.errors import InvalidInputError
 
 Shape = str | tuple[Any, ...]
 
+EXACT_IN_A_FLOAT = 2**53
+
 _PLAIN: dict[type, str] = {
     type(None): "null",
     bool: "bool",
@@ -46,7 +48,13 @@ def outline(row: object) -> list[object] | None:
     found = [*row]
     for value in row.values():
         kind = type(value)
-        if not (value.bit_length() < 64 if kind is int else value.isascii() if kind is str else kind in _PLAIN):
+        if not (
+            value.bit_length() <= 53
+            if kind is int
+            else value.isascii()
+            if kind is str
+            else kind in _PLAIN and kind is not time
+        ):
             return None
         found.append(kind)
     return found
@@ -69,21 +77,31 @@ def as_text(shapes: tuple[Shape, ...]) -> str:
 
 def _shaped(value: Any, column: str, *, top: bool = False) -> tuple[Any, Shape]:
     kind = type(value)
-    if kind is int and not -(2**63) <= value < 2**63:
+    if kind is int and abs(value) > EXACT_IN_A_FLOAT:
         if not -(2**127) <= value < 2**127:
             raise InvalidInputError(f"Column {column!r} holds a number too large to store. Return it as text.")
-        return value, "int128"
+        return value, "long" if -(2**63) <= value < 2**63 else "int128"
+    if kind is time and value.tzinfo:
+        raise InvalidInputError(f"Column {column!r} holds a time of day with a zone. Return a datetime, or text.")
+    if kind.__name__ in ("NaTType", "NAType", "MaskedConstant"):
+        return None, "null"
     if kind is str and not value.isascii():
         value.encode()  # a lone surrogate is this item's failure, not the whole table's
     if shape := _PLAIN.get(kind):
         return value, shape
     if isinstance(value, datetime):
         return value, "datetime" if value.tzinfo is None else "instant"
+    if isinstance(value, timedelta):
+        return timedelta(value.days, value.seconds, value.microseconds), "duration"
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.ndarray | numpy.generic):
         if value.dtype.kind in "biuf" and top and value.size and value.dtype.name not in ("float16", "float128"):
             if not value.ndim:
-                return value.item(), value.dtype.name
+                number = value.tolist()
+                is_long = type(number) is int and abs(number) > EXACT_IN_A_FLOAT
+                return number, value.dtype.name.replace("int64", "long") if is_long else value.dtype.name
             return value.copy(), ("array", value.dtype.name, *value.shape)  # the function may fill its array again
+        if value.dtype.kind in "mM" and numpy.datetime_data(value.dtype)[0] in ("ns", "ps", "fs", "as"):
+            value = value.astype(f"{value.dtype.kind}8[us]")  # or they would come out as bare numbers
         if value.dtype.name == "float16":
             return _shaped(value.astype("float32"), column, top=top)
         return _shaped(value.tolist(), column)

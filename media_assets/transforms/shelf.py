@@ -1,6 +1,7 @@
 """One version of a set that is looked up by key."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,19 +9,29 @@ import polars as pl
 
 from media_assets.errors import InvalidInputError
 from media_assets.store import items
-from media_assets.store.documents import Manifest
+from media_assets.store.documents import Ledger, Manifest
 from media_assets.store.head import Repository
 from media_assets.store.segments import KEY, SEQ, collect
+from media_assets.transforms.calling import TRANSIENT
+from media_assets.transforms.lookups import FAILED
 
 _WANTED = "__wanted"
 # A query costs about as much as indexing this many rows, so the whole is indexed once queries have cost as much.
 _ROWS_PER_QUERY = 5_000
 _MOST_INDEXED = 2_000_000
 
+Pin = tuple[str, str, str, Ledger | None]
+
 
 class Shelf:
-    def __init__(self, repository: Repository, name: str, location: str, column: str) -> None:
-        self.pin = name, location, column
+    def __init__(self, repository: Repository, name: str, location: str, column: str, failures: Ledger | None) -> None:
+        """`failures` are those of the per-item transform that makes the set."""
+        self.pin: Pin = name, location, column, failures
+        self._failed: dict[str, str] = {}
+        if failures and column == "path":
+            self._failed = dict(
+                collect(repository.listing(failures).live().select(KEY, "cause").sort(KEY, "cause")).rows()
+            )
         self._manifest = repository.load(location, Manifest)
         self._listing, self._column = repository.listing(self._manifest.ledger), column
         self.is_media = self._manifest.kind == "media_set"
@@ -37,12 +48,12 @@ class Shelf:
     def mark(self) -> list[Any]:
         """Enough to tell later what has changed since."""
         layout = self._digest((self._manifest.generation, self._column, dict(self._listing.columns)))
-        return [self._manifest.id, layout, self._listing.stop]
+        return [self._manifest.id, layout, self._listing.stop, *([self._digest(self._failed)] if self._failed else [])]
 
     def changed_since(self, mark: list[Any]) -> pl.Series | None:
         """The keys that may give something else by now. None if any may."""
-        _, layout, stop = mark
-        if layout != self.mark[1] or not self._has_key:
+        _, layout, stop, *failed = mark
+        if layout != self.mark[1] or failed != self.mark[3:] or not self._has_key:
             return None
         written = self._listing.keys_written(stop)
         if self.is_media or (self._column == "path" and not written.has_nulls()):
@@ -59,10 +70,19 @@ class Shelf:
 
     def stamps(self, keys: pl.Series) -> Iterable[str]:
         index = self._index(keys)
-        return (self.stamp(index.rows(key)) for key in keys)
+        return (self.stamp(key, index.rows(key)) for key in keys)
 
-    def stamp(self, found: list[Any]) -> str:
+    def stamp(self, key: str, found: list[Any]) -> str:
+        if self._failed and self._has_failed(key, found):
+            return FAILED
         return self._digest([row[1:4] for row in found] if self.is_media else found) if found else ""
+
+    def _has_failed(self, key: str, found: list[Any]) -> bool:
+        """An item that waits keeps its outputs. A media set's paths begin with those of their inputs."""
+        if found:
+            return not self.is_media and self._failed.get(key, TRANSIENT) != TRANSIENT
+        inputs = [key[: cut.start()] for cut in re.finditer(r"[./]", key)] if self.is_media else []
+        return any(each in self._failed for each in (key, *inputs))
 
     @property
     def _key(self) -> pl.Expr:

@@ -16,7 +16,7 @@ from media_assets.store.segments import KEY, collect
 from media_assets.transforms.calling import TRANSIENT
 from media_assets.transforms.resolver import Resolved, Resolver
 from media_assets.transforms.results import ResultCache
-from media_assets.transforms.row_reconcile import as_items
+from media_assets.transforms.row_reconcile import current_items
 
 SAMPLE = 5
 _CANDIDATES = 200
@@ -31,9 +31,9 @@ class SpotCheck(NamedTuple):
 
     def passes(self, records: Listing, source: Listing, is_table: bool) -> bool:
         paths = _candidates(records)
-        current = as_items(source.get(paths)) if is_table else source.get(paths, newest=True)
+        current = current_items(source, paths, is_table=is_table)
         rank = pl.col(KEY).str.split("\0").list.first().replace_strict(paths, range(paths.len()))
-        found = self.old.find(self.resolver.head, current := current.unique(KEY, maintain_order=True))
+        found = self.old.find(self.resolver.head, current)
         if found.is_empty():
             return False
         # Each path's first row before any path's second.
@@ -51,7 +51,7 @@ class SpotCheck(NamedTuple):
 
     def _call(self, wanted: pl.DataFrame, cache: ResultCache) -> dict[str, Any]:
         """None for an item that failed."""
-        self.resolver.resolve(wanted, cache, resolved := Resolved())
+        self.resolver.resolve(wanted, cache, resolved := Resolved(), judge=False)
         failed = resolved.failed()
         if failed.height == wanted.height or TRANSIENT in failed["cause"]:
             path, error, traceback = failed.select(KEY, "error", "traceback").row(0)

@@ -111,12 +111,15 @@ def test_a_result_is_not_kept_when_the_function_swallowed_a_failed_read(store, r
     assert contents(store, "out") == {"a": "a", "b": "b"}
 
 
-def test_when_every_call_fails_the_failures_are_recorded_and_the_build_fails(store, calls):
+def test_when_every_call_fails_the_build_fails_and_the_next_tries_again(store, calls):
     upload(store, "texts", {"a": "bad 1", "b": "bad 2"})
     with pytest.raises(ma.BuildError, match=r"all 2 calls failed.*is corrupt"):
-        ma.build(picky(calls, batch_limit=1))
+        ma.build(picky(calls))
     assert list(failed(store)) == ["a", "b"]
-    assert ma.build(picky(calls, batch_limit=1)) == {}
+
+    Switch("cured").turn()
+    ma.build(picky(calls))
+    assert (contents(store, "out"), failed(store)) == ({"a": "BAD 1", "b": "BAD 2"}, {})
 
 
 def test_a_decoders_verdict_on_every_file_is_no_outage(store):

@@ -107,7 +107,7 @@ def test_a_recompute_that_breaks_more_than_a_tenth_publishes_nothing(store, call
             ma.build(suffixing(calls, "b", breaks=(1, 7, 19), batch_limit=5))
         assert contents(store, "out") == expected("a")
         assert store.media_set("out").failures().is_empty()
-    assert len(calls.take()) == 20 + 20 + 3
+    assert len(calls.take()) == 20 + 20 + 3 + 3  # a failure with no success beside it is checked by one call
 
     ma.build(suffixing(calls, "b", breaks=(1, 7)))
     assert len(contents(store, "out")) == 18

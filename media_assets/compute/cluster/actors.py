@@ -12,6 +12,7 @@ import ray
 from media_assets.compute.cluster.briefing import Briefing
 from media_assets.compute.cluster.code import release
 from media_assets.compute.cluster.turns import Clock, relayed
+from media_assets.compute.pace import paced
 from media_assets.compute.pool import WorkerKilledError
 from media_assets.errors import MediaAssetsError
 
@@ -28,7 +29,9 @@ class MediaAssetsWorker:
             return pickle.dumps(False)
         told: Briefing = pickle.loads(briefing)
         self._work = work = told.adopt()
-        pace = clock and self._closing.enter_context(relayed(lambda ahead: ray.get(clock.take.remote(ahead))))
+        pace = self._closing.enter_context(
+            relayed(lambda *asked: ray.get(clock.take.remote(*asked))) if clock else paced(None)
+        )
         self._pool = self._closing.enter_context(work.open(work.workers_per_actor, pace, math.ceil(work.demand.cpus)))
         return pickle.dumps(True)
 

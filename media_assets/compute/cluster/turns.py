@@ -24,8 +24,12 @@ class Clock:
         self._interval_s = interval_s
         self._due = time.monotonic() + (_HORIZON_S + interval_s if is_restarted else 0)
 
-    def take(self, ahead: bool) -> Turn:
+    def take(self, ahead: bool, hold_s: float = 0) -> Turn:
+        """With `hold_s`, it takes no turn and lets nobody else for that long."""
         now = time.monotonic()
+        if hold_s:
+            self._due = max(self._due, now + hold_s)
+            return False, hold_s
         wait = max(0.0, self._due - now)
         if wait > _HORIZON_S and not ahead:
             return False, wait - random.uniform(0, _HORIZON_S)  # so that those who wait do not all ask at once
@@ -50,21 +54,24 @@ class _RelayedPace(Pace):
     def book(self) -> float:
         return self._ask(ahead=True)[1]
 
-    def _ask(self, *, ahead: bool) -> Turn:
+    def hold(self, seconds: float) -> None:
+        self._ask(ahead=False, hold_s=seconds)
+
+    def _ask(self, *, ahead: bool, hold_s: float = 0) -> Turn:
         with Client(self._socket_path) as relay:
-            relay.send(ahead)
+            relay.send((ahead, hold_s))
             turn: Turn = relay.recv()
         return turn
 
 
 @contextmanager
-def relayed(take: Callable[[bool], Turn]) -> Iterator[Pace]:
+def relayed(take: Callable[[bool, float], Turn]) -> Iterator[Pace]:
     """A pace for this actor's workers, which are not Ray's processes and cannot call the clock themselves."""
 
     def relay() -> None:
         while True:
             with listener.accept() as worker, suppress(Exception):  # the worker sees the connection close
-                worker.send(take(worker.recv()))
+                worker.send(take(*worker.recv()))
 
     with tempfile.TemporaryDirectory() as folder, Listener(path := os.path.join(folder, "turns")) as listener:
         threading.Thread(target=relay, daemon=True).start()
