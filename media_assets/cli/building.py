@@ -66,7 +66,7 @@ def build(
     downstream: Downstream = False,
     retry_failed: RetryFailed = False,
     confirm_delete: Annotated[
-        list[str] | None, typer.Option(help="A source that may delete most of its items.")
+        list[str] | None, typer.Option(help="A source or export that may delete most of its items.")
     ] = None,
     partition: Annotated[str | None, typer.Option(help="Stop after the increment with this key.")] = None,
     store: options.StoreUrl = None,

@@ -15,15 +15,29 @@ if TYPE_CHECKING:
 
 
 def existing_store(url: str | None, branch: str | None) -> "ma.Store":
+    store = _open(url, branch)
+    if store.branch not in (known := store.branches()):
+        hint = did_you_mean(store.branch, known)
+        typer.echo(f"Branch {store.branch!r} has no commits of its own, so main is read.{hint}", err=True)
+    return store
+
+
+def existing_branch(url: str | None, branch: str | None) -> "ma.Store":
+    """For a command that publishes what it reads, where a mistyped branch must not stand for main."""
+    store = _open(url, branch)
+    if store.branch not in (known := store.branches()):
+        hint = did_you_mean(store.branch, known) or " `media-assets branch` lists them."
+        raise NotFoundError(f"There is no branch {store.branch!r}, so nothing was written.{hint}")
+    return store
+
+
+def _open(url: str | None, branch: str | None) -> "ma.Store":
     atexit.register(gc.freeze)  # the last collection takes a fifth of a short command, and no user's code needs it
     store = ma.Store(url, branch)
     if not store.head().state.number:
         raise NotFoundError(
             f"There is no store at {store.url}. Build something first, pass --store, or set $MEDIA_ASSETS_STORE."
         )
-    if store.branch not in (known := store.branches()):
-        hint = did_you_mean(store.branch, known)
-        typer.echo(f"Branch {store.branch!r} has no commits of its own, so main is read.{hint}", err=True)
     return store
 
 

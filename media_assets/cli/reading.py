@@ -8,7 +8,14 @@ import typer
 
 import media_assets as ma
 from media_assets.cli import options
-from media_assets.cli.opening import existing_item, existing_media_set, existing_set, existing_store, matching
+from media_assets.cli.opening import (
+    existing_branch,
+    existing_item,
+    existing_media_set,
+    existing_set,
+    existing_store,
+    matching,
+)
 from media_assets.cli.output import plain, plain_lines, print_frame, print_json, print_table, progress_bars
 from media_assets.store.names import set_name
 
@@ -133,6 +140,7 @@ def gallery(
     branch: options.Branch = None,
 ) -> None:
     """Write a set as a static web page, paged and filterable."""
+    existing_branch(store, branch)
     shown = existing_set(store, branch, name, version)
     with progress_bars() as on_progress:
         typer.echo(f"Open {ma.gallery(shown, folder, on_progress=on_progress).resolve().as_uri()}")

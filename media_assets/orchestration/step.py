@@ -132,6 +132,7 @@ class Step:
             partition=self._partition,
             commit=getattr(self._context.resources, MediaSetIOManager.key).commit,
             report=report,
+            neighbours=self._graph.producers.keys(),
         )
 
     def _announce(self, node: Node, pending: Pending) -> None:

@@ -1,4 +1,4 @@
-"""Stopping a source before it follows an unmounted disk or a wrong path into deleting a set."""
+"""Stopping a node before it follows an unmounted disk, a wrong path or a wrong store into deleting what it has."""
 
 import os
 from dataclasses import dataclass
@@ -13,6 +13,17 @@ CONFIRM_VARIABLE = "MEDIA_ASSETS_CONFIRM_DELETE"
 _SMALL_SET = 20
 
 
+def is_confirmed(name: str, by_request: bool) -> bool:
+    return by_request or name in os.environ.get(CONFIRM_VARIABLE, "").split(",")
+
+
+def how_to_confirm(name: str) -> str:
+    return (
+        f"If they really are gone, run once with --confirm-delete, with {CONFIRM_VARIABLE}={name} set, or with "
+        f"confirm_delete: [{name}] in the launchpad."
+    )
+
+
 @dataclass(frozen=True)
 class DeletionGuard:
     """`held` has the path and hash of every item, and `gone` the paths that would be deleted."""
@@ -22,11 +33,12 @@ class DeletionGuard:
     held: pl.DataFrame
     gone: pl.Series
     confirmed: bool
+    suspects: str = "the path and the mount"
 
     @property
     def at_risk(self) -> bool:
         """Whether the content turns up elsewhere is known only once all is read, and until then nothing may commit."""
-        if self.confirmed or self.name in os.environ.get(CONFIRM_VARIABLE, "").split(","):
+        if is_confirmed(self.name, self.confirmed):
             return False
         return self._is_too_much(self.gone.len(), self.held.height - self.gone.len())
 
@@ -39,9 +51,7 @@ class DeletionGuard:
         if self._is_too_much(lost, staying.len()):
             raise SourceError(
                 f"{self.name}: following {self.origin} would delete {lost:,} of its {self.held.height:,} items, so "
-                "nothing was changed. Check the path and the mount. If they really are gone, run once with "
-                f"--confirm-delete, with {CONFIRM_VARIABLE}={self.name} set, or with confirm_delete: [{self.name}] in "
-                "the launchpad."
+                f"nothing was changed. Check {self.suspects}. {how_to_confirm(self.name)}"
             )
 
     def _is_too_much(self, lost: int, remaining: int) -> bool:

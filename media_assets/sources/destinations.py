@@ -12,19 +12,22 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
+from itertools import chain, takewhile
 from pathlib import PurePosixPath
 from typing import Any, BinaryIO
 
 from media_assets.errors import BuildError
 from media_assets.sources.downloads import Refusal
-from media_assets.sources.origin import INVALID, TRANSIENT
-from media_assets.sources.places import is_within
+from media_assets.sources.origin import INVALID, MISSING, TRANSIENT
+from media_assets.sources.places import bucket_and_key, is_within
 from media_assets.sources.s3 import S3
 from media_assets.store.item import Item
+from media_assets.store.names import path_fault
 from media_assets.store.storage import sync_to_disk
 from media_assets.store.uploads import Upload
 
 FOREIGN = "foreign"
+RECORD_PREFIX = ".media-assets-export-"
 _SYNCED_TOGETHER_BELOW = 64 << 10  # larger drafts would fill the disk, and a crash would waste them
 
 
@@ -46,6 +49,22 @@ class Destination(ABC):
     @abstractmethod
     def delete(self, path: str) -> None: ...
 
+    @abstractmethod
+    def paths(self) -> list[str]:
+        """Of all the files there that an export may have written."""
+
+    @abstractmethod
+    def records(self) -> list[str]:
+        """The names of all exports' records."""
+
+    @abstractmethod
+    def load(self, record: str) -> bytes:
+        """Empty if there is no such record."""
+
+    @abstractmethod
+    def save(self, record: str, data: bytes) -> None:
+        """Durably. An empty record is removed."""
+
     def sync_draft(self, path: str) -> None:
         return
 
@@ -65,7 +84,8 @@ class Bucket(Destination):
     """Each object carries its hash as metadata, which anyone else's upload replaces."""
 
     def __init__(self, owner: str, root: str, options: Mapping[str, Any]) -> None:
-        self._root, self._s3 = root, S3(owner, options)
+        self._owner, self._root, self._s3 = owner, root, S3(owner, options)
+        self._prefix = bucket_and_key(f"{root}/")[1]
 
     def opened(self) -> AbstractContextManager[None]:
         next(self._s3.pages(self._root, MaxKeys=1))  # a HEAD cannot tell a missing bucket from a missing key
@@ -91,6 +111,33 @@ class Bucket(Destination):
 
     def delete(self, path: str) -> None:
         self._s3.call("delete_object", f"{self._root}/{path}")
+
+    def paths(self) -> list[str]:
+        return list(self._listed())
+
+    def records(self) -> list[str]:
+        return list(takewhile(is_record, self._listed(StartAfter=self._prefix + RECORD_PREFIX)))
+
+    def load(self, record: str) -> bytes:
+        with _keeping_record(self._owner):
+            try:
+                with self._s3.open(f"{self._root}/{record}") as (_, _, blocks):
+                    return b"".join(blocks)
+            except Refusal as refusal:
+                if refusal.problem.cause != MISSING:
+                    raise
+        return b""
+
+    def save(self, record: str, data: bytes) -> None:
+        with _keeping_record(self._owner):
+            if data:
+                self._s3.call("put_object", f"{self._root}/{record}", Body=data)
+            else:
+                self.delete(record)
+
+    def _listed(self, **arguments: Any) -> Iterator[str]:
+        objects = chain.from_iterable(self._s3.pages(self._root, **arguments))
+        return (found["Key"].removeprefix(self._prefix) for found in objects)
 
 
 class Folder(Destination):
@@ -152,6 +199,35 @@ class Folder(Destination):
                 while (file := os.path.dirname(file)) != self._root:
                     os.rmdir(file)
 
+    def paths(self) -> list[str]:
+        def refuse(error: OSError) -> None:
+            if not isinstance(error, PermissionError):  # such as lost+found, where no export has written
+                raise BuildError(f"{self._owner}: {error.filename} cannot be listed: {error.strerror}. Check it.")
+
+        walk = os.walk(self._root, onerror=refuse)
+        paths = (f"{folder}/{name}"[len(self._root) + 1 :] for folder, _, names in walk for name in names)
+        return [path for path in paths if not path_fault(path)]
+
+    def records(self) -> list[str]:
+        return list(filter(is_record, os.listdir(self._root)))
+
+    def load(self, record: str) -> bytes:
+        with _keeping_record(self._owner), self._at(record) as file, _unless_absent(), open(file, "rb") as stream:
+            return stream.read()
+        return b""
+
+    def save(self, record: str, data: bytes) -> None:
+        with _keeping_record(self._owner), self._at(record) as file:
+            if data:
+                with _created(_draft(file, record)) as draft:
+                    draft.write(data)
+                self.sync_draft(record)
+                self.publish(record, new=False)
+            else:
+                self.delete(record)
+            with suppress(OSError):
+                sync_to_disk(self._root)
+
     def drop_draft(self, path: str) -> None:
         with self._at(path) as file:
             _remove(_draft(file, path))
@@ -177,6 +253,18 @@ class Folder(Destination):
             if error.errno == errno.ENAMETOOLONG:
                 raise Refusal("Its name is too long for this disk. Shorten it.", INVALID) from None
             raise Refusal(f"{file} cannot be written: {error.strerror}. Check the folder.", TRANSIENT) from None
+
+
+def is_record(path: str) -> bool:
+    return path.startswith(RECORD_PREFIX)
+
+
+@contextmanager
+def _keeping_record(owner: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise BuildError(f"{owner}: the record of its files cannot be kept. {refusal.problem.error}") from refusal
 
 
 def _draft(file: str, path: str) -> str:
@@ -211,11 +299,11 @@ def _unless_absent() -> Iterator[None]:
 
 
 def is_cleared(root: str) -> bool:
-    """Whether this is a local folder that is empty or gone."""
+    """Whether this is a local folder that is gone, or holds nothing but records."""
     if root.startswith("s3://"):
         return False
     try:
         with os.scandir(root) as entries:
-            return next(entries, None) is None
+            return all(is_record(entry.name) for entry in entries)
     except OSError as error:
         return error.errno == errno.ENOENT

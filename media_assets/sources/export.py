@@ -12,7 +12,9 @@ import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import BuildError, ConflictError, DefinitionError
+from media_assets.sources.deletion_guard import DeletionGuard
 from media_assets.sources.destinations import Bucket, Destination, Folder, is_cleared
+from media_assets.sources.export_record import ExportRecord, record_name
 from media_assets.sources.exporting import CLAIM, Claims, export_files
 from media_assets.sources.folder import FolderSource
 from media_assets.sources.holdings import reporting
@@ -32,6 +34,7 @@ from media_assets.transforms.node import FIRST_BUILD, Node, Outcome, Pending, Re
 
 _WRITTEN = "written"
 _DESTINATION, _FROM_STORE, _CHECKING_ALL = "destination", "from the store", "checking all"
+_RECORD, _RECORD_DIGEST = "record", "record digest"
 _INCREMENT_FILES = 5_000
 _PARQUET = "application/vnd.apache.parquet"
 
@@ -73,9 +76,11 @@ class FolderExport(Node):
             return Pending()
         if head.manifest(self._source) is None:
             return Pending(f"input {self._source!r} does not exist yet", snapshot_reason=FIRST_BUILD)
-        backlog = self._backlog(head, force=False)
+        backlog = self._backlog(head, *self._progress(head, force=False))
         count = backlog.paths.len()
         reason = backlog.snapshot_reason or (f"{count:,} files are to be written or deleted" if count else None)
+        if not reason and backlog.progress.notes.get(_RECORD) != record_name(self.name, self._source):
+            reason = "its destination has no record of its files yet"
         return Pending(reason, count, backlog.snapshot_reason, token=backlog.window.position.manifest)
 
     def build(self, request: Request) -> Generator[Outcome, None, None]:
@@ -115,10 +120,9 @@ class FolderExport(Node):
             reason = "its destination changed" if progress else FIRST_BUILD
             return Progress(self.name, self.version, series=series, notes=where | {_CHECKING_ALL: False}), reason
         doubt = force or progress.notes.get(_CHECKING_ALL) or progress.notes[_DESTINATION] != root or is_cleared(root)
-        return replace(progress, notes=where | {_CHECKING_ALL: doubt}), None
+        return replace(progress, notes=progress.notes | where | {_CHECKING_ALL: doubt}), None
 
-    def _backlog(self, head: Head, *, force: bool) -> _Backlog:
-        progress, reason = self._progress(head, force=force)
+    def _backlog(self, head: Head, progress: Progress, reason: str | None) -> _Backlog:
         force = progress.notes[_CHECKING_ALL]
         manifest, position = head.manifest(self._source), progress.positions.get(self._source)
         source = (TableInput if manifest and manifest.kind == "table" else MediaSetInput)(self._source)
@@ -136,16 +140,55 @@ class FolderExport(Node):
     def _table_file(self) -> str:
         return f"{self._source.rpartition('/')[2]}.parquet"
 
+    def _recover(self, head: Head, progress: Progress, record: ExportRecord, request: Request) -> tuple[Head, Progress]:
+        """Take over the files that only the destination's records know of, and bring its own record up to date."""
+        written = head.repository.listing(progress.ledgers.get(_WRITTEN), CLAIM)
+        predecessors = record.predecessors(request.neighbours)
+        files = record.files_besides(written.get(), predecessors)
+        if files.height:
+            self._guard(head, files, request)
+        transaction = Transaction(head)
+        for name in head.pointers.progress:
+            if record_name(name, self._source) in predecessors:  # if that name comes back, it must look here again
+                transaction.remember(name, Progress(name, self.version))
+        if not transaction.is_empty:
+            request.commit(transaction)
+        written = written.sync(files[KEY], files.with_columns(settled=True))
+        record.rewrite(written.get(), predecessors)
+        # If the record was once the store's, someone else has been at work here, and may have deleted files too.
+        notes = progress.notes | ({_CHECKING_ALL: True} if _RECORD_DIGEST in progress.notes else {})
+        ledgers = progress.ledgers | {_WRITTEN: written.save()}
+        return transaction.head, replace(progress, positions={}, ledgers=ledgers, notes=notes)
+
+    def _guard(self, head: Head, files: pl.DataFrame, request: Request) -> None:
+        manifest = head.manifest(self._source)
+        if manifest and manifest.kind == "table":
+            wanted = pl.DataFrame({KEY: [self._table_file], "sha256": [""]})
+        else:
+            listing = head.repository.listing(head.require(self._source, "media_set").ledger)
+            wanted = collect(listing.live(newest=True).select(KEY, "sha256"))
+        gone = files.join(wanted, on=KEY, how="anti")[KEY]
+        origin = f"{self._source!r} in the store at {head.repository.storage.root}"
+        suspects = f"that this is the right store to publish to {self._root(head)}"
+        DeletionGuard(self.name, origin, files, gone, request.confirm_delete, suspects).check(wanted)
+
     def _export(self, head: Head, request: Request, destination: Destination) -> Iterator[Outcome]:
-        backlog = self._backlog(head, force=request.force)
+        progress, reason = self._progress(head, force=request.force)
+        record = ExportRecord(destination, self.name, self._source)
+        is_known = (progress.notes.get(_RECORD), progress.notes.get(_RECORD_DIGEST)) == (record.name, record.digest)
+        if not is_known:
+            head, progress = self._recover(head, progress, record, request)
+        backlog = self._backlog(head, progress, reason)
         progress, paths, repository = backlog.progress, backlog.paths, head.repository
-        if paths.is_empty() and not backlog.snapshot_reason:
+        if paths.is_empty() and is_known:
             return
 
         def commit(ledgers: Mapping[str, Listing], **changes: Any) -> None:
             nonlocal head, progress
+            record.update(batch, ledgers[_WRITTEN].get(batch))
             saved = {name: listing.save() for name, listing in ledgers.items()}
             progress, transaction = replace(progress, ledgers=progress.ledgers | saved, **changes), Transaction(head)
+            progress = replace(progress, notes=progress.notes | {_RECORD: record.name, _RECORD_DIGEST: record.digest})
             transaction.remember(self.name, progress)
             request.commit(transaction)
             head = transaction.head
@@ -225,8 +268,8 @@ def folder_export(
 ) -> FolderExport:
     """Mirror a set to a folder or an `s3://` prefix: a media set as plain files, and a table as one Parquet file.
 
-    It overwrites and deletes only what it wrote itself. It runs on `main` only, unless `destination` holds `{branch}`.
-    `storage_options` go to s3fs.
+    It overwrites and deletes only what it wrote itself, and keeps a hidden record of that at the destination. It runs
+    on `main` only, unless `destination` holds `{branch}`. `storage_options` go to s3fs.
     """
     name = defined_name(name)
     if isinstance(source, Node) and len(source.outputs) != 1:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import polars as pl
 
 from media_assets.sources.attempts import each
-from media_assets.sources.destinations import FOREIGN, Destination
-from media_assets.sources.origin import Problem
+from media_assets.sources.destinations import FOREIGN, Destination, is_record
+from media_assets.sources.origin import INVALID, Problem
 from media_assets.store.documents import Changes
 from media_assets.store.item import Item
 from media_assets.store.listing import Listing
@@ -16,6 +16,7 @@ from media_assets.store.segments import KEY
 
 CLAIM: Schema = {"sha256": pl.String(), "settled": pl.Boolean()}
 _IN_THE_WAY = Problem("Something that this export did not write is there. Move that away.", FOREIGN)
+_RESERVED = Problem("Its name is that of an export's record. Rename it, or leave it out.", INVALID)
 
 
 class Claims:
@@ -79,7 +80,9 @@ def export_files(
     writes = {}
     for path in wanted.keys() & found.keys():
         there, own = found[path], claims.owns(path, found[path])
-        if there == wanted[path].sha256:
+        if is_record(path):
+            problems[path] = _RESERVED
+        elif there == wanted[path].sha256:
             claims.outcomes[path] = there if own else None  # someone else's equal file serves, and stays theirs
         elif there is None or own:
             writes[path] = wanted[path].sha256

@@ -1,7 +1,7 @@
 """What sources and transforms have in common: they say what is waiting, and run it in increments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -54,6 +54,8 @@ class Request:
     """Stop after this increment."""
     commit: Callable[[Transaction], None] = Transaction.commit
     report: Callable[[int, int], None] = lambda done, total: None
+    neighbours: Collection[str] = ()
+    """The names of the pipeline's nodes."""
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ FINISHED = {"SUCCESS", "FAILURE", "CANCELED"}
 
 
 def exported(topology):
-    keys = [key for key in topology.s3.find("media") if key.startswith("media/public/")]
+    keys = [key for key in topology.s3.find("media") if key.startswith("media/public/") and "/." not in key]
     return {key.removeprefix("media/public/"): topology.s3.cat_file(key) for key in keys}
 
 

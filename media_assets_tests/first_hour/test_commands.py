@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+import media_assets as ma
 from media_assets_tests.support import contents, files_under, upload
 
 PIPELINE = """
@@ -81,12 +82,15 @@ def test_names_are_never_markup_or_terminal_codes(cli, store, others):
         ("put texts -", 2, "--as"),
         ("branch new --from typo", 1, "no branch 'typo'"),
         ("export texts out --branch trial", 1, "{branch}"),
+        ("export texts out/{branch} --branch trail", 1, "no branch 'trail'"),
+        ("gallery texts --branch trail", 1, "Did you mean 'trial'"),
         ("gallery texts .", 1, "is not a gallery"),
         ("stauts", 2, "status"),
     ],
 )
 def test_a_mistake_is_explained_and_changes_nothing(cli, store, folder, arguments, code, message):
     upload(store, "texts", {"a.txt": "a"})
+    store.fork("trial")
     before = files_under(".")
     assert message in cli(*arguments.split(), code=code).err
     assert files_under(".") == before
@@ -126,6 +130,14 @@ def test_an_export_writes_only_what_changed(cli, store):
     upload(store, "texts", delete=["a.txt"])
     assert "0 written, 1 deleted" in cli("export", "texts", "out").out
     assert [file.name for file in Path("out").glob("*.txt")] == ["b.txt"]
+
+
+def test_an_export_from_another_store_empties_a_folder_only_once_confirmed(cli, store):
+    upload(store, "texts", {"a.txt": "a"})
+    cli("export", "texts", "out")
+    upload(ma.Store("trial"), "texts")
+    assert "--confirm-delete" in cli("export", "texts", "out", "--store", "trial", code=1).err
+    assert "1 deleted" in cli("export", "texts", "out", "--store", "trial", "--confirm-delete").out
 
 
 def test_reading_the_store_imports_neither_dagster_nor_a_decoder(store):

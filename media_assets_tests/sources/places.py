@@ -2,18 +2,28 @@
 
 from media_assets_tests.support import Folder
 
+RECORD = ".media-assets-export-"
 
-class LocalPlace(Folder):
+
+class Place:
+    def read(self):
+        return {path: data for path, data in self.everything().items() if RECORD not in path}
+
+    def records(self):
+        return {path: data for path, data in self.everything().items() if RECORD in path}
+
+
+class LocalPlace(Folder, Place):
     @property
     def url(self):
         return str(self.root)
 
-    def read(self):
+    def everything(self):
         files = (file for file in self.root.rglob("*") if file.is_file())
         return {str(file.relative_to(self.root)): file.read_bytes() for file in files}
 
 
-class BucketPlace:
+class BucketPlace(Place):
     def __init__(self, fs, url):
         self.fs, self.url = fs, url
         self.bucket, _, prefix = url.removeprefix("s3://").partition("/")
@@ -34,6 +44,6 @@ class BucketPlace:
         self.write({new: self.fs.cat_file(f"{self.url}/{old}")})
         self.delete(old)
 
-    def read(self):
+    def everything(self):
         start = len(f"{self.bucket}/{self.prefix}")
         return {key[start:]: self.fs.cat_file(key) for key in self.fs.find(self.url)}

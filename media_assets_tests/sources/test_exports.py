@@ -11,7 +11,7 @@ import media_assets as ma
 from media_assets.sources import destinations, export
 from media_assets.store import uploads
 from media_assets.transforms.node import Request
-from media_assets_tests.sources.places import BucketPlace, LocalPlace
+from media_assets_tests.sources.places import RECORD, BucketPlace, LocalPlace
 from media_assets_tests.sources.running import commits, counts, failures, run
 from media_assets_tests.support import upload
 
@@ -89,8 +89,10 @@ def test_the_draft_of_a_killed_export_goes_even_if_its_change_is_undone(store, d
     run(site, store)
     upload(store, "pages", {"a": "new"})
 
-    def killed(*_):
-        raise KeyboardInterrupt
+    def killed(draft, file, replace=os.replace):
+        if RECORD not in file:
+            raise KeyboardInterrupt
+        replace(draft, file)
 
     with monkeypatch.context() as patch:
         patch.setattr(destinations.os, "replace", killed)
@@ -248,7 +250,7 @@ def test_a_file_is_on_the_disk_before_it_has_its_name(store, disk, monkeypatch):
     monkeypatch.setattr(os, "fsync", sync)
     monkeypatch.setattr(os, "replace", name)
     run(ma.folder_export("site", "pages", disk.url), store)
-    assert (named, disk.read()) == ([True] * 3, {path: text.encode() for path, text in files.items()})
+    assert (named, disk.read()) == ([True] * 4, {path: text.encode() for path, text in files.items()})
 
 
 def test_slow_files_are_written_side_by_side(store, disk, monkeypatch):
@@ -271,7 +273,7 @@ def test_it_still_knows_its_files_after_the_project_has_moved(tmp_path):
     old.rename(new)
     upload(ma.Store(new / "store"), "pages", {"changed": "2"}, delete=["deleted"])
     assert run(ma.folder_export("site", "pages", new / "site"), ma.Store(new / "store")).failed == 0
-    assert {file.name: file.read_text() for file in (new / "site").iterdir()} == {"changed": "2", "left behind": "1"}
+    assert {file.name: file.read_text() for file in new.glob("site/[!.]*")} == {"changed": "2", "left behind": "1"}
 
 
 def test_equal_files_at_another_destination_are_not_its_own(store, disk, tmp_path):
