@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from media_assets.media import containers
 from media_assets.media.containers import available as available
-from media_assets.media.decoding import Refusal, require_positive
+from media_assets.media.decoding import Damaged, Refusal, require_positive
 from media_assets.store.item import Item
 
 if TYPE_CHECKING:
@@ -61,9 +61,10 @@ class Clip(NamedTuple):
 def probe(item: Item) -> AudioInfo:
     """What the header says of the first audio track."""
     with containers.opened(item, "audio") as (container, _):
-        track = _track(container)
-        codec = track.codec_context.codec.canonical_name
-        return AudioInfo(containers.duration_s(container), track.sample_rate, track.channels, codec)
+        sound = _track(container).codec_context
+        return AudioInfo(
+            containers.duration_s(container), sound.sample_rate, sound.channels, sound.codec.canonical_name
+        )
 
 
 def load(item: Item, sample_rate: int = 16_000, *, mono: bool = True) -> Samples:
@@ -86,8 +87,8 @@ def _track(container: InputContainer) -> AudioStream:
         raise Refusal("it has no audio track. Leave it out, or ask ma.video.probe(item).has_audio first.")
     track = container.streams.audio[0]
     containers.require_decoder(track)
-    if not track.sample_rate:
-        raise ValueError("its audio track has no sample rate")
+    if not track.codec_context.sample_rate:
+        raise Damaged("its audio track has no sample rate")
     return track
 
 
@@ -96,7 +97,7 @@ def _resampled(item: Item, sample_rate: int, mono: bool) -> Iterator[Samples]:
         from av import AudioResampler
 
         track, empty = _track(container), True
-        layout = "mono" if mono else track.layout
+        layout = "mono" if mono else track.codec_context.layout
         # Joined recordings change format midway, and a resampler takes one format only.
         for _, frames in groupby(_frames(container, track), lambda f: (f.format.name, f.layout.name, f.sample_rate)):
             # Without the option, a mix of channels is louder than any of them.

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from media_assets.errors import MissingExtraError
-from media_assets.media.decoding import Refusal, Source, decoding
+from media_assets.media.decoding import Damaged, Refusal, Source, decoding
 from media_assets.store.item import Item
 
 if TYPE_CHECKING:
@@ -38,13 +38,13 @@ def require_av(kind: str) -> None:
 @contextmanager
 def opened(item: Item, kind: str) -> Iterator[tuple[InputContainer, Source]]:
     require_av(kind)
-    import av
+    with decoding(item, kind) as source:
+        import av
 
-    with (
-        decoding(item, kind) as source,
-        av.open(source.stream, "r", container_options=_OPTIONS, metadata_errors="replace") as container,
-    ):
-        yield container, source
+        # Before 19, PyAV refuses a file whose tags are not UTF-8. Since then it accepts them, and not this argument.
+        lenient: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+        with av.open(source.stream, "r", container_options=_OPTIONS, **lenient) as container:
+            yield container, source
 
 
 def require_decoder(track: Stream) -> None:
@@ -66,4 +66,4 @@ def packets(container: InputContainer, *streams: Stream) -> Iterator[Packet[Any]
             yield packet
     stated = duration_s(container) or 0
     if container.format.name.startswith(_EXACT_DURATION) and reached < stated - max(1, stated / 100):
-        raise EOFError(f"it ends before its stated {stated:.1f} s")
+        raise Damaged(f"it ends before its stated {stated:.1f} s")

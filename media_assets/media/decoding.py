@@ -1,16 +1,21 @@
-"""Hands an item's bytes to a decoder, and tells a bad file from a failure to fetch it."""
+"""Hands an item's bytes to a decoder, and tells a bad file from a failure to fetch it or a fault in the software."""
 
 import io
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, TypeVar
 
-from media_assets.errors import DecodeError, InvalidInputError, MediaAssetsError
+from media_assets.errors import DecodeError, InvalidInputError, MediaAssetsError, TransientError
 from media_assets.store.item import Item
 
 T = TypeVar("T")
 
 _READ_WHOLE_BYTES = 16 * 2**20
+
+
+class Damaged(ValueError):
+    """What our own checks find wrong with a file."""
 
 
 class Refusal(Exception):
@@ -32,7 +37,7 @@ class Source:
 
 @contextmanager
 def decoding(item: Item, kind: str) -> Iterator[Source]:
-    """Turns a decoder's errors into `DecodeError`. An error in fetching the bytes comes out as it is."""
+    """Only a parser's complaint becomes a `DecodeError`. An error in fetching the bytes comes out as it is."""
     fetch_errors: list[Exception] = []
     with ExitStack() as stack:
         if item.size <= _READ_WHOLE_BYTES:
@@ -42,11 +47,12 @@ def decoding(item: Item, kind: str) -> Iterator[Source]:
             source = Source(io.BufferedReader(guarded), fetch_errors)
         try:
             yield source
-        except (MediaAssetsError, MemoryError, ImportError):
+        except (MediaAssetsError, MemoryError):
             raise
-        except Exception as error:  # decoders raise all sorts on damaged input
+        except Exception as error:
             if not fetch_errors:
-                raise DecodeError(f"Cannot decode {item.label!r} as {kind}: {_explain(error)}") from error
+                family, why = (DecodeError, _explain) if _is_verdict(error) else (TransientError, _excuse)
+                raise family(f"Cannot decode {item.label!r} as {kind}: {why(error)}") from error
         source.checked(None)
 
 
@@ -55,6 +61,23 @@ def require_positive(**arguments: float | None) -> None:
     for name, value in arguments.items():
         if value is not None and not value > 0:
             raise InvalidInputError(f"{name}={value!r} cannot be used. Give a number above zero.")
+
+
+def _is_verdict(error: Exception) -> bool:
+    """FFmpeg and PDFium have errors of their own. Pillow raises all sorts, down to a TypeError for a bad TIFF tag."""
+    if isinstance(error, Refusal | Damaged) or type(error).__module__.startswith(("av.", "pypdfium2.")):
+        return True
+    entered = {frame.f_globals.get("__package__") for frame, _ in traceback.walk_tb(error.__traceback__)}
+    # These come when Pillow and a plugin do not fit each other.
+    misfits = (AttributeError, ImportError, NameError, *([TypeError] if "pi_heif" in entered else []))
+    return bool(entered & {"PIL", "pi_heif"}) and not isinstance(error, misfits)
+
+
+def _excuse(error: Exception) -> str:
+    return (
+        f"the decoder itself failed ({type(error).__name__}: {error}), and the file is not at fault. Install the "
+        "versions in media_assets' constraints.txt, or upgrade media_assets."
+    )
 
 
 def _explain(error: Exception) -> str:
@@ -79,7 +102,7 @@ class _GuardedStream(io.RawIOBase):
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         position = offset + (0, self._position, self._size)[whence]
         if position < 0:
-            raise ValueError("an offset points before the start of the file")
+            raise Damaged("an offset points before the start of the file")
         self._position = position
         return position
 

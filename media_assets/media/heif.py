@@ -4,6 +4,8 @@ import struct
 from functools import cache
 from typing import BinaryIO
 
+from media_assets.media.decoding import Damaged
+
 
 @cache
 def register() -> None:
@@ -21,4 +23,4 @@ def require_whole(stream: BinaryIO, size: int) -> None:
         length, name, long_length = struct.unpack(">I4sQ", stream.read(16))
         start += (long_length if length == 1 else length) or size - start
         if start > size and name == b"mdat":  # what some phones append is not a box, and may state any length
-            raise EOFError(f"{start - size:,} bytes are missing")
+            raise Damaged(f"{start - size:,} bytes are missing")

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from media_assets.limits import PIXELS
 from media_assets.media import colour, heif, pictures, png
-from media_assets.media.decoding import Refusal, decoding, require_positive
+from media_assets.media.decoding import Damaged, Refusal, decoding, require_positive
 from media_assets.media.pictures import Format
 from media_assets.store.item import Item
 from media_assets.store.mime import HEAD_BYTES, sniff
@@ -135,7 +135,7 @@ def _opened(item: Item) -> Iterator[ImageFile.ImageFile]:
         except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
             raise pictures.too_large("its size") from error
         except UnidentifiedImageError as error:
-            raise ValueError(f"the {mime} header cannot be read") from error
+            raise Damaged(f"the {mime} header cannot be read") from error
 
 
 def _shrunk(image: Image.Image, size: tuple[int, int], box: tuple[float, float, float, float] | None) -> Image.Image:

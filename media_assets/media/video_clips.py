@@ -6,21 +6,24 @@ import io
 import math
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from media_assets.media import containers
+from media_assets.media.decoding import Damaged, Refusal
 
 if TYPE_CHECKING:
     from av import Packet, VideoStream
     from av.container import InputContainer
     from av.stream import Stream
 
-# The first of these that can hold all the codecs is used. Matroska holds any.
+# The first of these that can hold all the codecs is used, then Matroska, then the file's own format.
 _FORMATS = (
     ("mp4", ".mp4", {"h264", "hevc", "av1", "mpeg4", "aac", "mp3", "ac3", "eac3", "alac"}),
     ("webm", ".webm", {"vp8", "vp9", "av1", "opus", "vorbis"}),
 )
+_OWN_EXTENSIONS = {"asf": ".wmv", "avi": ".avi", "flv": ".flv", "mov": ".mov", "mpegts": ".ts", "ogg": ".ogv"}
 _AUDIO_LAG_S = 3  # how far sound may trail its pictures in the file
 
 
@@ -35,6 +38,7 @@ class Clip(NamedTuple):
 
 def cut(container: InputContainer, video: VideoStream, seconds: float) -> Iterator[Clip]:
     streams: list[Stream] = [video, *(s for s in container.streams.audio[:1] if s.codec_context)]
+    format, extension = _format(container, streams)
     runs: deque[list[Packet[Any]]] = deque()  # the pictures of each clip that is not yet written
     sound: deque[Packet[Any]] = deque()
     origin, next_cut = Fraction(0), -math.inf
@@ -45,7 +49,7 @@ def cut(container: InputContainer, video: VideoStream, seconds: float) -> Iterat
         end = _time(runs[0][0]) if runs else max(_time(p) + (p.duration or 0) * p.time_base for p in run)
         while sound and (not runs or _time(sound[0]) < end):
             run.append(sound.popleft())
-        return Clip(float(start - origin), float(end - start), *_write(run, streams, start))
+        return Clip(float(start - origin), float(end - start), _write(run, streams, start, format), extension)
 
     for packet in containers.packets(container, *streams):
         if not packet.size or (packet.pts is None and packet.dts is None):
@@ -61,7 +65,7 @@ def cut(container: InputContainer, video: VideoStream, seconds: float) -> Iterat
         while len(runs) > 1 and _time(packet) > _time(runs[1][0]) + _AUDIO_LAG_S:
             yield write_first()
     if not runs:
-        raise ValueError("it has no key frames")
+        raise Damaged("it has no key frames")
     while runs:
         yield write_first()
 
@@ -70,11 +74,25 @@ def _time(packet: Packet[Any]) -> Fraction:
     return (packet.dts or 0 if packet.pts is None else packet.pts) * packet.time_base
 
 
-def _write(packets: list[Packet[Any]], streams: list[Stream], start: Fraction) -> tuple[bytes, str]:
+def _format(container: InputContainer, streams: list[Stream]) -> tuple[str, str]:
     import av
 
     codecs = {stream.codec_context.codec.canonical_name for stream in streams}
-    format, extension = next(((name, end) for name, end, held in _FORMATS if codecs <= held), ("matroska", ".mkv"))
+    for name, extension, held in _FORMATS:
+        if codecs <= held:
+            return name, extension
+    own = [(name, end) for name, end in _OWN_EXTENSIONS.items() if name in container.format.name.split(",")]
+    for name, extension in [("matroska", ".mkv"), *own]:
+        with suppress(ValueError), av.open(io.BytesIO(), "w", name) as trial:
+            for stream in streams:
+                trial.add_stream_from_template(stream, opaque=True)
+            return name, extension
+    raise Refusal(f"no format for clips holds {' and '.join(sorted(codecs))}. Convert the file, or exclude it.")
+
+
+def _write(packets: list[Packet[Any]], streams: list[Stream], start: Fraction, format: str) -> bytes:
+    import av
+
     buffer = io.BytesIO()
     # "bitexact" leaves out random ids, so that the same clip is the same blob.
     with av.open(buffer, "w", format, container_options={"fflags": "+bitexact"}) as output:
@@ -84,5 +102,8 @@ def _write(packets: list[Packet[Any]], streams: list[Stream], start: Fraction) -
             packet.pts = None if packet.pts is None else packet.pts - shift
             packet.dts = None if packet.dts is None else packet.dts - shift
             packet.stream = copies[packet.stream.index]
-            output.mux(packet)
-    return buffer.getvalue(), extension
+            try:
+                output.mux(packet)
+            except av.FFmpegError as error:  # the file may play well, so it is not called corrupt
+                raise Refusal(f"it cannot be cut as it is ({error.strerror}). Re-encode it, or exclude it.") from error
+    return buffer.getvalue()

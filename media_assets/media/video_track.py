@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from media_assets.media import containers, pictures
-from media_assets.media.decoding import Refusal
+from media_assets.media.decoding import Damaged, Refusal
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
@@ -47,12 +47,12 @@ class VideoTrack:
 
     def __init__(self, container: InputContainer) -> None:
         stream = require_video_stream(container)
-        pictures.check_pixels(stream.width, stream.height)
+        pictures.check_pixels(stream.codec_context.width, stream.codec_context.height)
         self._container, self.stream = container, stream
         self._after_first = self._decoded()
         first = next(self._after_first, None)
         if first is None:
-            raise ValueError("it has no frames")
+            raise Damaged("it has no frames")
         self.first = first
         self._origin = first.time or 0.0
         self._stored_size = max(1, round(first.width * (stream.sample_aspect_ratio or 1))), first.height
@@ -90,7 +90,7 @@ class VideoTrack:
             frames = self._decoded()
             if (frame := next(frames, None)) is not None and self._time(frame) <= time_s + _ROUNDING_S:
                 return frame, frames
-        raise ValueError(f"it has no key frame before {time_s:.1f} s")
+        raise Damaged(f"it has no key frame before {time_s:.1f} s")
 
     def _decoded(self) -> Iterator[VideoFrame]:
         for packet in containers.packets(self._container, self.stream):
