@@ -1,17 +1,20 @@
 """Listing an `s3://` prefix as if it were a folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import polars as pl
 
 from media_assets.errors import SourceError
 from media_assets.sources.downloads import RemoteReader
-from media_assets.sources.origin import Keeping, Scan, unusable_path
+from media_assets.sources.origin import ARCHIVED, Keeping, Problem, Scan, unusable_path
 from media_assets.sources.places import bucket_and_key, is_within
 from media_assets.sources.reading import Reader
 from media_assets.sources.s3 import REFERENCE_OPTIONS, S3, stamp_of
 from media_assets.sources.selection import Selection
 from media_assets.store.names import path_fault
+from media_assets.store.segments import KEY
 from media_assets.store.storage import Storage
 
 _FOLDER_MARKERS = ("/", "_$folder$")
@@ -23,10 +26,15 @@ class BucketFolder:
     root: str
     selection: Selection
     options: Mapping[str, Any]
+    archived: Mapping[str, str] = field(default_factory=dict)
+    """The error of each object that was refused as archived. None is asked for again until it is restored."""
 
     @property
     def identity(self) -> str:
         return " ".join(filter(None, [self.root, *map(self.options.get, REFERENCE_OPTIONS)]))
+
+    def knowing(self, problems: pl.DataFrame) -> Self:
+        return replace(self, archived=dict(problems.filter(cause=ARCHIVED)[KEY, "error"].rows()))
 
     def reader(self, storage: Storage, keeping: Keeping, scan: Scan) -> Reader:
         return RemoteReader(S3(self.owner, self.options), storage, keeping)
@@ -34,7 +42,8 @@ class BucketFolder:
     def scan(self, store: str, *, first: bool) -> Scan:
         scan, prefix, seen = Scan(), bucket_and_key(self.root)[1], 0
         own = store[len(self.root) + 1 :] if is_within(store, self.root) else None
-        for page in S3(self.owner, self.options).pages(self.root):
+        s3 = S3(self.owner, self.options)
+        for page in s3.pages(self.root, **({"OptionalObjectAttributes": ["RestoreStatus"]} if self.archived else {})):
             seen += len(page)
             for found in page:
                 path = found["Key"][len(prefix) + 1 :] if prefix else found["Key"]
@@ -43,6 +52,9 @@ class BucketFolder:
                     continue
                 if fault := path_fault(path):
                     scan.problems[path] = unusable_path(fault)
+                    continue
+                if path in self.archived and s3.is_archived(f"{self.root}/{path}", found):
+                    scan.problems[path] = Problem(self.archived[path], ARCHIVED)
                     continue
                 scan.paths.append(path)
                 scan.stamps.append(stamp_of(found["ETag"], found["Size"]))

@@ -143,7 +143,7 @@ class RemoteReader(Reader):
     def _store(self, spool: BinaryIO, blob: Blob) -> Blob:
         spool.seek(0)
         if blob.size >= PACKED_BELOW:  # it shares no pack, so it need not wait for the others
-            return BlobWriter(self._writer.storage).add_stream(spool)[0]
+            return BlobWriter(self._writer.storage).add_stream(spool, blob.size)[0]
         with self._lock:
             return self._writer.add(spool.read(), blob.sha256)
 

@@ -71,7 +71,10 @@ class FolderSource(Source[_Survey]):
         )  # a preview's storage stands for another
         if store in (root, os.path.realpath(root)):
             raise SourceError(f"{self.name}: the store is the source folder {root}. Keep the store elsewhere.")
-        scan = self.folder.scan(store, first=not holdings.exists)
+        folder = self.folder
+        if isinstance(folder, BucketFolder) and not reread:
+            folder = folder.knowing(holdings.problems.get())
+        scan = folder.scan(store, first=not holdings.exists)
         held = collect(holdings.files.live().select(KEY, pl.col("stamp").alias("was"), "sha256"))
         types = {KEY: pl.String, "stamp": pl.Int64, "size": pl.Int64}
         found = pl.DataFrame([scan.paths, scan.stamps, scan.sizes], schema=types, orient="col")

@@ -114,5 +114,5 @@ class ReadFiles(Job):
                 blob = Blob(hashlib.file_digest(file, "sha256").hexdigest(), size)
             if blob is None or (self._copy and blob.sha256 != held):
                 file.seek(0)
-                blob, _ = self._writer.add_stream(file)
+                blob, _ = self._writer.add_stream(file, size)
         return (head, sha1, blob) if stamp_of(os.fstat(descriptor)) == stamp else None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 UNREADABLE, CHANGING, INVALID = "unreadable", "changing", "invalid"
-MISSING, DENIED, TRANSIENT = "missing", "denied", "transient"
+MISSING, DENIED, TRANSIENT, ARCHIVED = "missing", "denied", "transient", "archived"
 
 
 class Problem(NamedTuple):

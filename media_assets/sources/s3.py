@@ -2,34 +2,28 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from media_assets.errors import MediaAssetsError, SourceError
 from media_assets.sources.downloads import BLOCK, Body, Refusal, Remote
-from media_assets.sources.origin import DENIED, MISSING, TRANSIENT, UNREADABLE
+from media_assets.sources.origin import ARCHIVED, DENIED, MISSING, TRANSIENT, UNREADABLE
 from media_assets.sources.places import bucket_and_key
 from media_assets.store.references import s3_reference
-from media_assets.store.storage import s3_filesystem
+from media_assets.store.s3_client import error_code, general_remedy, s3_filesystem
 
 REFERENCE_OPTIONS = ("profile", "endpoint_url")
-_CREDENTIALS = "Check the AWS credentials: AWS_PROFILE, AWS_ACCESS_KEY_ID or storage_options."
-_ENDPOINT = "Check the network, and the endpoint in AWS_ENDPOINT_URL or storage_options."
-# By S3's error code, or by the name of botocore's exception. No object would get past these.
-_FATAL = {
-    **dict.fromkeys(("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"), _CREDENTIALS),
-    **dict.fromkeys(("NoCredentialsError", "PartialCredentialsError", "ProfileNotFound"), _CREDENTIALS),
-    "EndpointConnectionError": _ENDPOINT,
-}
-_PERMISSIONS = ("Check that these credentials may use it.", DENIED)
+_ACTIONS = {"list_objects_v2": "s3:ListBucket", "delete_object": "s3:DeleteObject"}
+_ACTIONS |= dict.fromkeys(("get_object", "head_object"), "s3:GetObject")
+_ARCHIVES = ("GLACIER", "DEEP_ARCHIVE")
+_PERMISSIONS = ("Check that these credentials may use it, with {action}.", DENIED)
 _BUCKET = ("Check the bucket's name.", DENIED)
 _KEY = ("Check the key.", MISSING)
 _LASTING = {
     **dict.fromkeys(("AccessDenied", "AllAccessDisabled", "403"), _PERMISSIONS),
     **dict.fromkeys(("NoSuchBucket", "InvalidBucketName", "ParamValidationError"), _BUCKET),
     **dict.fromkeys(("NoSuchKey", "404"), _KEY),
-    "InvalidObjectState": ("Restore it from the archive.", "archived"),
+    "InvalidObjectState": ("Restore it from the archive, and the next build takes it.", ARCHIVED),
     "KeyTooLongError": ("Shorten the key.", UNREADABLE),
 }
 
@@ -44,13 +38,13 @@ class S3(Remote):
     def __init__(self, owner: str, options: Mapping[str, Any]) -> None:
         self._owner, self._options = owner, options
 
-    @cached_property
+    @property
     def fs(self) -> Any:
         return s3_filesystem(self._options)
 
     def call(self, method: str, url: str, **arguments: Any) -> Any:
         bucket, key = bucket_and_key(url)
-        with self.failing(url):
+        with self.failing(url, method):
             return self.fs.call_s3(method, Bucket=bucket, Key=key, **arguments)
 
     def head(self, url: str) -> Any:
@@ -58,9 +52,21 @@ class S3(Remote):
         try:
             return self.call("head_object", url)
         except Refusal as refusal:
-            if refusal.problem.cause != MISSING:
-                raise
-        return None
+            if refusal.problem.cause == MISSING:
+                return None
+            if refusal.problem.cause == TRANSIENT:  # the answer to a HEAD has no body to say that a login has lapsed
+                with suppress(Refusal):
+                    self.call("get_object", url, IfMatch='"nothing"')["Body"].close()
+            raise
+
+    def is_archived(self, url: str, listed: Mapping[str, Any]) -> bool:
+        """Whether an object that was refused as archived would be again. `listed` has its `RestoreStatus`."""
+        if listed.get("StorageClass") == "INTELLIGENT_TIERING":  # no listing tells its tier
+            with suppress(Refusal):
+                return "ArchiveStatus" in (self.head(url) or {})
+        return listed.get("StorageClass") in _ARCHIVES and listed.get("RestoreStatus", {}).get(
+            "IsRestoreInProgress", True
+        )
 
     def pages(self, root: str, **arguments: Any) -> Iterator[list[dict[str, Any]]]:
         """The objects under a prefix. A listing that fails at any page is an error, never a shorter list."""
@@ -68,7 +74,7 @@ class S3(Remote):
         arguments |= {"Bucket": bucket, "Prefix": f"{key}/" if key else ""}
         try:
             while True:
-                with self.failing(root):
+                with self.failing(root, "list_objects_v2"):
                     page = self.fs.call_s3("list_objects_v2", **arguments)
                 yield page.get("Contents", [])
                 if not page.get("IsTruncated"):
@@ -88,29 +94,28 @@ class S3(Remote):
     def open(self, url: str) -> Iterator[Body]:
         from fsspec.asyn import sync
 
-        found = self.call("get_object", url)
+        loop, found = self.fs.loop, self.call("get_object", url)
         body, size = found["Body"], found["ContentLength"]
 
         def blocks() -> Iterator[bytes]:
-            with self.failing(url):  # the body itself raises if it ends short of its length
-                yield from iter(lambda: sync(self.fs.loop, body.read, BLOCK), b"")
+            with self.failing(url, "get_object"):  # the body itself raises if it ends short of its length
+                yield from iter(lambda: sync(loop, body.read, BLOCK), b"")
 
         try:
             yield str(stamp_of(found["ETag"], size)), size, blocks()
         finally:
-            self.fs.loop.call_soon_threadsafe(body.close)
+            loop.call_soon_threadsafe(body.close)
 
     @contextmanager
-    def failing(self, url: str) -> Iterator[None]:
+    def failing(self, url: str, method: str) -> Iterator[None]:
         try:
             yield
         except MediaAssetsError:
             raise
         except Exception as error:  # s3fs, botocore and aiohttp each have a family of their own
-            response = getattr(error.__cause__, "response", None) or {}
-            code = response.get("Error", {}).get("Code") or type(error).__name__
-            told = f"{url} cannot be used: {str(error).rstrip('.') or code}."
-            if code in _FATAL:
-                raise SourceError(f"{self._owner}: {told} {_FATAL[code]}") from error
+            code = error_code(error)
+            told = f"{url} cannot be used: {str(error).strip().rstrip('.') or code}."
+            if remedy := general_remedy(error):
+                raise SourceError(f"{self._owner}: {told} {remedy}") from error
             remedy, cause = _LASTING.get(code, ("Try again later.", TRANSIENT))
-            raise Refusal(f"{told} {remedy}", cause) from error
+            raise Refusal(f"{told} {remedy.format(action=_ACTIONS.get(method, 's3:PutObject'))}", cause) from error

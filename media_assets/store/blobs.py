@@ -33,8 +33,8 @@ class BlobWriter:
                 self.flush()
         return blob
 
-    def add_stream(self, stream: BinaryIO) -> tuple[Blob, bytes]:
-        """The blob, and its first bytes."""
+    def add_stream(self, stream: BinaryIO, size: int | None = None) -> tuple[Blob, bytes]:
+        """The blob, and its first bytes. With the `size` to expect, an upload of any length has equal parts."""
         blocks = iter(lambda: stream.read(STREAM_BLOCK), b"")
         head = bytearray()
         for block in blocks:
@@ -43,9 +43,9 @@ class BlobWriter:
                 break
         else:
             return self.add(bytes(head)), bytes(head)
-        return self._add_large(itertools.chain([bytes(head)], blocks)), bytes(head[:PACKED_BELOW])
+        return self._add_large(itertools.chain([bytes(head)], blocks), size), bytes(head[:PACKED_BELOW])
 
-    def _add_large(self, parts: Iterable[bytes]) -> Blob:
+    def _add_large(self, parts: Iterable[bytes], size: int | None = None) -> Blob:
         from concurrent.futures import ThreadPoolExecutor  # which most workers never need
 
         sealer, location = Sealer(), new_location("blobs")
@@ -60,7 +60,7 @@ class BlobWriter:
             hashed.result()
             yield sealer.seal()
 
-        self.storage.write_stream(location, sealed())
+        self.storage.write_stream(location, sealed(), size)
         self._written(location)
         return Blob(sealer.whole.hexdigest(), sealer.size, location, 0)
 

@@ -25,7 +25,7 @@ def store_content(content: Content, path: str, writer: BlobWriter) -> tuple[str,
             blob = Blob(blob.sha256, blob.size)
         else:
             with content.open() as stream:
-                blob, _ = writer.add_stream(stream)
+                blob, _ = writer.add_stream(stream, blob.size)
         content._seen.add("metadata")
         return content.mime, content._metadata, blob
     if isinstance(content, os.PathLike):

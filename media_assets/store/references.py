@@ -4,7 +4,7 @@ import os
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from media_assets.errors import InvalidInputError
-from media_assets.store.storage import s3_filesystem
+from media_assets.store.s3_client import general_remedy, read_range, s3_filesystem
 
 _S3 = "s3://"
 
@@ -29,8 +29,9 @@ def read_reference(url: str, start: int, stop: int) -> bytes:
     bucket, _, query = place.partition("?")
     try:
         files = s3_filesystem(dict(parse_qsl(query)))
-        if (start, stop) == (0, 1) and not files.size(f"{bucket}/{key}"):
+        if (start, stop) == (0, 1) and not files.call_s3("head_object", Bucket=bucket, Key=key)["ContentLength"]:
             return b""  # an empty object has no range to ask for
-        return bytes(files.cat_file(f"{bucket}/{key}", start=start, end=stop, max_concurrency=1))
+        return read_range(files, bucket, key, start, stop)
     except Exception as error:
-        raise OSError(f"{_S3}{bucket}/{key}: {type(error).__name__}: {error}") from error
+        remedy = f" ({remedy})" if (remedy := general_remedy(error)) else ""
+        raise OSError(f"{_S3}{bucket}/{key}: {type(error).__name__}: {error}{remedy}") from error

@@ -44,8 +44,8 @@ class _Overlay(Storage):
     def write(self, location: str, data: bytes | memoryview) -> None:
         self._own.write(location, data)
 
-    def write_stream(self, location: str, blocks: Iterable[bytes]) -> None:
-        self._own.write_stream(location, blocks)
+    def write_stream(self, location: str, blocks: Iterable[bytes], size: int | None = None) -> None:
+        self._own.write_stream(location, blocks, size)
 
     def create(self, location: str, data: bytes) -> None:
         self._own.create(location, data)

@@ -1,6 +1,7 @@
 """Durable reads and writes of named objects, in a local folder or under an S3 prefix."""
 
 import errno
+import fcntl
 import hashlib
 import os
 import re
@@ -8,14 +9,26 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
 from media_assets.errors import InvalidInputError, MediaAssetsError, StoreError
+from media_assets.store import s3_client
 from media_assets.store.uploads import Upload
 
 STREAM_BLOCK = 8 << 20
 IN_FLIGHT = 16
+_CHECK_STORE = "Check that the store can be reached, is writable and has room, then try again."
+_CHECK_PERMISSIONS = (
+    "The credentials need s3:GetObject, s3:PutObject and s3:DeleteObject under that prefix, and s3:ListBucket on the "
+    "bucket: without it, S3 also denies a request for a key that is only absent."
+)
+_S3_REMEDIES = {
+    **dict.fromkeys(("AccessDenied", "403"), _CHECK_PERMISSIONS),
+    "400": s3_client.CHECK_CREDENTIALS,  # the answer to a HEAD has no body to say that a token has expired
+    "NoSuchBucket": "Check the bucket's name, or create it.",
+    "InvalidObjectState": "Restore it, and keep the bucket's lifecycle rules from archiving the store.",
+}
 
 
 class Listed(NamedTuple):
@@ -37,12 +50,6 @@ def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def s3_filesystem(options: Mapping[str, Any]) -> Any:
-    import fsspec
-
-    return fsspec.filesystem("s3", use_listings_cache=False, **options)
-
-
 def open_storage(url: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> "Storage":
     text = os.fspath(url).removeprefix("file://")
     if re.match(r"s3://[\w.-]+(/|$)", text) and "\0" not in text:
@@ -62,9 +69,9 @@ class Storage:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.root, self._options)
 
-    @cached_property
+    @property
     def fs(self) -> Any:
-        return s3_filesystem(self._options)
+        return s3_client.s3_filesystem(self._options)
 
     def url(self, location: str) -> str:
         return f"{self.root}/{location}"
@@ -101,10 +108,10 @@ class Storage:
         with self._failing("write", location):
             self._write(self.url(location), data)
 
-    def write_stream(self, location: str, blocks: Iterable[bytes]) -> None:
-        """An error raised by `blocks` is the caller's own, and passes through unchanged."""
+    def write_stream(self, location: str, blocks: Iterable[bytes], size: int | None = None) -> None:
+        """`size` is about how much will come. An error raised by `blocks` is the caller's own, and passes unchanged."""
         with self._failing("write", location):
-            stream = self._open_new(self.url(location))
+            stream = self._open_new(self.url(location), size)
         try:
             for block in blocks:
                 with self._failing("write", location):
@@ -138,22 +145,8 @@ class Storage:
 
     def scan_options(self) -> dict[str, Any]:
         """What Polars needs to read ranges of an object itself, from the same endpoint with the same credentials."""
-        from fsspec.asyn import sync
-
-        client = self.fs.connect()
-
-        async def frozen() -> Any:
-            return await (await self.fs.session.get_credentials()).get_frozen_credentials()
-
-        def credentials() -> tuple[dict[str, str], None]:
-            own = (self.fs.key, self.fs.secret, self.fs.token) if self.fs.key else sync(self.fs.loop, frozen)[:3]
-            names = ("aws_access_key_id", "aws_secret_access_key", "aws_session_token")
-            return {name: value for name, value in zip(names, own, strict=True) if value}, None
-
-        options = {"aws_region": client.meta.region_name, "aws_endpoint_url": client.meta.endpoint_url}
-        if client.meta.endpoint_url.endswith(".amazonaws.com"):
-            options = {}  # Polars finds the bucket's own region
-        return {"storage_options": options, "credential_provider": credentials}
+        with self._failing("reach", "the listings"):
+            return s3_client.scan_options(self.root, self._options)
 
     def _touch(self, url: str) -> None:
         bucket, key, _ = self.fs.split_path(url)
@@ -191,9 +184,9 @@ class Storage:
                 return
             after = {"KeyMarker": page["NextKeyMarker"], "UploadIdMarker": page["NextUploadIdMarker"]}
 
-    def _open_new(self, url: str) -> Upload | BinaryIO:
+    def _open_new(self, url: str, size: int | None = None) -> Upload | BinaryIO:
         bucket, key, _ = self.fs.split_path(url)
-        return Upload(partial(self.fs.call_s3, Bucket=bucket, Key=key))
+        return Upload(lambda method, **arguments: self.fs.call_s3(method, Bucket=bucket, Key=key, **arguments), size)
 
     def _finish(self, stream: Any) -> None:
         stream.finish()
@@ -205,9 +198,9 @@ class Storage:
         except Exception as error:
             if isinstance(error, (MediaAssetsError, *expected)):
                 raise
+            remedy = s3_client.general_remedy(error) or _S3_REMEDIES.get(s3_client.error_code(error), _CHECK_STORE)
             raise StoreError(
-                f"Could not {verb} {location} in the store at {self.root}: {error}. "
-                "Check that the store can be reached, is writable and has room, then try again."
+                f"Could not {verb} {location} in the store at {self.root}: {str(error).strip().rstrip('.')}. {remedy}"
             ) from error
 
 
@@ -249,6 +242,7 @@ class LocalStorage(Storage):
         whole = f"{url}.{new_id()}.tmp"
         try:
             self._write(whole, data)
+            flush_drive(whole)  # and with it all that the entry names
             try:
                 os.link(whole, url)
             except OSError as error:
@@ -259,6 +253,7 @@ class LocalStorage(Storage):
                     ) from error
                 raise
             sync_to_disk(os.path.dirname(url))
+            flush_drive(os.path.dirname(url))
         finally:
             with suppress(FileNotFoundError):
                 os.unlink(whole)
@@ -269,7 +264,7 @@ class LocalStorage(Storage):
     def _drop_unfinished(self, url: str, before: datetime) -> None:
         """Here they are files like any other."""
 
-    def _open_new(self, url: str) -> BinaryIO:
+    def _open_new(self, url: str, size: int | None = None) -> BinaryIO:
         _make_folder(os.path.dirname(url))
         return open(url, "wb")
 
@@ -293,5 +288,19 @@ def sync_to_disk(file_or_folder: str) -> None:
     descriptor = os.open(file_or_folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def flush_drive(file_or_folder: str) -> None:
+    """On macOS, `fsync` gets data only as far as the drive's cache. This slow call empties that, for all files."""
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is None:
+        return
+    descriptor = os.open(file_or_folder, os.O_RDONLY)
+    try:
+        fcntl.fcntl(descriptor, full_sync)
+    except OSError as error:
+        if error.errno not in (errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EINVAL):  # as on a network share
+            raise
     finally:
         os.close(descriptor)

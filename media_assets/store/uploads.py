@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 PART_BYTES = 16 << 20
+_EVEN_PARTS = 6_000
 
 
 class Upload:
@@ -18,8 +19,9 @@ class Upload:
 
     @property
     def _part_bytes(self) -> int:
-        """There can be 10,000 parts. Without a size, they grow after 23 GiB, fast enough to reach 5 TB."""
-        return max(PART_BYTES, self._sent // 1_500 if self._size is None else self._size // 9_999)
+        """There can be 10,000 parts, and R2 takes only equal ones. So they grow only when they must, to reach 5 TB."""
+        even = max(PART_BYTES, (self._size or 0) // (_EVEN_PARTS - 100))
+        return even if len(self._parts) < _EVEN_PARTS else max(even, self._sent // 1_000)
 
     def write(self, data: bytes) -> None:
         rest = memoryview(data)

@@ -189,7 +189,7 @@ class Delta(Format):
         except ImportError:
             raise MissingExtraError.needed_for(f"Reading the Delta table at {place.url}", "delta") from None
         with place.reading(""):
-            self._table = table = DeltaTable(place.url, storage_options=self._storage_options())
+            self._table = table = DeltaTable(place.url, storage_options=place.delta_options())
             self._schema = pl.Schema(table.schema())
             self._actions = {
                 unquote(action["path"]): action
@@ -221,13 +221,6 @@ class Delta(Format):
 
     def _columns(self, found: Schema) -> Schema:
         return self._schema
-
-    def _storage_options(self) -> dict[str, str]:
-        if self.place.is_local:
-            return {}
-        given = self.place.scan_options
-        options = {**given["storage_options"], **given["credential_provider"]()[0]}
-        return options | {"aws_allow_http": str(options.get("aws_endpoint_url", "").startswith("http:")).lower()}
 
 
 def _cells(text: str, separator: str | None) -> pl.DataFrame:

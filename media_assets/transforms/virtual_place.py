@@ -4,13 +4,12 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import fsspec
 
 from media_assets.errors import ConflictError, MediaAssetsError, SourceError
-from media_assets.store.storage import open_storage, s3_filesystem
+from media_assets.store import s3_client
 
 
 @dataclass(frozen=True)
@@ -22,13 +21,23 @@ class Place:
     def is_local(self) -> bool:
         return not self.url.startswith("s3://")
 
-    @cached_property
+    @property
     def fs(self) -> Any:
-        return fsspec.filesystem("file") if self.is_local else s3_filesystem(self.options)
+        return fsspec.filesystem("file") if self.is_local else s3_client.s3_filesystem(self.options)
 
-    @cached_property
+    @property
     def scan_options(self) -> dict[str, Any]:
-        return {} if self.is_local else open_storage(self.url, self.options).scan_options()
+        return {} if self.is_local else s3_client.scan_options(self.url, self.options)
+
+    def delta_options(self) -> dict[str, str]:
+        """The same for deltalake, which takes the keys themselves."""
+        if self.is_local:
+            return {}
+        given = self.scan_options
+        options = given["storage_options"] | (keys()[0] if (keys := given["credential_provider"]) else {})
+        if "AWS_SESSION_TOKEN" in os.environ:  # or it would be sent with keys that it does not belong to
+            options.setdefault("aws_session_token", "")
+        return dict(options, aws_allow_http=str(options["aws_endpoint_url"].startswith("http:")).lower())
 
     def of(self, path: str) -> str:
         return f"{self.url}/{path}" if path else self.url
@@ -56,7 +65,10 @@ class Place:
             raise
         except Exception as error:
             cause = str(error).partition("\n")[0]
-            raise SourceError(f"The virtual table at {self.of(path)} cannot be read: {cause}. {remedy}.") from error
+            if isinstance(error, PermissionError) and not self.is_local:
+                remedy = "The credentials need s3:ListBucket on its bucket, and s3:GetObject on its files"
+            remedy = s3_client.general_remedy(error) or f"{remedy}."
+            raise SourceError(f"The virtual table at {self.of(path)} cannot be read: {cause}. {remedy}") from error
 
     def rewritten(self, path: str) -> ConflictError:
         return ConflictError(f"{self.of(path)} was rewritten while it was read, so nothing was committed. Try again.")

@@ -71,7 +71,9 @@ def test_every_page_of_a_listing_counts_and_a_failed_one_deletes_nothing(store, 
     assert "continuation-token=next" in web.requests[1][0]
 
     web.routes["/staged"] = [listing("a", more=True), s3_error(403, "AccessDenied")]
-    with pytest.raises(ma.SourceError, match=r"files: s3://staged .*credentials may use it. Nothing was changed"):
+    with pytest.raises(
+        ma.SourceError, match=r"files: s3://staged .*credentials may use it, with s3:ListBucket. Nothing was changed"
+    ):
         run(staged, store)
     assert len(store.media_set("files")) == 2
 
