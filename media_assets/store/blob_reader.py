@@ -76,21 +76,33 @@ class BlobReader:
             return read_reference(blob.url, start, stop)
         if start == stop:
             return b""
-        # The place in a listing is a hint. Garbage collection moves blobs, and the index knows where to.
-        place, tried = self._moved.get(blob.sha256) or (blob.location, blob.offset or 0), set()
-        while place not in tried:
-            tried.add(place)
-            location, offset = place
+        read = self._packed if blob.size < PACKED_BELOW else self.storage.read
+        for location, offset in self._places(blob):
             with suppress(FileNotFoundError):
-                if location:
-                    read = self._packed if blob.size < PACKED_BELOW else self.storage.read
-                    return read(location, offset + start, offset + stop)
+                return read(location, offset + start, offset + stop)
+        raise StoreError(f"{self.storage.url(location)} is missing. Restore that file from a backup.")
+
+    def _places(self, blob: Blob) -> Iterator[tuple[str, int]]:
+        """Each is asked for once the one before has proved to be gone.
+
+        A listing's place is a hint: garbage collection moves blobs, and the index knows where to. A move that was
+        remembered is a hint too, since the blob may have been collected and written anew.
+        """
+        tried = []
+        for place in self._moved.get(blob.sha256), (blob.location, blob.offset or 0) if blob.location else None:
+            if place and place not in tried:
+                tried.append(place)
+                yield place
+                self._moved.pop(blob.sha256, None)
+        while True:
             moved = self._repository.neighbours(blob.sha256, blob.size < PACKED_BELOW)
             self._moved = (self._moved if len(self._moved) < _MOVES_KEPT else {}) | moved
             if blob.sha256 not in moved:
                 raise StoreError("garbage collection has removed its bytes. Open the set again, at a kept version.")
-            place = moved[blob.sha256]
-        raise StoreError(f"{self.storage.url(str(place[0]))} is missing. Restore that file from a backup.")
+            yield moved[blob.sha256]
+            if moved[blob.sha256] in tried:
+                return
+            tried.append(moved[blob.sha256])
 
     @cached_property
     def _repository(self) -> "Repository":

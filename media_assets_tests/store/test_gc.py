@@ -255,3 +255,14 @@ def test_the_parts_that_a_killed_writer_sent_to_s3_are_dropped_after_the_grace_p
     assert len(unfinished()) == 2
     store.gc(grace_hours=0)
     assert [each["Key"] for each in unfinished()] == ["store-of-others/blobs/film"]
+
+
+def test_bytes_that_were_moved_and_then_collected_can_be_put_again(store):
+    upload(store, "s", {"first": "1", "read": "2", "neighbour": "3"})
+    for deleted in ("first", "neighbour"):
+        upload(store, "s", delete=[deleted])
+        store.gc(keep_days=0, grace_hours=0)
+        if deleted == "first":
+            assert store.media_set("s").get_media_item_by_path("read").read() == b"2"
+    upload(store, "s", {"neighbour": "3", "copy": "2"})
+    assert contents(store, "s") == {"read": "2", "neighbour": "3", "copy": "2"}
