@@ -1,6 +1,7 @@
 """`gallery`: a set or a preview as a static web page."""
 
 import os
+import re
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,11 @@ from media_assets.errors import InvalidInputError
 from media_assets.pipeline import cards
 from media_assets.pipeline.notebook import PAGES
 from media_assets.pipeline.preview import Preview
+from media_assets.sources.feedback import GALLERY_MARK
 from media_assets.store.sets import MediaSet, Table
 
-_MARK = ".media-assets-gallery"
+_DRAFT = ".unfinished"
+_PICTURE = re.compile(r"[0-9a-f]{64}\.jpg")
 
 
 def gallery(
@@ -33,14 +36,14 @@ def gallery(
     try:
         pictures = _claim(root)
         wanted = {f"{card.picture}.jpg": card for card in cards.flattened(listed) if card.picture}
-        present = set(os.listdir(pictures))
+        present = set(filter(_PICTURE.fullmatch, os.listdir(pictures)))  # any other file is someone's own
         for stale in present - wanted.keys():
             (pictures / stale).unlink()
         report = partial(on_progress or (lambda name, done, total: None), shown.name)
         missing = [card for file, card in wanted.items() if file not in present]
         for name, jpeg in cards.draw(missing, stored._repository.blobs, report) if stored else ():
-            (pictures / "unfinished").write_bytes(jpeg)
-            (pictures / "unfinished").rename(pictures / f"{name}.jpg")
+            (pictures / _DRAFT).write_bytes(jpeg)
+            (pictures / _DRAFT).rename(pictures / f"{name}.jpg")
             present.add(f"{name}.jpg")
         # Only "<" could end the script element or start a comment in it, and JSON can spell that another way.
         data = msgspec.json.encode([_packed(card, present) for card in listed]).decode().replace("<", r"\u003c")
@@ -57,9 +60,9 @@ def _claim(root: Path) -> Path:
     if "://" in str(root) or root.parts[:1] == ("s3:",):
         raise InvalidInputError("A gallery is written to a local folder. Name one, and upload it afterwards.")
     root.mkdir(parents=True, exist_ok=True)
-    if not (root / _MARK).exists() and any(root.iterdir()):
+    if not (root / GALLERY_MARK).exists() and any(root.iterdir()):
         raise InvalidInputError(f"{root} holds files and is not a gallery. Name a new or an empty folder.")
-    (root / _MARK).touch()
+    (root / GALLERY_MARK).touch()
     (root / "pictures").mkdir(exist_ok=True)
     return root / "pictures"
 

@@ -81,3 +81,14 @@ def test_a_second_gallery_draws_only_what_is_new_and_keeps_no_deleted_picture(st
     ma.gallery(photos, "look")
     (kept,) = Path("look/pictures").iterdir()
     assert len(before) == 2 and before[kept] == os.stat(kept).st_ino
+
+
+def test_files_of_one_s_own_in_a_gallery_stay(store):
+    upload(store, "texts", {"a.txt": "a"})
+    ma.gallery(store.media_set("texts"), "look")
+    Path("look/pictures/album").mkdir()
+    mine = [Path("look/pictures", name) for name in ("mine.jpg", "album/a.jpg", "unfinished")]
+    for file in mine:
+        file.write_text("mine")
+    ma.gallery(store.media_set("texts"), "look")
+    assert [file.read_text() for file in mine] == ["mine"] * 3
