@@ -1,6 +1,7 @@
 """Stopping a node before it follows an unmounted disk, a wrong path or a wrong store into deleting what it has."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
@@ -57,3 +58,12 @@ class DeletionGuard:
     def _is_too_much(self, lost: int, remaining: int) -> bool:
         held = self.held.height
         return (held > 0 and remaining == 0) or (held >= _SMALL_SET and lost > held / 2)
+
+
+def emptied(folders: Iterable[str], gone: pl.Series) -> dict[str, pl.Series]:
+    """The empty folders that held so many of the `gone` paths that they may be mounts which dropped, with those."""
+    if gone.len() < _SMALL_SET:
+        return {}
+    # In sorted paths, those under `a/` lie before `a0`.
+    spans = {folder: gone.search_sorted(pl.Series([folder, f"{folder[:-1]}0"]), "left") for folder in folders}
+    return {folder: gone[start:stop] for folder, (start, stop) in spans.items() if stop - start >= _SMALL_SET}

@@ -16,6 +16,7 @@ from media_assets.sources.deletion_guard import DeletionGuard
 from media_assets.sources.destinations import Bucket, Destination, Folder, is_cleared
 from media_assets.sources.export_record import ExportRecord, record_name
 from media_assets.sources.exporting import CLAIM, Claims, export_files
+from media_assets.sources.feedback import DESTINATION
 from media_assets.sources.folder import FolderSource
 from media_assets.sources.holdings import reporting
 from media_assets.sources.origin import Problem
@@ -33,7 +34,7 @@ from media_assets.transforms.inputs import MediaSetInput, StoredWindow, TableInp
 from media_assets.transforms.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request, defined_name
 
 _WRITTEN = "written"
-_DESTINATION, _FROM_STORE, _CHECKING_ALL = "destination", "from the store", "checking all"
+_FROM_STORE, _CHECKING_ALL = "from the store", "checking all"
 _RECORD, _RECORD_DIGEST = "record", "record digest"
 _INCREMENT_FILES = 5_000
 _PARQUET = "application/vnd.apache.parquet"
@@ -65,7 +66,10 @@ class FolderExport(Node):
 
     def validate_after(self, ancestors: Iterable[Node]) -> None:
         for origin in ancestors:
-            if isinstance(origin, FolderSource) and origin.would_take_in(self._place):
+            if not isinstance(origin, FolderSource):
+                continue
+            origin.exports.add(self._place)
+            if origin.would_take_in(self._place):
                 raise DefinitionError(
                     f"{self.name}: {self._place} is within the folder of {origin.name!r}, which would take in what is "
                     "exported. Export elsewhere, or exclude that folder from the source."
@@ -114,12 +118,12 @@ class FolderExport(Node):
         progress, root, store = head.progress(self.name), self._root(head), head.repository.storage.root
         on_disk = not (root.startswith("s3://") or store.startswith("s3://"))
         # A folder that has moved along with the store, as when a project is renamed, still holds the export's files.
-        where = {_DESTINATION: root, _FROM_STORE: os.path.relpath(os.path.realpath(root), store) if on_disk else root}
+        where = {DESTINATION: root, _FROM_STORE: os.path.relpath(os.path.realpath(root), store) if on_disk else root}
         if progress is None or all(progress.notes.get(note) != place for note, place in where.items()):
             series = hashlib.sha256(os.fsencode(root)).hexdigest()[:8]
             reason = "its destination changed" if progress else FIRST_BUILD
             return Progress(self.name, self.version, series=series, notes=where | {_CHECKING_ALL: False}), reason
-        doubt = force or progress.notes.get(_CHECKING_ALL) or progress.notes[_DESTINATION] != root or is_cleared(root)
+        doubt = force or progress.notes.get(_CHECKING_ALL) or progress.notes[DESTINATION] != root or is_cleared(root)
         return replace(progress, notes=progress.notes | where | {_CHECKING_ALL: doubt}), None
 
     def _backlog(self, head: Head, progress: Progress, reason: str | None) -> _Backlog:

@@ -4,14 +4,15 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from media_assets.errors import DefinitionError, SourceError
 from media_assets.sources.bucket import BucketFolder
-from media_assets.sources.deletion_guard import DeletionGuard
+from media_assets.sources.deletion_guard import DeletionGuard, emptied, how_to_confirm, is_confirmed
+from media_assets.sources.feedback import exported_folders
 from media_assets.sources.holdings import Holdings
 from media_assets.sources.local_files import SETTLE_S
 from media_assets.sources.local_folder import LocalFolder
@@ -25,6 +26,9 @@ from media_assets.store.segments import KEY, collect
 from media_assets.transforms.node import FIRST_BUILD, Outcome, Pending, Rebuild, Request, check_at_least, defined_name
 
 _BROKEN_LINK = Problem("It links to or into a folder that is not there. Mount that, or remove the link.", UNREADABLE)
+_EMPTIED = "emptied"
+_MATCHED = "matched"
+"""A note of the `include` that has taken files, and so is no slip when it takes none."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,9 @@ class _Survey:
     held: pl.DataFrame
     unread: pl.DataFrame
     gone: pl.Series
+    """Less the paths in `emptied`, which has those of each subfolder that may be a dropped mount."""
+    emptied: dict[str, pl.Series]
+    matched: str | None
 
 
 class FolderSource(Source[_Survey]):
@@ -51,6 +58,8 @@ class FolderSource(Source[_Survey]):
     ) -> None:
         super().__init__(name, scan_every, rebuild, f"Mirrors a folder{'' if copy else ', by reference'}.")
         self.folder, self._copy, self._prune, self._expendable = folder, copy, prune, expendable
+        self.exports: set[str] = set()
+        """Where the pipeline exports what is made of it."""
 
     @property
     def version(self) -> str:
@@ -74,8 +83,14 @@ class FolderSource(Source[_Survey]):
         folder = self.folder
         if isinstance(folder, BucketFolder) and not reread:
             folder = folder.knowing(holdings.problems.get())
+        if isinstance(folder, LocalFolder):
+            folder = replace(folder, exports=exported_folders(holdings.head, self.name, self.exports))
         scan = folder.scan(store, first=not holdings.exists)
         held = collect(holdings.files.live().select(KEY, pl.col("stamp").alias("was"), "sha256"))
+        include = ascii(folder.selection.include) if folder.selection.include else None
+        matched = include if scan.paths else holdings.notes.get(_MATCHED, include if held.height else None)
+        if include and include != matched and not scan.problems:
+            self._check_include(folder, store)
         types = {KEY: pl.String, "stamp": pl.Int64, "size": pl.Int64}
         found = pl.DataFrame([scan.paths, scan.stamps, scan.sizes], schema=types, orient="col")
         if self._choose:
@@ -90,7 +105,20 @@ class FolderSource(Source[_Survey]):
         )
         missing = self._prune and compared["sha256"].count() < held.height
         gone = _really_gone(held.join(found, on=KEY, how="anti")[KEY], scan, root) if missing else held[KEY].clear()
-        return _Survey(scan, held, unread.sort(KEY), gone.sort())
+        gone = gone.sort()
+        # With no file left anywhere there is no rest to go on with, and the guard stops the build.
+        doubtful = emptied(scan.empty_folders, gone) if scan.paths else {}
+        certain = gone.filter(~gone.is_in(pl.concat([gone.clear(), *doubtful.values()]).implode()))
+        return _Survey(scan, held, unread.sort(KEY), certain, doubtful, matched)
+
+    def _check_include(self, folder: LocalFolder | BucketFolder, store: str) -> None:
+        others = replace(folder, selection=replace(folder.selection, include=None)).scan(store, first=False).paths
+        if others:
+            raise SourceError(
+                f"{self.name}: include={folder.selection.include!r} matches none of the {len(others):,} files in "
+                f"{folder.root}, such as {', '.join(map(repr, sorted(others)[:3]))}. Nothing was changed. Correct the "
+                "glob, which is matched against paths within the folder."
+            )
 
     def _waiting(self, holdings: Holdings, survey: _Survey) -> Pending:
         reported = holdings.problems.get()
@@ -98,34 +126,51 @@ class FolderSource(Source[_Survey]):
         failed = survey.unread.join(reported.filter(cause=UNREADABLE), on=[KEY, "stamp"], how="semi")
         barred = failed.filter(~pl.Series(map(_opens_now, failed["at"]), dtype=pl.Boolean))
         unread = survey.unread.join(barred, on=KEY, how="anti")
-        news = len(
-            (set(survey.scan.problems) ^ set(reported[KEY])) - set(survey.unread[KEY] if reported.height else ())
-        )
+        problems = {*survey.scan.problems, *survey.emptied}
+        news = len((problems ^ set(reported[KEY])) - set(survey.unread[KEY] if reported.height else ()))
+        note = " ".join(f"{each}: {self._emptied(paths).error}" for each, paths in survey.emptied.items()) or None
         if not (unread.height or survey.gone.len() or news):
-            return Pending()
+            held = bool(note) and not is_confirmed(self.name, False)
+            return Pending(note and "deletions wait for confirmation", held=held, note=note)
         reason = f"{unread.height:,} files are new or changed, and {survey.gone.len():,} are gone"
         token = f"{unread['stamp'].hash().sum():x}{survey.gone.hash().sum():x}{news}"
         count = unread.height + survey.gone.len()
-        return Pending(reason if count else "what can be read has changed", count, token=token)
+        return Pending(reason if count else "what can be read has changed", count, note=note, token=token)
+
+    def _emptied(self, paths: pl.Series) -> Problem:
+        return Problem(
+            f"It is empty, as a mount that dropped would be, so its {paths.len():,} items stay for now. Check the "
+            f"mount. {how_to_confirm(self.name)}",
+            _EMPTIED,
+        )
 
     def _follow(self, holdings: Holdings, survey: _Survey, request: Request) -> Iterator[Outcome]:
-        confirmed = request.confirm_delete or bool(holdings.notes.get("expendable"))
+        confirmed = is_confirmed(self.name, request.confirm_delete or bool(holdings.notes.get("expendable")))
         guard = DeletionGuard(self.name, self.folder.root, survey.held, survey.gone, confirmed)
         problems, stamps = dict(survey.scan.problems), dict[str, str]()
         reader = self.folder.reader(holdings.head.repository.storage, Keeping(self._copy), survey.scan)
+        arrived = [survey.held["sha256"].clear()]
         with closing(reader.batches(survey.unread, request.report, at_once=guard.at_risk)) as batches:
             for asked, read, failed, last in batches:
                 guard.check(read)
                 problems |= failed
                 stamps |= dict(asked.filter(pl.col(KEY).is_in(list(failed))).select(KEY, "stamp").rows())
+                keys = [read[KEY], survey.gone] if last else [read[KEY]]
+                if survey.emptied:
+                    arrived.append(read.join(survey.held, on=[KEY, "sha256"], how="anti")["sha256"])
+                for folder, paths in survey.emptied.items() if last else ():
+                    if confirmed or _have_moved(paths, survey.held, pl.concat(arrived)):
+                        keys.append(paths)
+                    else:
+                        problems[folder] = failed[folder] = self._emptied(paths)
                 snapshot_reason = None if holdings.exists else FIRST_BUILD
                 changes = holdings.commit(
                     request.commit,
-                    pl.concat([read[KEY], survey.gone]) if last else read[KEY],
+                    pl.concat(keys),
                     read.with_columns(metadata=pl.lit(metadata.EMPTY)),
                     problems,
                     stamps=stamps,
-                    notes={"expendable": self._expendable},
+                    notes={"expendable": self._expendable} | ({_MATCHED: survey.matched} if survey.matched else {}),
                 )
                 if changes is not None or read.height:
                     yield Outcome(
@@ -135,6 +180,12 @@ class FolderSource(Source[_Survey]):
                         failed=len(failed),
                         snapshot_reason=snapshot_reason,
                     )
+
+
+def _have_moved(paths: pl.Series, held: pl.DataFrame, arrived: pl.Series) -> bool:
+    """Whether most of their content has just turned up at other paths."""
+    hashes = held.filter(pl.col(KEY).is_in(paths.implode()))["sha256"]
+    return 2 * hashes.is_in(arrived.implode()).sum() > hashes.len()
 
 
 def _opens_now(file: str) -> bool:

@@ -5,14 +5,17 @@ import heapq
 import os
 import stat
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from media_assets.errors import SourceError
+from media_assets.sources.feedback import GALLERY_MARK
 from media_assets.sources.local_files import readable_at, stamp_of, unreadable
 from media_assets.sources.origin import Keeping, Scan, unusable_path
+from media_assets.sources.places import is_within
 from media_assets.sources.reading import LocalReader, Reader
-from media_assets.sources.selection import Selection
+from media_assets.sources.selection import Selection, has_clutter
 from media_assets.store.names import path_fault
 from media_assets.store.storage import Storage
 
@@ -25,6 +28,8 @@ class LocalFolder:
     root: str
     selection: Selection
     settle: float
+    exports: Collection[str] = ()
+    """Real paths of folders that are left out like the store, by whatever link they are reached."""
 
     @property
     def identity(self) -> str:
@@ -35,7 +40,12 @@ class LocalFolder:
 
     def scan(self, store: str, *, first: bool) -> Scan:
         scan, newest = Scan(), 0
-        visited = {_identity(os.stat(store))} if os.path.isdir(store) else set()
+        root = os.path.realpath(self.root)
+        own = [
+            folder for folder in (os.path.realpath(store), *self.exports) if folder != root and os.path.isdir(folder)
+        ]
+        visited = {_identity(os.stat(folder)) for folder in own}
+        barred = [folder for folder in own if not is_within(root, folder)]
         # Real folders come before links, and each is listed once, so loops end and order does not matter.
         # But if `include` took nothing from a folder, it may name it through a link.
         chances = 1 if self.selection.includes is None else _NAMES_TRIED
@@ -48,7 +58,7 @@ class LocalFolder:
                 try:
                     identity, taken = _identity(os.fstat(descriptor)), len(scan.paths)
                     if identity not in visited and not (tries[identity] and self._is_loop(prefix, identity)):
-                        newest = max(newest, self._list(descriptor, prefix, scan, folders))
+                        newest = max(newest, self._list(descriptor, prefix, scan, folders, barred))
                         tries[identity] += 1
                         if len(scan.paths) > taken or tries[identity] == chances:
                             visited.add(identity)
@@ -67,13 +77,21 @@ class LocalFolder:
     def _is_loop(self, prefix: str, identity: tuple[int, int]) -> bool:
         return any(_identity(os.stat(f"{self.root}/{parent}")) == identity for parent in PurePosixPath(prefix).parents)
 
-    def _list(self, descriptor: int, prefix: str, scan: Scan, folders: list[tuple[bool, str]]) -> int:
-        """Add one folder's entries, and return the newest ctime among its files."""
+    def _list(
+        self, descriptor: int, prefix: str, scan: Scan, folders: list[tuple[bool, str]], barred: list[str]
+    ) -> int:
+        """Add one folder's entries, and return the newest ctime among its files. No link into `barred` counts."""
         newest, includes = 0, self.selection.includes
         with os.scandir(descriptor) as listing:  # by descriptor, so that the kernel does not walk each file's path
             entries = {entry.name: entry for entry in listing}
+        if prefix and GALLERY_MARK in entries:
+            return newest
+        if prefix and all(map(has_clutter, entries)):
+            scan.empty_folders.append(_printable(prefix))
         for name in self.selection.kept(prefix, list(entries)):
             path = prefix + name
+            if entries[name].is_symlink() and _leads_into(f"{self.root}/{path}", barred):
+                continue
             try:
                 status = entries[name].stat()
             except FileNotFoundError:
@@ -97,6 +115,11 @@ class LocalFolder:
                 if status.st_ctime_ns > newest:
                     newest = status.st_ctime_ns
         return newest
+
+
+def _leads_into(link: str, folders: list[str]) -> bool:
+    target = os.path.realpath(link)
+    return any(is_within(target, folder) for folder in folders)
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

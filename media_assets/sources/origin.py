@@ -38,5 +38,7 @@ class Scan:
     sizes: list[int] = field(default_factory=list)
     problems: dict[str, Problem] = field(default_factory=dict)
     broken_links: list[str] = field(default_factory=list)
+    empty_folders: list[str] = field(default_factory=list)
+    """The subfolders, each ending in `/`, that hold nothing but clutter."""
     readable_at: float = 0.0
     """The monotonic time from which the files may be read."""

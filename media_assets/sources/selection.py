@@ -1,29 +1,48 @@
 """Which files of a folder belong to a source."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from wcmatch import glob
 
 # Each stands between two slashes, which no name contains.
 _CLUTTER = (
-    *("/.", "/thumbs.db/", "/desktop.ini/", "/@eadir/"),
-    *(".part/", ".partial/", ".crdownload/", ".download/", ".opdownload/"),
+    # What systems and programs keep for themselves
+    *("/.", "/~$", "/thumbs.db/", "/ehthumbs.db/", "/desktop.ini/", "/icon\r/", "/__macosx/", "/@eadir/"),
+    *("/system volume information/", "/lost+found/"),
+    # Bins and snapshots, where deleted files live on
+    *("/$recycle.bin/", "/#recycle/", "/@recycle/", "/#snapshot/", "/~snapshot/", "/@recently-snapshot/"),
+    # The private folders of photo managers
+    *(".photoslibrary/", ".photolibrary/", ".aplibrary/", ".lrdata/"),
+    # Unfinished transfers
+    *(".part/", ".partial/", ".filepart/", ".crdownload/", ".download/", ".opdownload/", ".!qb/", ".aria2/"),
 )
 _FLAGS = glob.GLOBSTAR | glob.IGNORECASE | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
 
 Globs = str | Sequence[str] | None
 
 
+@dataclass(frozen=True)
 class Selection:
     """A glob without `/` matches a name at any depth, and one that matches a folder matches all that is in it."""
 
-    def __init__(self, include: Globs, exclude: Globs, skip_clutter: bool) -> None:
-        self.includes, self._excludes, self._skip_clutter = _matcher(include), _matcher(exclude), skip_clutter
+    include: Globs
+    exclude: Globs
+    skip_clutter: bool
+
+    @cached_property
+    def includes(self) -> Callable[[str], bool] | None:
+        return _matcher(self.include)
+
+    @cached_property
+    def _excludes(self) -> Callable[[str], bool] | None:
+        return _matcher(self.exclude)
 
     def kept(self, folder: str, names: list[str]) -> list[str]:
         """The files and subfolders that are not left out of a folder, which is empty or ends in `/`."""
-        if self._skip_clutter and _has_clutter("/".join(names)):
-            names = [name for name in names if not _has_clutter(name)]
+        if self.skip_clutter and has_clutter("/".join(names)):
+            names = [name for name in names if not has_clutter(name)]
         return [name for name in names if not self._excludes(folder + name)] if self._excludes else names
 
     def selects(self, path: str) -> bool:
@@ -31,10 +50,10 @@ class Selection:
         return not self.leaves_out(path) and (self.includes is None or self.includes(path))
 
     def leaves_out(self, path: str) -> bool:
-        return (self._skip_clutter and _has_clutter(path)) or bool(self._excludes and self._excludes(path))
+        return (self.skip_clutter and has_clutter(path)) or bool(self._excludes and self._excludes(path))
 
 
-def _has_clutter(names: str) -> bool:
+def has_clutter(names: str) -> bool:
     enclosed = f"/{names.lower()}/"
     return any(clutter in enclosed for clutter in _CLUTTER)
 

@@ -69,10 +69,12 @@ def test_moving_everything_needs_no_confirmation(store, place):
 
 def test_clutter_is_skipped_unless_it_is_asked_for(store, place):
     clutter = [".hidden", ".git/config", "x/Thumbs.db", "Desktop.ini", "x/@eaDir/t.jpg", "a.mp4.part", "b.CRDOWNLOAD"]
+    clutter += ["~$a.docx", "a.jpg.filepart", "Photos Library.photoslibrary/originals/a.jpg", "__MACOSX/a.jpg"]
+    clutter += [f"{name}/a.jpg" for name in ("#recycle", "#snapshot", "@Recycle", "@Recently-Snapshot", "$RECYCLE.BIN")]
     place.write(dict.fromkeys([*clutter, "x/kept.txt", "depart"], "text"))
     run(ma.folder_source("files", place.url, settle=0), store)
     assert set(contents(store, "files")) == {"x/kept.txt", "depart"}
-    assert run(ma.folder_source("all", place.url, settle=0, skip_clutter=False), store).total == 9
+    assert run(ma.folder_source("all", place.url, settle=0, skip_clutter=False), store).total == len(clutter) + 2
 
 
 def test_globs_ignore_case_and_match_names_at_any_depth(store, place):
@@ -90,6 +92,19 @@ def test_globs_ignore_case_and_match_names_at_any_depth(store, place):
         run(ma.folder_source(f"set{number}", place.url, settle=0, **globs), store)
         paths = store.media_set(f"set{number}").dataframe()["path"]
         assert "".join(sorted(path[-5] for path in paths)) == expected, globs
+
+
+def test_an_include_that_matches_no_file_is_an_error_unless_it_once_did(store, place):
+    def inbox(include):
+        return ma.folder_source("files", place.url, include=include, prune=False, settle=0)
+
+    place.write({"trip/a.jpeg": "a", "notes.txt": "b"})
+    for _ in range(2):
+        with pytest.raises(ma.SourceError, match=r"include='\*\.jpg' matches none of the 2 .*'trip/a\.jpeg'"):
+            run(inbox("*.jpg"), store)
+        run(inbox("*.jpeg"), store)
+    place.delete("trip/a.jpeg")
+    assert run(inbox("*.jpeg"), store).total == 1
 
 
 def test_a_store_inside_the_folder_is_skipped(place):

@@ -225,3 +225,59 @@ def test_only_a_large_copy_is_dropped_from_the_page_cache(store, folder, monkeyp
     monkeypatch.setattr(os, "posix_fadvise", advise)
     run(ma.folder_source("files", folder, settle=0), store)
     assert (folders, contents(store, "files")) == (dropped, files)
+
+
+def on_a_mount(count):
+    return {f"nas/trip/{number}": f"mounted {number}" for number in range(count)}
+
+
+@pytest.mark.parametrize("others", [2, 20])
+def test_the_items_of_a_dropped_mount_stay_and_the_rest_goes_on(store, folder, source, tmp_path, others):
+    site = ma.folder_export("site", source, tmp_path / "site")
+    folder.write(on_a_mount(20) | {f"nas{number}": f"mounted {number}" for number in range(others)})
+    ma.build(site)
+    (folder.root / "nas").rename(tmp_path / "away")
+    folder.write({"nas/.DS_Store": "", "new": "new"})
+    folder.delete("nas0")
+    assert counts(ma.build(site)["files"]) == (1, 0, 1)
+    assert "--confirm-delete" in failures(store, "files")["nas/"]
+    assert len(os.listdir(tmp_path / "site/nas/trip")) == 20
+    assert next(iter(ma.plan(source))).pending.held
+
+    (tmp_path / "away/trip").rename(folder.root / "nas/trip")
+    assert (counts(run(source, store)), failures(store, "files")) == ((0, 0, 0), {})
+    shutil.rmtree(folder.root / "nas/trip")
+    assert run(source, store, force=True).removed == 0
+    assert ma.build(site, confirm_delete=["files"])["site"].removed == 20
+    assert (failures(store, "files"), ma.plan(site).will_run) == ({}, [])
+
+
+@pytest.mark.parametrize("event", ["a small folder", "the folder went too", "moved"])
+def test_what_is_no_dropped_mount_needs_no_confirmation(store, folder, source, event):
+    files = on_a_mount(19 if event == "a small folder" else 20)
+    folder.write(files | {str(number): str(number) for number in range(20)})
+    run(source, store)
+    for path in files:
+        folder.move(path, f"moved/{path}") if event == "moved" else folder.delete(path)
+    if event == "the folder went too":
+        shutil.rmtree(folder.root / "nas")
+    assert (run(source, store).removed, failures(store, "files")) == (len(files), {})
+
+
+@pytest.mark.parametrize("target", ["out", "out/main", "out/main/sub", "out/main/sub/a", "store/packs"])
+def test_no_link_leads_a_source_to_what_was_made_of_it(store, folder, source, tmp_path, target):
+    site = ma.folder_export("site", source, tmp_path / "out/{branch}")
+    folder.write({"sub/a": "a"})
+    (folder.root / "link").symlink_to(tmp_path / target)
+    for each in (store, store, ma.Store(tmp_path / "rebuilt") if "out" in target else store):
+        run(source, each)
+        run(site, each)
+        assert contents(each, "files") == {"sub/a": "a"}
+
+
+def test_a_gallery_and_a_separate_export_inside_the_folder_are_left_out(store, folder, source):
+    folder.write({"a": "a"})
+    run(source, store)
+    ma.gallery(store.media_set("files"), folder.root / "look")
+    run(ma.folder_export("site", "files", folder.root / "out"), store)
+    assert (run(source, store).processed, contents(store, "files")) == (0, {"a": "a"})
