@@ -1,3 +1,5 @@
+import base64
+import json
 import random
 
 import polars as pl
@@ -37,7 +39,9 @@ def holds(store, text, *folders):
     for location in objects(store, *folders):
         data = storage.read(location)
         if location.endswith(".parquet"):
-            data = repr(pl.read_parquet(data).rows()).encode()
+            data = repr(pl.read_parquet(data).to_dicts()).encode()
+        elif location.startswith("manifests/"):
+            data += base64.b64decode(json.loads(data)["ledger"]["schema"])
         if text in data:
             return True
     return False

@@ -171,3 +171,44 @@ def test_what_cannot_be_traced_is_named_and_on_request_erased_whole(store, tmp_p
     assert store.table("loud").dataframe().rows() == [("all.txt", "PUBLIC LATER")]
     assert store.table("captions").dataframe().rows() == [("a.jpg", None)]
     assert ((tmp_path / "site/all.txt").read_text(), calls.take()) == ("public later", [])
+
+
+@pytest.mark.parametrize("outdated", [False, True])
+def test_words_that_were_keys_in_a_row_go_too(store, calls, outdated):
+    @ma.map_rows("s", schema={"declared": pl.Int64}, workers=1)
+    def words(item):
+        calls.note(item.size)
+        word = item.read().decode()
+        return {word: 1, "counts": {word: 1, f"{word}-none": None}, "deep": [[{word: True}]], "never": None}
+
+    upload(store, "s", {"a": "secret", "b": "public"})
+    run(words)
+    upload(store, "s", {"c": "later"})
+    run(words)
+    if outdated:
+        upload(store, "s", {"a": "secret-too"})
+        run(words)
+        store.gc(keep_days=0, grace_hours=0)
+    calls.take()
+    assert holds(store, b"secret")
+    store.purge("s", "a")
+    table = ma.Store().table("words")
+    assert not holds(store, b"secret") and store.verify()
+    assert {"declared", "never"} < set(table.dataframe().columns)
+
+    run(words)
+    assert calls.take() == [] and not holds(store, b"secret")
+    upload(fresh := ma.Store("fresh"), "s", {"b": "public", "c": "later"})
+    ma.build(words, store=fresh)
+    assert table.refresh().dataframe().equals(fresh.table("words").dataframe())
+
+
+def test_an_untraced_table_is_emptied_of_its_column_names(store):
+    @ma.transform(src=ma.MediaSetInput("s"), out=ma.TableOutput("pivot"))
+    def pivot(src, out):
+        out.write_dataframe(pl.DataFrame({src.get_media_item_by_path("a").read().decode(): [1]}))
+
+    upload(store, "s", {"a": "secret"})
+    run(pivot)
+    store.purge("s", "a", erase_untraced=True)
+    assert not holds(store, b"secret")

@@ -12,11 +12,13 @@ import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import ConflictError, InvalidInputError
+from media_assets.store import items
 from media_assets.store.blobs import BlobWriter
 from media_assets.store.documents import Segment, State, Sweep
 from media_assets.store.head import BLOB_PLACES, BLOBS, Repository
 from media_assets.store.item import Blob
-from media_assets.store.maintenance.indexes import RESULTS, result_files, write_index
+from media_assets.store.maintenance import field_names
+from media_assets.store.maintenance.indexes import NUMBER, RESULTS, result_files, write_index
 from media_assets.store.maintenance.marks import FOREVER
 from media_assets.store.maintenance.survey import Garbage, Survey
 from media_assets.store.segments import KEY
@@ -139,9 +141,12 @@ def _trim_results(repository: Repository, garbage: Garbage) -> pl.DataFrame:
     locations, sizes = {}, {}
     for location, wanted in result_files(garbage.results):
         if location in garbage.objects:
-            locations[location], sizes[location] = repository.segments.put(
-                repository.segments.read(location).filter(wanted)
-            )
+            rows = repository.segments.read(location).filter(wanted)
+            if not items.has_blobs(rows.schema):  # the results that go may have had columns and fields of their own
+                shapes = garbage.results.filter(location=location)[field_names.SHAPE].unique()
+                used = field_names.with_values(rows) | field_names.in_shapes(shapes) | {"path", NUMBER}
+                rows = field_names.dropped(rows, field_names.declared(rows.schema) - used)
+            locations[location], sizes[location] = repository.segments.put(rows)
     if not locations:
         return garbage.results
     old = pl.col("location")

@@ -13,7 +13,7 @@ from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY, collect, texts
 
 _ORIGIN: Schema = dict.fromkeys((KEY, items.RID, "sha256", "derived_from", "derived_from_path"), pl.String())
-_RECORDS = "records"  # the ledger that marks a per-item transform
+RECORDS = "records"  # the ledger that marks a per-item transform
 _EXPORT = "export"  # the version of every export
 _LOOKUPS = "lookups"  # its note of the sets that it looks things up in, each starting with a manifest's id
 
@@ -59,7 +59,7 @@ class Lineage:
                     self._tracks[key] += [track] if track.producer else []
                     self._inputs[key].update(track.positions)
                     self._looked_up[key].update(mark[0] for mark in track.notes.get(_LOOKUPS, {}).values())
-                    if _RECORDS in track.ledgers:
+                    if RECORDS in track.ledgers:
                         self._per_item.add(key)
         self.keys: dict[str, set[str]] = {name: {path}}
         while (further := self._step()) != self.keys:

@@ -1,19 +1,25 @@
 """Erasing a path for good: every version that mentions it is written again without it, and the old ones collected."""
 
 import math
+from collections.abc import Collection
 from datetime import UTC, datetime
 
 import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import ConflictError, NotFoundError
+from media_assets.store import schema
 from media_assets.store.documents import Branch, Changes, Ledger, Manifest, Progress, Segment, State
 from media_assets.store.head import Repository
+from media_assets.store.listing import SYSTEM
+from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.collection import collect_garbage, finish_sweep
 from media_assets.store.maintenance.indexes import LOOKUPS
-from media_assets.store.maintenance.lineage import Erasure, Lineage
+from media_assets.store.maintenance.lineage import RECORDS, Erasure, Lineage
 from media_assets.store.segments import KEY, describe, texts
 from media_assets.store.storage import new_id
+
+_SHAPES = "shapes"  # a per-item transform's note of how many of its records have each shape
 
 
 def purge(repository: Repository, name: str, path: str, *, erase_untraced: bool, dry_run: bool) -> Erasure:
@@ -25,7 +31,7 @@ def purge(repository: Repository, name: str, path: str, *, erase_untraced: bool,
         raise NotFoundError(f"No kept version of {name!r} has the path {path!r}. Check the set's name and the path.")
     if not dry_run:
         if erasure.paths:
-            _Rewrite(repository, lineage).commit(state)
+            _Rewrite(repository, lineage, state).commit()
         collect_garbage(repository, math.inf, 0, dry_run=False)
         if Lineage(repository, repository.log.latest(), name, path).erasure().paths:
             raise ConflictError(f"A writer brought {path!r} back during the purge. Stop it, and purge again.")
@@ -33,16 +39,19 @@ def purge(repository: Repository, name: str, path: str, *, erase_untraced: bool,
 
 
 class _Rewrite:
-    def __init__(self, repository: Repository, lineage: Lineage) -> None:
+    def __init__(self, repository: Repository, lineage: Lineage, seen: State) -> None:
+        self._seen = seen
         self._repository, self._lineage, self._marks = repository, lineage, lineage.marks
         self._segments: dict[Segment, tuple[Segment, ...]] = {}
         self._moved: dict[str, str] = {}
         self._tips: dict[str, str] = {}
         self._hashes = {""}  # never empty, since it also says that a purge is unfinished
+        self._names: dict[str, set[str]] = {}
         if lineage.empties_lookups:
             self._hashes.add(LOOKUPS)
 
-    def commit(self, seen: State) -> None:
+    def commit(self) -> None:
+        seen = self._seen
         for location, manifest in sorted(self._marks.manifests.items(), key=lambda pair: pair[1].version):
             if (name := self._marks.names[location]) in self._lineage.emptied or name in self._lineage.keys:
                 self._moved[location] = self._repository.save(self._manifest(name, manifest))
@@ -65,11 +74,38 @@ class _Rewrite:
 
     def _manifest(self, name: str, manifest: Manifest) -> Manifest:
         manifest = replace(manifest, parent=self._moved.get(manifest.parent or "", manifest.parent))
+        names = self._erased_names(name) if manifest.kind == "table" else set()
+        columns = schema.encode(field_names.without(schema.decode(manifest.ledger.schema), names))
+        ledger = replace(manifest.ledger, schema=columns) if names else manifest.ledger
         if name in self._lineage.emptied:
-            return replace(manifest, count=0, ledger=replace(manifest.ledger, segments=()))
+            return replace(manifest, count=0, ledger=replace(ledger, segments=()))
         listing, keys = self._repository.listing(manifest.ledger), self._lineage.keys[name]
         shown = listing.get(pl.Series(sorted(keys), dtype=pl.String), newest=manifest.kind == "media_set")
-        return replace(manifest, count=manifest.count - shown.height, ledger=self._ledger(manifest.ledger, keys))
+        return replace(manifest, count=manifest.count - shown.height, ledger=self._ledger(ledger, keys, names))
+
+    def _erased_names(self, name: str) -> set[str]:
+        """The columns and fields of a table that no row which stays has, in any version."""
+        if name in self._names:
+            return self._names[name]
+        marks, keys = self._marks, self._lineage.keys.get(name, set())
+        stays = ~pl.col(KEY).is_in(texts(keys)).fill_null(False) & pl.lit(name not in self._lineage.emptied)
+        ledgers = [manifest.ledger for at, manifest in marks.manifests.items() if marks.names[at] == name]
+        seen = {each for ledger in ledgers for each in field_names.declared(schema.decode(ledger.schema))}
+        staying, going = {*SYSTEM, "path"}, set[str]()
+        for segment in {segment for ledger in ledgers for segment in ledger.segments}:
+            rows = self._repository.segments.read(segment.location)
+            seen |= field_names.declared(rows.schema)
+            staying |= field_names.with_values(rows.filter(stays))
+            going |= field_names.with_values(rows.filter(~stays))
+        for progress in marks.progress.values():
+            if name in progress.outputs and RECORDS in progress.ledgers:
+                records = self._repository.listing(progress.ledgers[RECORDS]).get()
+                staying |= field_names.in_shapes(records.filter(stays)[field_names.SHAPE].unique())
+                going |= field_names.in_shapes(records.filter(~stays)[field_names.SHAPE].unique())
+        for branch in self._seen.branches.values():  # a column of today's that no row has at all was declared in code
+            if name in branch.sets:
+                staying |= schema.decode(marks.manifests[branch.sets[name]].ledger.schema).keys() - going
+        return self._names.setdefault(name, seen - staying)
 
     def _tip(self, location: str) -> str:
         """One more version, which replaces: with no tombstone left, that is how readers learn of the change."""
@@ -101,6 +137,10 @@ class _Rewrite:
             keys = self._lineage.read_by(key).union(*affected)
             ledgers = {name: self._ledger(ledger, keys) for name, ledger in progress.ledgers.items()}
             rewritten = replace(rewritten, ledgers=ledgers)
+        if _SHAPES in progress.notes and (affected or key in self._lineage.emptied):
+            records = self._repository.listing(rewritten.ledgers.get(RECORDS), {field_names.SHAPE: pl.String()})
+            shapes = dict(records.get()[field_names.SHAPE].value_counts().rows())
+            rewritten = replace(rewritten, notes=progress.notes | {_SHAPES: shapes})
         if affected or self._lineage.read_by(key):
             rewritten = replace(rewritten, staged=None)
         return location if rewritten == progress else self._repository.save(rewritten)
@@ -112,17 +152,18 @@ class _Rewrite:
         }
         return replace(progress, positions=positions, staged=progress.staged and self._track(progress.staged))
 
-    def _ledger(self, ledger: Ledger, keys: set[str]) -> Ledger:
-        return replace(ledger, segments=tuple(new for old in ledger.segments for new in self._segment(old, keys)))
+    def _ledger(self, ledger: Ledger, keys: set[str], names: Collection[str] = ()) -> Ledger:
+        segments = (new for old in ledger.segments for new in self._segment(old, keys, names))
+        return replace(ledger, segments=tuple(segments))
 
-    def _segment(self, segment: Segment, keys: set[str]) -> tuple[Segment, ...]:
+    def _segment(self, segment: Segment, keys: set[str], names: Collection[str]) -> tuple[Segment, ...]:
         if segment not in self._segments:
             rows = self._repository.segments.read(segment.location)
             erased = pl.col(KEY).is_in(texts(keys)).fill_null(False)
             if rows.schema.get("sha256") == pl.String:
                 self._hashes.update(rows.filter(erased)["sha256"].drop_nulls())
-            kept = rows.filter(~erased)
-            if kept.height == rows.height:
+            kept = field_names.dropped(rows.filter(~erased), names)
+            if (kept.height, kept.schema) == (rows.height, rows.schema):
                 self._segments[segment] = (segment,)
             else:
                 self._segments[segment] = (describe(kept, *self._repository.segments.put(kept)),) if kept.height else ()
