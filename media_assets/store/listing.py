@@ -97,6 +97,15 @@ class Listing:
         written = rows.filter(~Keys(same).filter).with_columns(replaces.alias(CLEARS))
         return self.delete(old.filter(~Keys(rows[KEY]).filter)[KEY].unique(maintain_order=True)).append(written)
 
+    def amended(self, rows: pl.DataFrame) -> "Listing":
+        """With other values in some saved rows, which `rows` name by key and number. Readers see no change."""
+        keys, segments = Keys(rows[KEY]), list(self.segments)
+        for at, segment in enumerate(self.segments):
+            if keys.may_be_in(segment) and rows[SEQ].is_between(segment.start, segment.stop - 1).any():
+                updated = self.files.read(segment.location).update(rows, on=[KEY, SEQ])
+                segments[at] = describe(updated, *self.files.put(updated))
+        return replace(self, segments=tuple(segments))
+
     def save(self) -> Ledger:
         segments = self.segments
         if self.unsaved:

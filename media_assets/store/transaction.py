@@ -15,6 +15,7 @@ from media_assets.store.head import BLOB_PLACES, BLOBS, Head
 from media_assets.store.item import Blob
 from media_assets.store.keys import Keys, is_ascending
 from media_assets.store.listing import Listing
+from media_assets.store.origins import relinked
 from media_assets.store.segments import KEY, collect
 from media_assets.store.storage import new_id
 
@@ -73,10 +74,10 @@ class Transaction:
         if base is None or mode == "replace":
             changes, count = difference.count_replaced(kind, old, listing)
             if unless_equal and alike and same_columns and (not changes or difference.same_rows(kind, old, listing)):
-                return Changes()
+                return self._amend(name, base, relinked(old, listing.get(newest=True)) if kind == "media_set" else old)
             generation, writers = new_id(), set[str | None]()
         elif listing.stop == old.stop and same_columns and base.transactionless == transactionless:
-            return Changes()
+            return self._amend(name, base, listing)
         else:
             changes, growth = difference.count_modified(kind, old, listing)
             generation, writers, count = base.generation, set(base.writers), base.count + growth
@@ -96,6 +97,12 @@ class Transaction:
             ledger=listing.save(),
         )
         return changes
+
+    def _amend(self, name: str, base: Manifest | None, listing: Listing) -> Changes:
+        """The version stays the one that it is, so nothing downstream is out of date."""
+        if base and base.kind == "media_set" and listing.segments != base.ledger.segments:
+            self.manifests[name] = replace(base, ledger=listing.save())
+        return Changes()
 
     def id_after(self, name: str) -> str | None:
         """The id that the branch's own version of a set will have."""

@@ -3,14 +3,16 @@
 from bisect import bisect
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from media_assets.errors import InvalidInputError
 from media_assets.store.head import FAILURE_COLUMNS
+from media_assets.store.items import RID
 from media_assets.store.keys import Keys, is_ascending
 from media_assets.store.listing import Listing
+from media_assets.store.origins import relinked
 from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY, SEQ, collect
 from media_assets.transforms.calling import TRANSIENT
@@ -81,7 +83,21 @@ class Reconciliation:
         self._take_on(paths.filter(~paths.is_in(skipped.implode()) | paths.is_in(again.implode())), current)
         destination = self._resolver.destination
         claims = self._settle_claims(destination) if isinstance(destination, MediaDestination) else None
-        return self._books if self._paths.is_empty() else self._written(claims)
+        books = self._books if self._paths.is_empty() else self._written(claims)
+        if isinstance(destination, MediaDestination):
+            books = self._relinked(books, current.filter(pl.col(SEQ) < stop))
+        return books
+
+    def _relinked(self, books: Books, inputs: pl.DataFrame) -> Books:
+        """An input that was written again has a new id, even where its outputs stay as they are."""
+        known = self._books.records.get(inputs[KEY])[KEY]
+        if known.is_empty():
+            return books
+        settled = books.records.get(known).join(books.failures.get(known), on=KEY, how="anti")
+        origins = settled.join(inputs, on=KEY).select(
+            pl.col("outputs").alias(KEY), pl.col(KEY).alias(SOURCE), derived_from=RID
+        )
+        return replace(books, output=relinked(books.output, origins.explode(KEY, empty_as_null=False)))
 
     def _unchanged(self, current: pl.DataFrame) -> pl.Series:
         failures, records = self._books.failures.get(current[KEY]), self._books.records.get(current[KEY])

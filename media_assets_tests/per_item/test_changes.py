@@ -87,7 +87,8 @@ def test_a_replaced_input_is_compared_item_by_item(store, calls, limit):
 
     assert calls.take() == ["new"]
     assert contents(store, "loud") == {"same.txt": "SAME", "edited.txt": "NEW"}
-    assert store.media_set("loud").dataframe().filter(path="same.txt").equals(kept)
+    origin = store.media_set("texts").dataframe().filter(path="same.txt")["media_item_rid"]
+    assert store.media_set("loud").dataframe().filter(path="same.txt").equals(kept.with_columns(derived_from=origin))
 
 
 def test_moved_duplicated_and_restored_files_cost_no_call(any_store, calls):

@@ -11,7 +11,7 @@ import media_assets as ma
 from media_assets.store import items
 from media_assets.store.blobs import BlobWriter
 from media_assets.store.transaction import Transaction
-from media_assets_tests.store.helpers import MIB, noise, objects, put, stored_bytes
+from media_assets_tests.store.helpers import MIB, noise, objects, put, run, stored_bytes
 from media_assets_tests.support import contents, upload, wait_until
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(32)
@@ -220,3 +220,35 @@ def test_transactionless_writes_outlive_a_failed_commit(store):
         wait_until(lambda: not outages)
     assert contents(store, "s") == {"a": "1"}
     assert store.verify()
+
+
+@pytest.mark.parametrize("change", ["replace", "overwrite", "delete and put"])
+def test_derived_from_resolves_after_equal_bytes_are_written_again(store, calls, change):
+    @ma.map_media("s", workers=1)
+    def pages(item):
+        calls.note("pages")
+        return [ma.File(item.read().upper(), name=name) for name in ("1", "2")]
+
+    @ma.transform(src=ma.MediaSetInput("s"), out=ma.MediaSetOutput("copies"))
+    def copies(src, out):
+        for rid in src.dataframe()["media_item_rid"]:
+            out.fast_copy_media_item(src, rid)
+
+    @ma.incremental()
+    @ma.transform(src=ma.MediaSetInput(pages))
+    def reader(src):
+        calls.note("reader")
+
+    upload(store, "s", {"a": "a", "b": "b"})
+    run(pages, copies, reader)
+    calls.take()
+    if change == "replace":
+        upload(store, "s", {"a": "a", "b": "b"}, mode="replace")
+    else:
+        upload(store, "s", {"a": "a"}, delete=["a"] if "delete" in change else [])
+    run(pages, copies, reader)
+    store.gc(keep_days=0, grace_hours=0)
+    ids = dict(store.media_set("s").dataframe()["path", "media_item_rid"].rows())
+    for name in ("pages", "copies"):
+        assert dict(store.media_set(name).dataframe()["derived_from_path", "derived_from"].rows()) == ids
+    assert (calls.take(), store.media_set("pages").version, bool(store.verify())) == ([], 1, True)
