@@ -337,3 +337,25 @@ def test_dates_that_were_stored_as_text_are_read_once_their_format_is_given(load
 def test_a_column_title_may_be_wrapped_in_its_cell(store, load):
     report = load('filename,"Weight', 'in kg"', "a.txt,3", "missing.txt,4")
     assert (properties(store), list(errors(report))) == ({"a.txt": {"weight_in_kg": 3}}, [4])
+
+
+@pytest.mark.parametrize("touched", [False, True])
+@pytest.mark.parametrize("key", ["id", "code"])
+def test_with_prune_a_renamed_column_gives_what_a_fresh_load_would(store, folder, load, key, touched):
+    folder.write({"a.txt": "a"})
+    load("filename,constraint_id,label,gen_blobsize_size", "a.txt,1,dog,", prune=True)
+    if touched:
+        folder.write({"a.txt": "a"})
+    assert results(load(f"filename,constraint_{key},kind", "a.txt,1,dog", prune=True)) == ["updated"]
+    assert properties(store) == {"1.txt": {key: "1", "kind": "dog"}}
+
+
+@pytest.mark.parametrize("fault", ["missing.txt,cat", "b.txt,cat"])
+def test_a_load_with_errors_prunes_no_property(store, folder, load, permissions_apply, fault):
+    folder.write({"a.txt": "a", "b.txt": "b"})
+    (folder.root / "b.txt").chmod(0)
+    load("filename,label", "a.txt,dog", prune=True)
+    assert results(load("filename,kind", "a.txt,dog", fault, prune=True)) == ["updated", "failed"]
+    assert properties(store) == {"a.txt": {"label": "dog", "kind": "dog"}}
+    load("filename,kind", "a.txt,dog", prune=True)
+    assert properties(store) == {"a.txt": {"kind": "dog"}}

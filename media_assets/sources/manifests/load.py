@@ -89,13 +89,18 @@ class Load:
         self.updates: list[tuple[Row, Held, Verdict]] = []
         matches = self._matched(rows)
         self._sort_out(matches, reread)
+        self._spare_properties()
         named = pl.Series([held.path for _, held in matches if held], dtype=pl.String)
         self._unnamed = self._held.filter(~pl.col(KEY).is_in(named.implode()))[KEY].sort()
 
     @property
+    def _prunes(self) -> bool:
+        """A row that failed might have named any item, so then nothing is pruned: no item, and no property."""
+        return self._prune and not self.bad
+
+    @property
     def gone(self) -> pl.Series:
-        """A row that failed might have named any item, so then none is pruned."""
-        return self._unnamed if self._prune and not self.bad else self._unnamed.clear()
+        return self._unnamed if self._prunes else self._unnamed.clear()
 
     @property
     def problems(self) -> dict[str, Problem]:
@@ -111,8 +116,11 @@ class Load:
         for held in by_path.values():
             by_key.setdefault(keys.get(held.metadata) or self._key_of(held), []).append(held)
         matches: list[tuple[Row, Held | None]] = []
+        named = {row.key for row in rows}
+        # An item that no row names is about to be pruned, so the row with its path may have it, under another key.
+        orphans = {held.path: held for key in by_key.keys() - named for held in by_key[key]} if self._prunes else {}
         for row in rows:
-            found = by_key.get(row.key, [])
+            found = by_key.get(row.key) or ([orphans[row.path]] if row.path in orphans else [])
             if len(found) > 1:
                 error = f"Both {found[0].path!r} and {found[1].path!r} have its key. Add a constraint_ column."
                 self.bad[row.line] = Problem(error, INVALID)
@@ -139,13 +147,24 @@ class Load:
                 self.unread[row.path] = row, held
         files = [(row.at, row.stamp, str(held.stamp)) for row, held in stamped]
         for (row, held), same in zip(stamped, self._locations.unchanged(files) if files else (), strict=True):
-            if not same:
+            if same:
+                self._judge_without_reading(row, held)
+            else:
                 self.unread[row.path] = row, held
-            elif verdict := self._verdict(row, held, held.sha256, held.size, held.sha1):
-                if verdict.result == "updated":
-                    self.updates.append((row, held, verdict))
-                else:
-                    self._settled.append((row.line, held.path, verdict.result, None))
+
+    def _spare_properties(self) -> None:
+        """Once a row has failed, judge again the updates that were judged to prune properties."""
+        if self._prune and self.bad:
+            updates, self.updates = self.updates, []
+            for row, held, _ in updates:
+                self._judge_without_reading(row, held)
+
+    def _judge_without_reading(self, row: Row, held: Held) -> None:
+        if verdict := self._verdict(row, held, held.sha256, held.size, held.sha1):
+            if verdict.result == "updated":
+                self.updates.append((row, held, verdict))
+            else:
+                self._settled.append((row.line, held.path, verdict.result, None))
 
     def _is_shut_out(self, row: Row, held: Held) -> bool:
         """Whether its gates decide without its file, which may be long gone."""
@@ -184,7 +203,7 @@ class Load:
             dates = {
                 name: stored[name] for name, by in header.generated.items() if by == "insertdate" and name in stored
             }
-            text = self._encoded(stored | properties | dates)
+            text = self._encoded(({} if self._prunes else stored) | properties | dates)
             return Verdict("unchanged" if (row.path, text) == (held.path, held.metadata) else "updated", row.path, text)
         except Refusal as refusal:
             self.bad[row.line] = refusal.problem
@@ -205,10 +224,15 @@ class Load:
         unread = pl.DataFrame(list(zip(*tasks, strict=True)), schema=UNREAD, orient="col")
         reader = self._locations.reader(holdings.head.repository.storage, Keeping(not dry_run, self._needs_sha1))
         # Pruning goes in one commit with all that takes the place of what it deletes.
-        with closing(reader.batches(unread, request.report, at_once=self.gone.len() > 0)) as batches:
+        at_once = self.gone.len() > 0 or (self._prunes and any(map(self._has_other_columns, self.unread.values())))
+        with closing(reader.batches(unread, request.report, at_once=at_once)) as batches:
             for batch in batches:
                 self._check_access(batch)
+                self.bad |= {self.unread[path][0].line: problem for path, problem in batch.problems.items()}
+                would_prune = self._prunes
                 entries, rows, moved = self._judged(batch)
+                if would_prune and self.bad:
+                    entries, rows, moved = self._judged(batch)
                 gone = self.gone if batch.last else self.gone.clear()
                 DeletionGuard(self._name, self._file, self._held, gone, request.confirm_delete).check(rows)
                 if batch.last:
@@ -217,6 +241,10 @@ class Load:
                 keys = pl.concat([rows[KEY], moved, gone])
                 changes = None if dry_run else holdings.commit(request.commit, keys, rows, self.problems)
                 yield Step(entries, batch.asked.height, changes)
+
+    def _has_other_columns(self, match: tuple[Row, Held | None]) -> bool:
+        row, held = match
+        return bool(held and metadata.decode(held.metadata).keys() - {*row.names, *self._header.generated})
 
     def _check_access(self, batch: Batch) -> None:
         """A wrong bucket or credential is one mistake, and not one for each row."""
@@ -227,7 +255,6 @@ class Load:
     @collector_paused()
     def _judged(self, batch: Batch) -> tuple[list[Entry], pl.DataFrame, pl.Series]:
         """What to report, the items to write, and the paths that items have left."""
-        self.bad |= {self.unread[path][0].line: problem for path, problem in batch.problems.items()}
         judged: list[tuple[Row, Held | None, Verdict | None]] = []
         usable: list[bool] = []
         for path, sha256, size, sha1 in batch.read.select(KEY, "sha256", "size", "sha1").iter_rows():
@@ -235,6 +262,8 @@ class Load:
             judged.append((row, held, verdict := self._verdict(row, held, sha256, size, sha1)))
             usable.append(verdict is not None and not (held and verdict.result == "skipped" and sha256 != held.sha256))
         blobs = batch.read
+        if batch.last:
+            self._spare_properties()
         if batch.last and self.updates:
             # With no location, the store finds the bytes that it has.
             kept = [(h.path, h.stamp, h.mime, h.sha1, h.sha256, h.size, None, None, None) for _, h, _ in self.updates]
