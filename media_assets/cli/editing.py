@@ -21,6 +21,7 @@ from media_assets.cli.opening import (
 )
 from media_assets.cli.output import plain, print_json, print_table, progress_bars
 from media_assets.errors import InvalidInputError, NotFoundError
+from media_assets.store.names import set_name
 
 app = typer.Typer()
 
@@ -93,6 +94,29 @@ def rm(
 
 
 @app.command()
+def drop(
+    name: options.SetName,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    store: options.StoreUrl = None,
+    branch: options.Branch = None,
+) -> None:
+    """Remove a set with its history and read positions, so that `gc` can free what they held."""
+    opened, name = existing_branch(store, branch), set_name(name)
+    head = opened.head()
+    if not yes and (name in head.pointers.sets or name in head.pointers.progress):
+        manifest = head.manifest(name, own=True)
+        size = (
+            f", which holds {manifest.count:,} {'rows' if manifest.kind == 'table' else 'items'}," if manifest else ""
+        )
+        typer.confirm(f"Drop {name}{size} from branch {opened.branch}? It cannot be undone.", abort=True)
+    opened.drop(name)
+    typer.echo(f"Dropped {name}. `media-assets gc` frees its space once it is older than --keep-days.")
+    readers = [key for key in head.pointers.progress if (read := head.progress(key)) and name in read.positions]
+    if readers:
+        typer.echo(f"What they last read of it stays until these are built again or dropped: {', '.join(readers)}.")
+
+
+@app.command()
 def restore(
     name: options.SetName,
     version: Annotated[int, typer.Argument(min=1, help="As `log` lists it.")],
@@ -149,7 +173,7 @@ def export(
     source = existing_set(store, branch, name)
     # What an export wrote is remembered under its name, so each destination gets one of its own.
     place = hashlib.sha256(os.fsencode(folder_place("export", destination))).hexdigest()[:8]
-    node = ma.folder_export(f"exports/{source.name}-{place}", source.name, destination)
+    node = ma.folder_export(f"{options.EXPORTS}{source.name}-{place}", source.name, destination)
     if not node.runs_on(opened.branch):
         raise InvalidInputError("Only main is exported to a plain folder. Put {branch} in the destination.")
     with progress_bars() as on_progress:

@@ -23,11 +23,11 @@ def existing_store(url: str | None, branch: str | None) -> "ma.Store":
 
 
 def existing_branch(url: str | None, branch: str | None) -> "ma.Store":
-    """For a command that publishes what it reads, where a mistyped branch must not stand for main."""
+    """For a command that publishes or removes, where a mistyped branch must not stand for main."""
     store = _open(url, branch)
     if store.branch not in (known := store.branches()):
         hint = did_you_mean(store.branch, known) or " `media-assets branch` lists them."
-        raise NotFoundError(f"There is no branch {store.branch!r}, so nothing was written.{hint}")
+        raise NotFoundError(f"There is no branch {store.branch!r}, so nothing was done.{hint}")
     return store
 
 

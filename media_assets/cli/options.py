@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 PROJECT_FILE = "pipeline.py"
+EXPORTS = "exports/"
+"""Starts the names under which the `export` command remembers its destinations."""
 
 
 def _or_the_projects(context: typer.Context, file: Path | None) -> Path | None:

@@ -1,7 +1,8 @@
-"""Commands that only read the store. They load no pipeline."""
+"""Commands that only read the store. Only `status` loads a pipeline."""
 
 import shutil
 import sys
+from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
@@ -17,6 +18,7 @@ from media_assets.cli.opening import (
     matching,
 )
 from media_assets.cli.output import plain, plain_lines, print_frame, print_json, print_table, progress_bars
+from media_assets.pipeline.loading import load_project
 from media_assets.store.names import set_name
 
 app = typer.Typer()
@@ -24,9 +26,16 @@ _TABLE_ROWS = 20
 
 
 @app.command()
-def status(store: options.StoreUrl = None, branch: options.Branch = None, as_json: options.Json = False) -> None:
-    """List the sets, with their sizes and failures."""
+def status(
+    file: options.File = None,
+    module: options.Module = None,
+    store: options.StoreUrl = None,
+    branch: options.Branch = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the sets, with their sizes and failures, and mark those that the pipeline no longer builds."""
     opened = existing_store(store, branch)
+    left = _no_longer_built(opened, file, module, store) if file or module else []
     head, columns = opened.head(), ("set", "kind", "total", "failed", "version", "committed_at")
     rows = [
         (name, manifest.kind, manifest.count, head.failures(name).height, manifest.version, manifest.committed_at)
@@ -34,10 +43,32 @@ def status(store: options.StoreUrl = None, branch: options.Branch = None, as_jso
         if (manifest := head.manifest(name))
     ]
     if as_json:
-        print_json([dict(zip(columns, row, strict=True)) for row in rows])
+        print_json([dict(zip(columns, row, strict=True)) | {"no_longer_built": row[0] in left} for row in rows])
+        return
+    typer.echo(plain(f"{opened.url}, branch {opened.branch}"))
+    if left:
+        print_table((*columns, "note"), [(*row, "no longer built" if row[0] in left else "") for row in rows])
+        typer.echo(f"This pipeline no longer builds {', '.join(left)}. `media-assets drop SET` lets gc free each.")
     else:
-        typer.echo(plain(f"{opened.url}, branch {opened.branch}"))
         print_table(columns, rows)
+
+
+def _no_longer_built(opened: "ma.Store", file: Path | None, module: str | None, url: str | None) -> list[str]:
+    """What was built on this branch, and the pipeline neither builds nor reads. What commands made does not count."""
+    from media_assets.store.head import UPLOAD_PREFIX
+
+    try:
+        project = load_project(file, module, url)
+    except Exception as error:  # the store can be listed all the same, and that is when people look
+        typer.echo(plain(f"No set is marked, since the pipeline cannot be loaded: {error!r}"), err=True)
+        return []
+    head, graph = opened.head(), project.graph
+    built = head.pointers.progress if project.open_store().url == opened.url else {}
+    return sorted(
+        name
+        for name in built
+        if not (name in graph.producers or graph.readers(name) or name.startswith((UPLOAD_PREFIX, options.EXPORTS)))
+    )
 
 
 @app.command()

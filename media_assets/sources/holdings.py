@@ -8,7 +8,7 @@ import polars as pl
 from media_assets.sources.origin import Problem
 from media_assets.store import items
 from media_assets.store.documents import Changes, Progress
-from media_assets.store.head import FAILURE_COLUMNS, FAILURES, Head, check_kind
+from media_assets.store.head import FAILURE_COLUMNS, FAILURES, UPLOAD_PREFIX, Head, check_kind
 from media_assets.store.listing import Listing
 from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY, collect
@@ -28,7 +28,7 @@ class Holdings:
     def __init__(self, head: Head, name: str, version: str, *, adopts: bool = False, upload: bool = False) -> None:
         self._name, self._version, self._adopts = name, version, adopts
         self._producer = None if upload else name
-        self._key = f"load:{name}" if upload else name
+        self._key = UPLOAD_PREFIX + name if upload else name
         self._follow(head)
 
     def _follow(self, head: Head) -> None:

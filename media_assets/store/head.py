@@ -20,6 +20,8 @@ from media_assets.store.storage import Storage
 
 BLOBS = "blobs"
 BLOB_PLACES: Schema = {KEY: pl.String(), "location": pl.String(), "offset": pl.Int64()}
+UPLOAD_PREFIX = "load:"
+"""Before a set's name, the key of what uploads to it remember."""
 FAILURES = "failures"
 FAILURE_COLUMNS: Schema = {"error": pl.String(), "traceback": pl.String(), "cause": pl.String()}
 _NO_FAILURES = pl.DataFrame(schema={"path": pl.String(), **FAILURE_COLUMNS})

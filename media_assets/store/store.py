@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from media_assets.errors import InvalidInputError, NotFoundError
 from media_assets.store.documents import Branch, State
-from media_assets.store.head import Head, Repository
+from media_assets.store.head import UPLOAD_PREFIX, Head, Repository
 from media_assets.store.maintenance.collection import Collection, collect_garbage
 from media_assets.store.maintenance.lineage import Erasure
 from media_assets.store.maintenance.purging import purge
@@ -88,6 +88,24 @@ class Store:
             return Branch(incarnation=existing.incarnation + 1)
 
         self._change_branch(branch, end)
+
+    def drop(self, name: str) -> None:
+        """Remove a set from this branch, with its history and read positions, so that `gc` can free what they held.
+
+        The name may also be that of an export, or of a transform without outputs.
+        """
+        name = set_name(name)
+
+        def remove(state: State, branch: Branch) -> Branch:
+            if name not in branch.sets and name not in branch.progress:
+                is_mains = name in Head(self._repository, state, self.branch).readable()
+                hint = " It is read from main." if is_mains else did_you_mean(name, {*branch.sets, *branch.progress})
+                raise NotFoundError(f"Branch {self.branch!r} has no set {name!r} of its own to drop.{hint}")
+            sets = {key: location for key, location in branch.sets.items() if key != name}
+            progress = {key: at for key, at in branch.progress.items() if key not in (name, UPLOAD_PREFIX + name)}
+            return replace(branch, sets=sets, progress=progress)
+
+        self._change_branch(self.branch, remove)
 
     def gc(self, *, keep_days: float = 30, grace_hours: float = 24, dry_run: bool = False) -> Collection:
         """Remove what no branch, read position or version of the last `keep_days` needs, and repack the rest.

@@ -85,6 +85,9 @@ def test_names_are_never_markup_or_terminal_codes(cli, store, others):
         ("export texts out/{branch} --branch trail", 1, "no branch 'trail'"),
         ("gallery texts --branch trail", 1, "Did you mean 'trial'"),
         ("gallery texts .", 1, "is not a gallery"),
+        ("drop txets --yes", 1, "Did you mean 'texts'"),
+        ("drop texts --yes --branch trail", 1, "no branch 'trail'"),
+        ("drop texts", 1, "Aborted"),
         ("stauts", 2, "status"),
     ],
 )
@@ -122,6 +125,25 @@ def test_preview_then_failures_then_retry(cli, store):
     Path("mended").touch()
     cli("retry", "numbers")
     assert cli("failures", "--check").out == "No item has failed.\n"
+
+
+def test_status_marks_what_the_pipeline_no_longer_builds_until_it_is_dropped(cli, store):
+    def marked():
+        return [row["set"] for row in json.loads(cli("status", "--json").out) if row["no_longer_built"]]
+
+    upload(store, "texts", {"a.txt": "12"})
+    upload(store, "by_hand", {"a.txt": "a"})
+    Path("pipeline.py").write_text(PIPELINE + 'site = ma.folder_export("site", numbers, "site")')
+    cli("build")
+    assert marked() == []
+    Path("pipeline.py").write_text(PIPELINE.replace("numbers", "renamed"))
+    assert marked() == ["numbers"]
+    assert "no longer builds numbers, site" in cli("status").out
+    assert "built again or dropped: site" in cli("drop", "numbers", stdin=b"y\n").out
+    cli("drop", "site", "--yes")
+    assert "no longer" not in cli("status").out and set(store.sets()) == {"texts", "by_hand"}
+    Path("pipeline.py").write_text("broken(")
+    assert "cannot be loaded" in cli("status").err
 
 
 def test_an_export_writes_only_what_changed(cli, store):
