@@ -1,18 +1,20 @@
 """A Delta, Parquet or CSV table at one moment: its parts, and whether they only grew since an earlier one."""
 
-import csv
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 from urllib.parse import unquote
 
 import polars as pl
 
-from media_assets.errors import MissingExtraError
+from media_assets.errors import MissingExtraError, SourceError
+from media_assets.sheets.records import SheetFault, read_text
 from media_assets.store import schema
 from media_assets.store.schema import Schema
+from media_assets.transforms.virtual_csv import CsvFile, CsvOptions, read_csv
 from media_assets.transforms.virtual_place import Place
 
 
@@ -76,6 +78,14 @@ class _Files(Format):
         super().__init__(place)
         self.tags = {path: tag for path, tag in files.items() if not path or path.lower().endswith(self.suffixes)}
 
+    def contents(self, earlier: Contents) -> Contents | None:
+        if earlier.stamps and not self.tags:
+            raise SourceError(
+                f"The virtual table at {self.place.url} has no files left. Check the mount. To empty the table, leave "
+                "a file that has its columns and no rows."
+            )
+        return super().contents(earlier)
+
 
 class Parquet(_Files):
     suffixes = (".parquet", ".pq")
@@ -102,28 +112,32 @@ class Parquet(_Files):
         )
 
 
-@dataclass(frozen=True)
-class CsvOptions:
-    separator: str | None = None
-    encoding: str = "utf-8"
-    decimal_comma: bool = False
-    skip_lines: int = 0
-    schema: Mapping[str, Any] | None = None
-
-
 class Csv(_Files):
     suffixes = (".csv", ".tsv")
-    _REMEDY = "Mend the file, or say how to read it with separator=, encoding=, skip_lines= or schema="
 
     def __init__(self, place: Place, files: Mapping[str, str], options: CsvOptions) -> None:
         super().__init__(place, files)
         self._options = options
 
+    def contents(self, earlier: Contents) -> Contents | None:
+        """A new file may be blank beside others, as writers leave them. Otherwise a save has failed or is under way."""
+        now = super().contents(earlier)
+        if now is None:
+            rewritten = [
+                path for path, was in earlier.stamps.items() if was.rows and self.tags.get(path, was.tag) != was.tag
+            ]
+            blank = [path for path in rewritten if not self._parse(path, self._read(path), {}).rows.width]
+        else:
+            blank = [] if now.columns else list(self.tags)
+        for path in blank:
+            raise self._unusable(path, "it is empty. Save it again; a table without rows still has its header.")
+        return now
+
     def scan(self, path: str, stamp: Stamp, columns: Schema) -> pl.LazyFrame:
         data = self._read(path)[: stamp.size]
         if hashlib.sha256(data).hexdigest() != stamp.sha256:
             raise self.place.rewritten(path)
-        return self._parse(path, data, {name: dtype for name, dtype in columns.items() if dtype != pl.Null}).lazy()
+        return self._parse(path, data, {name: dtype for name, dtype in columns.items() if dtype != pl.Null}).rows.lazy()
 
     def _examine(self, path: str, before: Stamp | None) -> tuple[Stamp, Schema] | None:
         data = self._read(path)
@@ -133,13 +147,20 @@ class Csv(_Files):
             return before, {}
         if before and before.size and not self._starts_a_line(path, data, before.size):
             return None
-        rows = self._parse(path, data, {})
+        rows, delimiter = self._parse(path, data, {})
+        if before and delimiter != "," and b"," in data[before.size :]:  # a first decimal comma makes 1.200 a thousand
+            was = self._parse(path, data[: before.size], {}).rows.select(pl.selectors.float())
+            if any(
+                rows[each.name].dtype == each.dtype and not each.equals(rows[each.name][: each.len()]) for each in was
+            ):
+                return None
         return Stamp(self.tags[path], rows.height, len(data), hashlib.sha256(data).hexdigest()), rows.schema
 
     def _starts_a_line(self, path: str, data: bytes, offset: int) -> bool:
         """Otherwise the last row was read before it was complete."""
-        end = len(self._text(path, data[:offset]))
-        return bool({"\r", "\n"} & set(self._text(path, data)[max(end - 1, 0) : end + 1]))
+        with self._reading(path):
+            end, text = len(read_text(data[:offset], self._options.encoding)), read_text(data, self._options.encoding)
+        return bool({"\r", "\n"} & set(text[max(end - 1, 0) : end + 1]))
 
     def _merge(self, columns: Schema, more: Schema, path: str) -> Schema:
         common = {
@@ -152,29 +173,20 @@ class Csv(_Files):
         with self.place.reading(path):
             return bytes(self.place.fs.cat_file(self.place.of(path)))
 
-    def _text(self, path: str, data: bytes) -> str:
-        with self.place.reading(path, self._REMEDY):
-            return data.decode(self._options.encoding).removeprefix("\ufeff")
+    def _parse(self, path: str, data: bytes, types: Schema) -> CsvFile:
+        with self._reading(path):
+            return read_csv(data, self._options, types)
 
-    def _parse(self, path: str, data: bytes, types: Schema) -> pl.DataFrame:
-        options = self._options
-        text = "".join(self._text(path, data).split("\n", options.skip_lines)[options.skip_lines :]).lstrip("\r\n")
-        if not text:
-            return pl.DataFrame()
-        with self.place.reading(path, self._REMEDY):
-            cells = _cells(text, options.separator)
-            padded = {name: pl.String() for name in cells.columns if cells[name].str.contains(r"^0\d").any()}
-            declared = {**padded, **types, **(options.schema or {})}
-            rows = pl.read_csv(
-                cells.write_csv(separator="\t").encode(),
-                separator="\t",
-                decimal_comma=options.decimal_comma,
-                schema_overrides={name: dtype for name, dtype in declared.items() if name in cells.columns},
-                infer_schema_length=None,
-            )
-        # A column without values has no type yet, so that its first value is no change of type.
-        blank = [column.name for column in rows if column.null_count() == rows.height and column.name not in declared]
-        return rows.with_columns(pl.Series(name, [None] * rows.height) for name in blank)
+    @contextmanager
+    def _reading(self, path: str) -> Iterator[None]:
+        with self.place.reading(path, "Mend the file, or give the column another type in schema="):
+            try:
+                yield
+            except SheetFault as fault:
+                raise self._unusable(path, str(fault)) from None
+
+    def _unusable(self, path: str, fault: str) -> SourceError:
+        return SourceError(f"The virtual table at {self.place.of(path)} cannot be read: {fault}")
 
 
 class Delta(Format):
@@ -221,21 +233,3 @@ class Delta(Format):
 
     def _columns(self, found: Schema) -> Schema:
         return self._schema
-
-
-def _cells(text: str, separator: str | None) -> pl.DataFrame:
-    """The text of each cell, without the blank rows and nameless blank columns that spreadsheets leave."""
-    header = text.partition("\n")[0].partition("\r")[0]
-    separator = separator or max(",;\t|", key=lambda mark: len(next(csv.reader([header], delimiter=mark))))
-    line_end = "\n" if "\n" in text else "\r"
-    grid = pl.read_csv(text.encode(), separator=separator, eol_char=line_end, has_header=False, infer_schema=False)
-    body = grid.slice(1).filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
-    columns: dict[str, pl.Series] = {}
-    for number, (title, column) in enumerate(zip(grid.row(0), body, strict=True), 1):
-        name = (title or "").strip()
-        if not name and column.null_count() == body.height:
-            continue
-        if name in columns or (not name and number > 1):  # pandas leaves its index, the first column, nameless
-            raise ValueError(f"column {number} has no name of its own in the header {header!r:.200}")
-        columns[name] = column
-    return pl.DataFrame(columns)

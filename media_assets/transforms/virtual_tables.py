@@ -18,7 +18,8 @@ from media_assets.store.names import check_choice
 from media_assets.store.view import ReadMode
 from media_assets.transforms.inputs import Input, Window
 from media_assets.transforms.node import check_at_least, check_option
-from media_assets.transforms.virtual_formats import Contents, Csv, CsvOptions, Delta, Format, Parquet, Stamp
+from media_assets.transforms.virtual_csv import CsvOptions
+from media_assets.transforms.virtual_formats import Contents, Csv, Delta, Format, Parquet, Stamp
 from media_assets.transforms.virtual_place import Place
 
 TableFormat = Literal["delta", "parquet", "csv"]
@@ -42,8 +43,8 @@ class VirtualTableInput(Input):
         format: TableFormat | None = None,
         storage_options: Mapping[str, Any] | None = None,
         separator: str | None = None,
-        encoding: str = "utf-8",
-        decimal_comma: bool = False,
+        encoding: str | None = None,
+        decimal_comma: bool | None = None,
         skip_lines: int = 0,
         schema: Mapping[str, Any] | None = None,
     ) -> None:
@@ -58,12 +59,14 @@ class VirtualTableInput(Input):
         if separator is not None and len(separator.encode()) != 1:
             raise DefinitionError(f"{owner}: separator cannot be {separator!r}. Use one character, such as ';'.")
         try:
-            codecs.lookup(encoding)
+            codecs.lookup(encoding or "utf-8")
         except LookupError:
             raise DefinitionError(f"{owner}: there is no encoding {encoding!r}. Use one like 'cp1252'.") from None
         self._format, self._storage_options = format, storage_options or {}
         self._csv = CsvOptions(separator, encoding, decimal_comma, skip_lines, schema)
-        settings = (separator, encoding, decimal_comma, skip_lines, sorted((schema or {}).items()))
+        # Stores hold a digest of these, so the defaults keep the spelling that they were first recorded with.
+        decimal = False if decimal_comma is None else ".,"[bool(decimal_comma)]
+        settings = (separator, encoding or "utf-8", decimal, skip_lines, sorted((schema or {}).items()))
         self._generation = hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
         self._moment: _Moment | None = None
 

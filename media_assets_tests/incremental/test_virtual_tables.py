@@ -236,6 +236,8 @@ def test_a_table_that_has_gone_is_an_error_and_no_replace(any_store, files):
         ({"a.csv": "n\n1\n", "b.parquet": ""}, "both Parquet and CSV.*format="),
         ({"a.csv": "Report,\nid,name\n1,a\n"}, "column 2 has no name.*skip_lines="),
         ({"a.csv": "id,id\n1,2\n"}, "column 2 has no name of its own"),
+        ({"a.csv": ""}, "it is empty"),
+        ({"a.csv": "id,name\n1,a\n2"}, "line 3 .*1 cells"),
         ({"a.json": "{}"}, "no Delta log"),
         ({"a.csv": "name\ncafé\n".encode("cp1252")}, r"a\.csv cannot be read.*encoding="),
         ({"a.csv": "n\n1\n2,3\n"}, r"a\.csv cannot be read"),
@@ -251,3 +253,64 @@ def test_delta_without_its_extra_says_how_to_install_it(store, folder, monkeypat
     monkeypatch.setitem(sys.modules, "deltalake", None)
     with pytest.raises(ma.MissingExtraError, match=r"\[delta\]"):
         Reader(store, folder, format="delta").build()
+
+
+CLEAN = "id,name,price,sold\n007,Zoë,1200,true\n8,Bo,2.5,false\n9,NA,,\n"
+GERMAN = CLEAN.replace(",", ";").replace("1200", "1.200").replace("2.5", "2,5")
+
+
+@pytest.mark.parametrize(
+    ("saved", "options"),
+    [
+        (GERMAN, {}),
+        (GERMAN, {"decimal_comma": True}),
+        (GERMAN.replace(";", "\t").encode("utf-16"), {}),
+        (CLEAN.replace(",", ", "), {}),
+        (f"sep=,\n{CLEAN}", {}),
+        (f"sep=:\r\n{CLEAN.replace(',', ':')}", {}),
+        (CLEAN.replace("1200", '"1,200.00"').replace("NA,,", "NA,#N/A,-"), {}),
+        (CLEAN + CLEAN.partition("\n")[0], {}),
+    ],
+)
+def test_a_csv_is_read_as_a_manifest_is(store, folder, saved, options):
+    folder.write({"a.csv": saved})
+    (reader := Reader(store, folder, **options)).build()
+    assert reader.copy().columns == ["id", "name", "price", "sold"]
+    assert reader.copy().rows() == [("007", "Zoë", 1200.0, True), ("8", "Bo", 2.5, False), ("9", "NA", None, None)]
+
+
+def test_what_programs_write_keeps_its_value(store, folder):
+    long = "x" * 200_000
+    folder.write({"a.csv": f"id,x,day,text\n1234567890123456789,1e300,2024-01-31,{long}\n-1,inf,2024-02-01,\n"})
+    (reader := Reader(store, folder)).build()
+    assert reader.copy().rows() == [(1234567890123456789, 1e300, "2024-01-31", long), (-1, 1e999, "2024-02-01", None)]
+
+
+def test_an_unclear_decimal_mark_is_never_guessed(store, folder):
+    folder.write({"a.csv": "id;price\n1;1.200\n"})
+    with pytest.raises(ma.SourceError, match=r"'1\.200' in column 'price'.*decimal_comma="):
+        Reader(store, folder).build()
+    assert Reader(store, folder, decimal_comma=False).build() == [("snapshot", [(1, 1.2)])]
+    assert Reader(store, folder, decimal_comma=True).build() == [("snapshot", [(1, 1200)])]
+
+
+def test_an_appended_row_that_changes_how_earlier_ones_read_is_a_replace(store, folder):
+    folder.write({"a.tsv": "id\tprice\n1\t1.200\n"})
+    (reader := Reader(store, folder)).build()
+    folder.write({"a.tsv": "id\tprice\n1\t1.200\n2\t2,5\n"})
+    assert reader.build() == [("snapshot", [(1, 1200.0), (2, 2.5)])]
+
+
+@pytest.mark.parametrize("others", [{}, {"b.csv": "n\n2\n"}])
+def test_a_csv_that_was_emptied_is_an_error_and_its_rows_stay(store, folder, others):
+    folder.write({"a.csv": "n\n1\n"} | others)
+    (reader := Reader(store, folder, format="csv")).build()
+    folder.write({"a.csv": ""})
+    with pytest.raises(ma.SourceError, match=r"a\.csv cannot be read: it is empty"):
+        reader.build()
+    folder.delete("a.csv", *others)
+    with pytest.raises(ma.SourceError, match="no files left"):
+        reader.build()
+    assert reader.copy().height == 1 + len(others)
+    folder.write({"a.csv": "n\n"})
+    assert reader.build() == [("snapshot", [])]

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Literal, NamedTuple
 
+from media_assets.sheets.records import SheetFault
+
 LOCATIONS = ("filename", "url", "s3_url", "gs_url")
 GENERATORS = ("blobsha1", "blobsize", "insertdate")
 _RUN_TOGETHER = {name.replace("_", ""): name for name in LOCATIONS}
@@ -22,10 +24,6 @@ _HOLDS: dict[tuple[str | None, str | None], Holds] = {
     ("<", None): "older",
     (None, ">"): "older",
 }
-
-
-class ManifestFault(Exception):
-    """What is wrong with the file as a whole, and the remedy. The caller knows which file."""
 
 
 class Gate(NamedTuple):
@@ -60,10 +58,10 @@ def parse_header(cells: Sequence[str]) -> Header:
     names = [column_name(cell) for cell in cells]
     counts = Counter(names)
     if twice := next((name for name, count in counts.items() if name and count > 1), None):
-        raise ManifestFault(f"the header has the column {twice!r} twice. Rename or remove one.")
+        raise SheetFault(f"the header has the column {twice!r} twice. Rename or remove one.")
     locations = [name for name in names if name in LOCATIONS]
     if len(locations) > 1:
-        raise ManifestFault(f"the header has both {' and '.join(locations)}. Keep one, and rename the other.")
+        raise SheetFault(f"the header has both {' and '.join(locations)}. Keep one, and rename the other.")
     header = Header(names, names.index(locations[0]), {}, {}, [], {}, [])
     for at, name in enumerate(names):
         prefix, _, rest = name.partition("_")
@@ -76,13 +74,13 @@ def parse_header(cells: Sequence[str]) -> Header:
             header.gates.append(Gate(gate["name"], _HOLDS[gate["before"], gate["after"]], at))
         elif prefix == "gen" and generator in GENERATORS and generated:
             if generated in counts or generated in header.generated or f"constraint_{generated}" in counts:
-                raise ManifestFault(f"{name!r} fills {generated!r}, and so does another column. Rename one.")
+                raise SheetFault(f"{name!r} fills {generated!r}, and so does another column. Rename one.")
             header.generated[generated] = generator
             header.left_empty.append(at)
         elif _SPECIAL.match(name) or (
             rest in counts and get_close_matches(prefix, ["constraint", "updateif"], cutoff=0.85)
         ):
-            raise ManifestFault(
+            raise SheetFault(
                 f"the column {name!r} follows no convention. Use constraint_X, updateif_X, updateif>_X, updateif<_X, "
                 f"{', '.join(f'gen_{each}_X' for each in GENERATORS)}, or for a property another name."
             )

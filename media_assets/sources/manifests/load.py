@@ -10,11 +10,11 @@ import polars as pl
 
 from media_assets.compute.allocation import collector_paused
 from media_assets.errors import InvalidInputError, SourceError
+from media_assets.sheets.records import SheetFault
 from media_assets.sources.deletion_guard import DeletionGuard
 from media_assets.sources.downloads import Refusal
 from media_assets.sources.holdings import Holdings
 from media_assets.sources.manifests.gates import passage
-from media_assets.sources.manifests.header import ManifestFault
 from media_assets.sources.manifests.locations import locations_for
 from media_assets.sources.manifests.options import Options
 from media_assets.sources.manifests.report import Entry, Result
@@ -74,7 +74,7 @@ class Load:
             rows, repeats, self.bad, self.notes = read_rows(sheet, self._locations, options)
         except OSError as error:
             raise SourceError(f"{name}: {file} cannot be read: {error.strerror}. Check the path.") from error
-        except ManifestFault as fault:
+        except SheetFault as fault:
             raise SourceError(f"{name}: nothing was loaded from {file}: {fault}") from None
         if choose:
             chosen = set(choose(pl.Series([row.path for row in rows], dtype=pl.String)))

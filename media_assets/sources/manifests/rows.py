@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
+from media_assets.sheets.records import SheetFault
 from media_assets.sources.downloads import Refusal
 from media_assets.sources.manifests.cells import read_cells, why_text
 from media_assets.sources.manifests.encoding import encoded
-from media_assets.sources.manifests.header import ManifestFault
 from media_assets.sources.manifests.locations import Locations
 from media_assets.sources.manifests.options import Options
 from media_assets.sources.manifests.sheet import Sheet
@@ -96,9 +96,7 @@ def _typed_columns(
     for gate in header.gates:
         sources.setdefault(gate.name, []).append(gate.column)
     for name in options.types.keys() - sources.keys():
-        raise ManifestFault(
-            f"it has no property {name!r} to give a type, and keys are text.{did_you_mean(name, sources)}"
-        )
+        raise SheetFault(f"it has no property {name!r} to give a type, and keys are text.{did_you_mean(name, sources)}")
     typed: dict[int, Sequence[Any]] = {}
     for name, positions in sources.items():
         kind = options.types.get(name)

@@ -1,0 +1,1 @@
+"""Reading CSV as people and spreadsheets save it. Manifests and virtual tables both read through this."""
