@@ -218,7 +218,10 @@ class Engine(Node):
         }
 
     def build(self, request: Request) -> Generator[Outcome, None, None]:
-        version, has_run = self.version_on(request.head), False
+        return self._build(request, self.version_on(request.head))
+
+    def _build(self, request: Request, version: Version) -> Generator[Outcome, None, None]:
+        has_run = False
         version.record.begin()
         with closing(self._run(request, version)) as outcomes:
             for outcome in outcomes:

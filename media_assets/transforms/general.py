@@ -181,7 +181,16 @@ class Transform(Engine):
 
     @contextmanager
     def _session(self, request: Request, version: Version) -> Iterator[Step]:
-        yield partial(self._step, request)
+        is_cleared = False
+
+        def step(increment: Increment, transaction: Transaction) -> Result | None:
+            nonlocal is_cleared
+            if not is_cleared and (increment.snapshot_reason or self._waiting(increment)):
+                version.record.fingerprint.clear_caches()
+                is_cleared = True
+            return self._step(request, increment, transaction)
+
+        yield step
 
     def _step(self, request: Request, increment: Increment, transaction: Transaction) -> Result | None:
         reason, head = increment.snapshot_reason, increment.head

@@ -110,7 +110,8 @@ class PerItem(Engine, Generic[_P, _R]):
                     request = changed(request, head=request.head.refreshed())
                     if request.automatic and self.pending(request.head).held:
                         return
-                yield from super().build(request)
+                    version = self.version_on(request.head)
+                yield from self._build(request, version)
                 return
             except UnsuppliedError:
                 if not tries_left:

@@ -64,12 +64,19 @@ class Fingerprint:
     def values(self) -> dict[str, str]:
         """What opaque objects hold, where no worker makes them anew and so sees what that reads."""
         found: dict[str, str] = {}
-        for each, value in self.walk.unchecked:
-            is_seen = self._in_workers and is_importable(each.namespace)
-            if content := not is_seen and Walk(self.project).deeply(value):
+        # In this process, what was filled before the build is used as it is, and what was read for it went unseen.
+        lazy = [] if self._in_workers else [(each, each.namespace.get(each.name)) for each in self.walk.lazy]
+        for each, value in (*self.walk.unchecked, *lazy):
+            (walk := Walk(self.project)).shows_lazy = not self._in_workers
+            if content := not (self._in_workers and is_importable(each.namespace)) and walk.deeply(value):
                 key = f"{reads.VALUE}:{each.name}"
                 found[key] = digest(found.get(key), content)
         return found
+
+    def clear_caches(self) -> None:
+        """So that code which runs in this process reads anew, and is seen to."""
+        for each in self.walk.caches:
+            each.cache_clear()
 
     def named(self) -> list[str]:
         """The reads that the code names: variables, and the files and folders that exist."""

@@ -8,15 +8,16 @@ import pickle
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
 from media_assets.errors import BuildError, DefinitionError
 from media_assets.versioning import reads
-from media_assets.versioning.analysis.walk import Walk
+from media_assets.versioning.analysis.source import source_of
+from media_assets.versioning.analysis.walk import Global, Walk
 from media_assets.versioning.code import Code, Fingerprint, named_reads
 from media_assets.versioning.digest import digest
 from media_assets.versioning.hooks import watch_for_good
@@ -41,7 +42,7 @@ class Supplies(NamedTuple):
     @classmethod
     def of(cls, code: Code, fingerprint: Fingerprint, recorded: Iterable[str]) -> "Supplies":
         at_import = Walk(code.project)
-        at_import.run_top_level([*fingerprint.walk.namespaces.values(), *(code.origin or ())[:1]])
+        at_import.named_at_import([*fingerprint.walk.namespaces.values(), *(code.origin or ())[:1]])
         wanted = [read.partition(":")[::2] for read in (*recorded, *named_reads(at_import))]
         files = [code.project.local(name) for kind, name in wanted if kind == reads.DOTENV]
         known = {name: value for file in files for name, value in dotenv_variables(file).items()} | dict(os.environ)
@@ -96,6 +97,7 @@ class Handover(NamedTuple):
     lazy: set[Label]
     named: list[str]
     supplies: Supplies | None
+    arguments: list[str]
 
     @classmethod
     def of(
@@ -115,15 +117,26 @@ class Handover(NamedTuple):
         # A module whose statements count must run them. Any other is spared its import, as a test's file is.
         to_run = {str(namespace.get("__name__")) for namespace, _ in walk.counted.values()} | walk.modules_of_classes
         by_value = [] if address else [each for each in code.functions if getattr(each, "__module__", "") not in to_run]
-        payload = ship((None if address else code.functions, extras, volatile, settings), by_value)
+        with _emptied([each for each in walk.lazy if each.namespace.get("__name__") == "__main__"]):
+            payload = ship((None if address else code.functions, extras, volatile, settings), by_value)
         expected = None if fingerprint.is_pinned else {e.label: digest(walk.parts[e.key]) for e in walk.globals}
-        return cls(code.owner, code.project, address, payload, expected, walk.lazy, fingerprint.named(), supplies)
+        return cls(
+            code.owner,
+            code.project,
+            address,
+            payload,
+            expected,
+            {each.label for each in walk.lazy},
+            fingerprint.named(),
+            supplies,
+            sys.argv,
+        )
 
     def open(self) -> tuple[Sequence[Any], Any, Watch]:
         """In a worker: the functions, the extras, and a watch that has seen what counts of their import."""
         copies = self.supplies.put_in_place(self.owner) if self.supplies else {}
         watch, Code.imported = Watch(self.project, copies, self.supplies and self.supplies.folder), {}
-        watch.stacks = {}
+        watch.stacks, sys.argv = {}, self.arguments
         watch_for_good(watch)
         code = self._import(*self.address) if self.address else None
         functions, extras, volatile, settings = self._unpickle()
@@ -140,7 +153,7 @@ class Handover(NamedTuple):
         def counts(code: CodeType, line: int) -> bool:
             return code in walk.codes or (code.co_name == "<module>" and (code.co_filename, line) in lines)
 
-        watch.end_import(counts, self.named)
+        watch.end_import(counts, self.named, None if self.expected is None else {each.label for each in walk.globals})
         return functions, extras, watch
 
     def _import(self, address: tuple[str, str, int], file: str) -> Code:
@@ -181,5 +194,20 @@ class Handover(NamedTuple):
                 raise BuildError(
                     f"{self.owner}: {'.'.join(each.label)} is not what a worker gets by importing {file}. If that file "
                     "was edited, reload it or restart Python. If the value is set from outside, or differs on each "
-                    "import, set it at the top of the pipeline's file or in setup=, or pass it to the function."
+                    "import, make it in setup=. A constant can also be set at the top of the pipeline's file."
                 )
+
+
+@contextmanager
+def _emptied(lazy: list[Global]) -> Iterator[None]:
+    """While a script's functions are pickled, so that each worker fills its own."""
+    held: list[tuple[Any, str, Any]] = [(each.namespace, each.name, each.namespace.get(each.name)) for each in lazy]
+    for each, (namespace, name, _) in zip(lazy, held, strict=True):
+        statements = source_of(namespace).statements
+        first = next(value for index in each.span for value in statements[index].assigned(name))
+        namespace[name] = eval(compile(ast.Expression(first), "<empty>", "eval"), namespace)
+    try:
+        yield
+    finally:
+        for namespace, name, value in held:
+            namespace[name] = value

@@ -1,6 +1,7 @@
 """Wrappers around the ways in which Python reaches files and variables. They are there only while a watch runs."""
 
 import builtins
+import importlib
 import io
 import os
 import pathlib
@@ -10,7 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import update_wrapper
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 from media_assets.versioning.watching import LIST, MENTION, OPEN, TEST, WRITE, Watch
@@ -39,7 +40,11 @@ def watch_for_good(watch: Watch) -> None:
     """For a worker. An audit hook also sees what goes round the wrappers, but it cannot be removed."""
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("open", "os.scandir", "os.listdir") and (frame := sys._getframe().f_back):
+        if event == "pickle.find_class":
+            watch.saw_module(*arguments)
+        elif event == "sqlite3.connect":
+            watch.saw_path(TEST, arguments[0], sys._getframe().f_back)
+        elif event in ("open", "os.scandir", "os.listdir") and (frame := sys._getframe().f_back):
             is_seen = frame.f_globals is globals() or (event == "open" and arguments[1] is None)
             if not is_seen:
                 watch.saw_path(_mode(*arguments[:2]) if event == "open" else LIST, arguments[0], frame)
@@ -108,6 +113,7 @@ def _install() -> None:
     replace(io, "open", builtins.open)
     replace(os.environ, "__class__", _Environment)
     replace(pathlib.PurePath, "__str__", _mentioning(pathlib.PurePath.__str__))
+    replace(importlib, "import_module", _importing(importlib.import_module))
     replace(os.path, "join", _mentioning(os.path.join))
 
 
@@ -119,11 +125,22 @@ def _mentioning(original: Callable[..., Any]) -> Callable[..., Any]:
         if frame.f_code.co_name == "__fspath__" and frame.f_back:
             frame = frame.f_back
         for watch in _watches:
-            if watch.owns(frame):
+            if watch.is_watching() and watch.owns(frame):
                 watch.saw_path(MENTION, text, frame)
         return text
 
     return update_wrapper(mention, original)
+
+
+def _importing(original: Callable[..., ModuleType]) -> Callable[..., ModuleType]:
+    def import_module(name: str, package: str | None = None) -> ModuleType:
+        module = original(name, package)
+        for watch in _watches:
+            if watch.is_watching() and watch.owns(sys._getframe(1)):
+                watch.saw_module(module.__name__)
+        return module
+
+    return update_wrapper(import_module, original)
 
 
 class _Environment(type(os.environ)):  # type: ignore[misc]

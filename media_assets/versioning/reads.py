@@ -51,8 +51,13 @@ def key_of(kind: str, name: str, project: Project) -> str | None:
     """None for what never counts. A relative path stays relative, as it is for the code."""
     if kind in (VARIABLE, SECRET):
         return None if describes_machine(name) else f"{SECRET if is_secret(name) else kind}:{name}"
-    path = project.local(name)
-    is_above = is_under(project.root, path) or is_under(os.getcwd(), path)
+    return _path_key(kind, name, project, os.getcwd())
+
+
+@lru_cache(1024)
+def _path_key(kind: str, name: str, project: Project, folder: str) -> str | None:
+    path = project.local(name, folder)
+    is_above = is_under(project.root, path) or is_under(folder, path)
     if never_counts(path, project) or (is_above and kind == TREE):
         return None
     kind = DOTENV if kind == FILE and _DOTENV.search(path) else kind
@@ -102,9 +107,10 @@ def shown(key: str) -> str:
 
 
 def matching(name: str, variables: Mapping[str, str | None]) -> dict[str, str | None]:
-    """Settings classes ignore case, and take nested fields from longer names."""
+    """Settings classes ignore case, and take nested fields from longer names. A name may end in `*`."""
     wanted = name.upper()
-    found = (each for each in variables if each.upper() == wanted or each.upper().startswith(f"{wanted}__"))
+    start = wanted.removesuffix("*") if wanted.endswith("*") else f"{wanted}__"
+    found = (each for each in variables if each.upper() == wanted or each.upper().startswith(start))
     return {each: variables[each] or "" for each in found}
 
 

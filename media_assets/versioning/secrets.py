@@ -15,10 +15,11 @@ _MACHINE = re.compile(
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)[^/\s]+@")
 _CREDENTIALS = re.compile(
     r"/(\.aws|\.ssh|\.kube|\.azure|gcloud|\.?secrets)/|/\.(netrc|pgpass)$|\.(pem|key|p12)$"
-    r"|(credentials?|secrets?|token|api.?key|password|service.?account)(\.\w+)?$",
+    r"|(^|/)\.?((\w+[_.-])*(credentials?|secrets?|api.?key|service.?account|(access|auth|api|hf|refresh)[_-]token)"
+    r"|token|password)(\.\w+)?$",
     re.IGNORECASE,
 )
-_CACHES = re.compile(r"/(\.cache|Caches|__pycache__|\.git)(/|$)")
+_CACHES = re.compile(r"/(\.cache|\.media_assets|Caches|__pycache__|\.git)(/|$)")
 _SYSTEM = re.compile(
     r"/(proc|sys|dev|run|var/run|s?bin|lib|System|usr/(local/)?(lib|share|s?bin)"
     r"|etc/(ssl|pki|hosts|hostname|resolv\.conf|passwd|localtime|mime\.types|os-release))(/|$)"
@@ -33,10 +34,14 @@ def describes_machine(variable: str) -> bool:
     return bool(_MACHINE.fullmatch(variable))
 
 
+def is_credentials(path: str) -> bool:
+    return bool(_CREDENTIALS.search(path)) or (
+        len(path) > 1 and os.environ.get("GOOGLE_APPLICATION_CREDENTIALS", "").endswith(path)
+    )
+
+
 def never_counts(path: str, project: Project) -> bool:
     """Whether a file is a credential, the system's or a library's. Where the project itself lies says nothing."""
-    if any(path == value for name, value in os.environ.items() if name.endswith("CREDENTIALS")):
-        return True
     root = project.root
     if (site := site_of(path)) and path != site:
         package = path[len(site) + 1 :].partition("/")[0]
@@ -46,7 +51,7 @@ def never_counts(path: str, project: Project) -> bool:
     is_inside = len(root) > 1 and is_under(path, root)
     rest = path[len(root) :] if is_inside else path
     is_system = not is_inside and (_SYSTEM.match(path) or is_installed(os.path.dirname(path)))
-    return bool(is_system or _CREDENTIALS.search(rest) or _CACHES.search(rest) or is_under(path, f"{sys.prefix}/bin"))
+    return bool(is_system or is_credentials(rest) or _CACHES.search(rest) or is_under(path, f"{sys.prefix}/bin"))
 
 
 def dotenv_variables(path: str) -> Mapping[str, str | None]:
@@ -62,12 +67,15 @@ class Mask:
 
     def __init__(self) -> None:
         variables = [*os.environ.items(), *dotenv_variables(".env").items()]
-        secrets = sorted({value for name, value in variables if value and is_secret(name)}, key=len, reverse=True)
-        self._secrets = re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, secrets))})(?![^\W_])") if secrets else None
+        self._names = {
+            value: name for name, value in sorted(variables, key=lambda each: each[0]) if value and is_secret(name)
+        }
+        secrets = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+        self._secrets = re.compile(rf"(?<![^\W_])({secrets})(?![^\W_])") if secrets else None
 
     def __call__(self, text: str) -> str:
         text = without_password(text)
-        return self._secrets.sub("<secret>", text) if self._secrets else text
+        return self._secrets.sub(lambda found: f"<{self._names[found[0]]}>", text) if self._secrets else text
 
 
 def without_password(text: str) -> str:

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
@@ -19,7 +19,18 @@ Stack = list[tuple[CodeType, int]]
 
 OPEN, TEST, LIST, WRITE, MENTION = "open", "test", "list", "write", "mention"
 # What these do for the project's code, that code does itself. What those do is never a read.
-_DIRECT = {"os", "posixpath", "genericpath", "pathlib", "glob", "codecs", "collections", "contextlib", "runpy"}
+_DIRECT = {
+    "os",
+    "posixpath",
+    "genericpath",
+    "pathlib",
+    "glob",
+    "codecs",
+    "collections",
+    "contextlib",
+    "runpy",
+    "pkgutil",
+}
 _INCIDENTAL = {"importlib", "linecache", "inspect", "traceback", "warnings", "zipimport", "pkg_resources", "dagster"}
 _CLOCK_LAG_NS = 20_000_000
 
@@ -42,9 +53,11 @@ class Watch:
         """If set, it gets the stack at each read."""
         self._copies, self._unused = dict(copies), {path for path in copies if os.path.exists(path)}
         self._project, self._variables, self._cwd = project, dict(os.environ), folder or os.getcwd()
+        self._reached: set[tuple[str, str]] | None = set()
         self._is_remote = folder is not None
         self._started_in, self._modules = os.getcwd(), set(sys.modules)
         self._sights: dict[str, _Sight] = {}
+        self._decided: dict[tuple[str, str, str], tuple[str, str | None]] = {}
         self._made: set[str] = set()
         self._owned: dict[object, bool] = {}
         self._bystanders = {each.ident for each in threading.enumerate()} - {threading.get_ident()}
@@ -57,14 +70,16 @@ class Watch:
                 if key.startswith((reads.FILE, reads.TREE)):
                     self._sight(key, self._local(key.partition(":")[2]), is_opened=False)
 
-    def end_import(self, counts: Callable[[CodeType, int], bool], named: Iterable[str]) -> None:
+    def end_import(
+        self, counts: Callable[[CodeType, int], bool], named: Iterable[str], reached: set[tuple[str, str]] | None
+    ) -> None:
         """Forget what was read only for other transforms, or for plain data, which counts by its value."""
         stacks, self.stacks = self.stacks or {}, None
         for key in stacks:
             if not any(counts(*frame) for stack in stacks[key] for frame in stack):
                 self.recent.pop(key, None)
                 self._sights.pop(key, None)
-        self._modules = set(sys.modules)
+        self._modules, self._reached = set(sys.modules), reached
         self.expect(named)
 
     @property
@@ -80,9 +95,7 @@ class Watch:
         with self._unwatched():
             for name in set(sys.modules) - self._modules:  # imported by a name that the code worked out
                 self._modules.add(name)
-                namespace = getattr(sys.modules.get(name), "__dict__", {})
-                if namespace.get("__file__") and self._project.owns(namespace):
-                    self.expect([f"{reads.FILE}:{self._project.portable(namespace['__file__'])}"])
+                self.saw_module(name)
             while self.recent:
                 key, is_new = self.recent.popitem()
                 path, stamp, is_input, is_fresh = self._sights[key]
@@ -107,32 +120,54 @@ class Watch:
         self.began = time.time_ns()
         return report
 
+    def saw_module(self, module: str, name: str = "") -> None:
+        """Code that no walk could find, as when a pickle names its class, counts by its file."""
+        namespace = getattr(sys.modules.get(module), "__dict__", {})
+        is_new = self._reached is not None and self.stacks is None and (module, name) not in self._reached
+        if is_new and module != "__main__" and namespace.get("__file__") and self._project.owns(namespace):
+            self.expect([f"{reads.FILE}:{self._project.portable(namespace['__file__'])}"])
+
     def saw_variable(self, name: str, frame: FrameType | None) -> None:
-        key = reads.key_of(reads.VARIABLE, name, self._project)
-        if key and (key not in self._sights or self.stacks is not None) and self._is_watching():
+        key = self.is_watching() and reads.key_of(reads.VARIABLE, name, self._project)
+        if key and (key not in self._sights or self.stacks is not None):
             by_project, entry = self._asker(frame)
             if by_project and (entry is None or any(each == name for each in _arguments(entry).values())):
                 self._sight(key, "", is_opened=False, frame=frame)
 
     def saw_path(self, how: str, given: object, frame: FrameType | None) -> str | None:
         """Returns a file to use in its place."""
-        if not isinstance(given, str | bytes | pathlib.PurePath) or not self._is_watching():
+        if not isinstance(given, str | bytes | pathlib.PurePath) or not self.is_watching():
             return None
-        by_project, entry = self._asker(frame)
-        if not by_project and how != WRITE:
-            return None
-        with self._unwatched(), suppress(OSError, ValueError):
-            name = os.fsdecode(given)
-            path = self._local(name)
+        self._busy.now = True
+        try:
+            if how == MENTION and not os.path.isfile(given) and not self._copies:
+                return None
+            by_project, entry = self._asker(frame)
             if how == WRITE:
-                self._wrote(path)
-            elif kind := self._kind(how, path, entry):
-                if key := reads.key_of(kind, name if os.getcwd() == self._started_in else path, self._project):
-                    self._sight(key, path, is_opened=how == OPEN, frame=frame)
-                if entry or how == OPEN:
-                    self._unused.discard(path)
-                return self._copies.get(path)
+                self._wrote(self._local(os.fsdecode(given)))
+            elif by_project:
+                return self._read(how, os.fsdecode(given), entry, frame)
+        except (OSError, ValueError):  # no usable path, which the call itself will report
+            pass
+        finally:
+            self._busy.now = False
         return None
+
+    def _read(self, how: str, name: str, entry: FrameType | None, frame: FrameType | None) -> str | None:
+        if entry or (decided := self._decided.get(asked := (how, name, os.getcwd()))) is None:
+            kind = self._kind(how, path := self._local(name), entry)
+            decided = (
+                path,
+                kind and reads.key_of(kind, name if os.getcwd() == self._started_in else path, self._project),
+            )
+            if decided[1] and not entry:
+                self._decided[asked] = decided
+        path, key = decided
+        if key:
+            self._sight(key, path, is_opened=how == OPEN, frame=frame)
+        if key and (entry or how == OPEN):
+            self._unused.discard(path)
+        return self._copies.get(path) if key else None
 
     def _kind(self, how: str, path: str, entry: FrameType | None) -> str | None:
         if self._is_made(os.path.dirname(path)) or (path.endswith((".py", ".pyc")) and how != OPEN):
@@ -154,7 +189,7 @@ class Watch:
 
     def _sight(self, key: str, path: str, *, is_opened: bool, frame: FrameType | None = None) -> None:
         stamp, known = reads.stamp(path) if path else None, self._sights.get(key)
-        if stamp and key.startswith(reads.FILE) and os.path.isdir(path):
+        if (known and not known.path) or (not known and stamp and key.startswith(reads.FILE) and os.path.isdir(path)):
             path = ""  # only that it is there
         if known is None:
             is_fresh = bool(stamp and stamp[0] > self.began - _CLOCK_LAG_NS)
@@ -162,7 +197,7 @@ class Watch:
             self.recent[key] = True
         elif path and known.stamp != stamp:
             self.recent.setdefault(key, False)
-        elif is_opened and stamp and not known.is_fresh:
+        elif is_opened and stamp and not (known.is_fresh or known.is_input):
             self._sights[key] = known._replace(is_input=True)
         if self.stacks is not None:
             stack = [(each.f_code, each.f_lineno) for each in frames(frame)]
@@ -190,7 +225,7 @@ class Watch:
             if self.owns(each):
                 return True, last if entry else None
             module = str(each.f_globals.get("__name__"))
-            package = "pathlib" if module.startswith("importlib.resources") else package_of(module)
+            package = "pathlib" if module.startswith("importlib.resources") or _gets_data(each) else package_of(module)
             if package == OURS or package in _INCIDENTAL:
                 return False, None
             last, entry = each, entry if package in _DIRECT else each
@@ -198,12 +233,12 @@ class Watch:
 
     def owns(self, frame: FrameType) -> bool:
         key = frame.f_code.co_filename, frame.f_globals.get("__name__")
-        if key not in self._owned and not getattr(self._busy, "now", False):
+        if key not in self._owned:
             with self._unwatched():
                 self._owned[key] = self._project.owns(frame.f_globals)
-        return self._owned.get(key, False)
+        return self._owned[key]
 
-    def _is_watching(self) -> bool:
+    def is_watching(self) -> bool:
         return not getattr(self._busy, "now", False) and threading.get_ident() not in self._bystanders
 
     @contextmanager
@@ -213,6 +248,10 @@ class Watch:
             yield
         finally:
             self._busy.now = before
+
+
+def _gets_data(frame: FrameType) -> bool:
+    return frame.f_code.co_name == "get_data" and frame.f_back is not None and frame.f_back.f_code.co_name == "get_data"
 
 
 def _arguments(frame: FrameType) -> dict[str, str]:

@@ -177,7 +177,7 @@ DO_NOT_COUNT = {
     "password in a URL": ("URL = os.environ['DB']\ndef value(t): return URL[:2]", {"$DB": "pg://me:«one|two»@db/x"}),
     "credentials": ("def value(t): return bool(open('credentials.json').read())", {"credentials.json": "«1|2»"}),
     "rest of a dotenv": (
-        "def value(t):\n return dotenv.dotenv_values('.env') and os.getenv('TONE')",
+        "def value(t):\n return bool(dotenv.load_dotenv('.env')), os.getenv('TONE')",
         {".env": "UNASKED=«a|b»\nMY_API_KEY=«one|two»"},
     ),
     "machine": ("def value(t): return bool(os.getenv('CUDA_MODE'))", {"$CUDA_MODE": "«a|b»"}),

@@ -1,6 +1,7 @@
 """The files and variables that code names. This is how a native reader, which opens files unseen, is followed."""
 
 import ast
+import glob
 import inspect
 import operator
 import os
@@ -13,6 +14,7 @@ from typing import Any
 from media_assets.versioning import reads
 from media_assets.versioning.analysis.scope import Scope
 from media_assets.versioning.analysis.syntax import chain_of
+from media_assets.versioning.analysis.values import is_settings
 from media_assets.versioning.project import OURS
 
 _PURE: dict[str, Callable[..., Any]] = {
@@ -46,13 +48,39 @@ def variable_in(node: ast.AST, scope: Scope) -> str | None:
     return name if isinstance(name := _value(key, scope), str) else None
 
 
-def named_in(nodes: Sequence[ast.AST], scope: Scope) -> Iterator[tuple[str, str]]:
+def named_through(
+    nodes: Sequence[ast.AST], scope: Scope, *, always: bool = False, depth: int = 4
+) -> Iterator[tuple[str, str]]:
+    """Also what the project's functions name when they get a path from this code, or with `always`, in any case."""
+    scope = scope._replace(cells=(known := dict(scope.cells)))
+    for node in nodes:
+        match node:
+            case ast.Assign([ast.Name(name)], value) if isinstance(text := _value(value, scope), str | PurePath):
+                known.setdefault(name, text) if name not in scope.namespace else None
+            case ast.Call(function, arguments, keywords) if depth:
+                for found in scope.find(chain_of(function)) if always else ():
+                    yield from (
+                        settings_of(found.value) if isinstance(found.value, type) and is_settings(found.value) else ()
+                    )
+                for inner, body in scope.called(chain_of(function)):
+                    names = [each.arg for each in body if isinstance(each, ast.arg) and each.arg != "self"]
+                    given = [*zip(names, arguments, strict=False), *((each.arg or "", each.value) for each in keywords)]
+                    paths = {n: path for n, each in given if isinstance(path := _value(each, scope), str | PurePath)}
+                    if paths or always:
+                        inner = inner._replace(cells={**inner.cells, **paths})
+                        yield from named_through(body, inner, always=always, depth=depth - 1)
+    yield from _named_in(nodes, scope)
+
+
+def _named_in(nodes: Sequence[ast.AST], scope: Scope) -> Iterator[tuple[str, str]]:
     """Kinds of read, each with a variable's name or with text that may be a path."""
+    has_environment = any(chain_of(node)[1:2] == ("environ",) for node in nodes)
     passed_over: set[ast.AST] = set()
     for node in nodes:
         if variable := variable_in(node, scope):
             yield reads.VARIABLE, variable
         if isinstance(node, ast.Call):
+            yield from _in_bulk(node, scope, has_environment)
             for kind, argument in _arguments(node, scope):
                 if isinstance(path := _value(argument, scope), str | PurePath):
                     passed_over.update(() if kind == reads.TREE else ast.walk(argument))
@@ -62,6 +90,27 @@ def named_in(nodes: Sequence[ast.AST], scope: Scope) -> Iterator[tuple[str, str]
             passed_over.update(ast.iter_child_nodes(node))
         if node not in passed_over and isinstance(path := _value(node, scope), str | PurePath):
             yield reads.FILE, str(path)
+
+
+def _in_bulk(call: ast.Call, scope: Scope, has_environment: bool) -> Iterator[tuple[str, str]]:
+    """For calls that take many variables or files at once, or one of many."""
+    name, found = "".join(chain_of(call.func, through=True)[-1:]), scope.find(chain_of(call.func))
+    first = _value(call.args[0], scope) if call.args else None
+    if name == "dotenv_values":
+        yield reads.VARIABLE, f"*={first or '.env'}"
+    elif name == "startswith" and has_environment and isinstance(first, str):
+        yield reads.VARIABLE, f"{first}*"
+    elif name in ("listdir", "scandir") and first:
+        yield reads.LISTING, str(first)
+    elif isinstance(first, str) and (name == "system" or any(each.library == "subprocess" for each in found)):
+        yield from ((reads.FILE, word) for word in first.split())
+    elif call.args and isinstance(call.args[0], ast.JoinedStr) and first is None and not reads.WRITES.search(name):
+        parts = (
+            _value(each.value if isinstance(each, ast.FormattedValue) else each, scope) for each in call.args[0].values
+        )
+        pattern = "".join("*" if each is None else glob.escape(str(each)) for each in parts)
+        if re.fullmatch(r"[^*]+/[^/]*\.\w+", pattern) and any(reads.is_library(each.library) for each in found):
+            yield reads.TREE, pattern
 
 
 def _arguments(call: ast.Call, scope: Scope) -> Iterator[tuple[str, ast.expr]]:

@@ -107,6 +107,7 @@ class Scope(NamedTuple):
             if self.project.owns(namespace):
                 if name not in namespace and "__path__" in namespace:
                     self.project.load(f"{module.__name__}.{name}")
+                name = "__getattr__" if name not in namespace and "__getattr__" in namespace else name
                 found = Found(namespace.get(name, MISSING), rest, namespace, name)
             elif package_of(module.__name__) == OURS and name in ("media", *DECODERS):
                 found = Found(getattr(module, name), rest)

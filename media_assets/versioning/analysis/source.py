@@ -11,7 +11,7 @@ from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType
 
 from media_assets.versioning.analysis import syntax
-from media_assets.versioning.analysis.statements import Statement, lazy_attributes
+from media_assets.versioning.analysis.statements import Statement
 from media_assets.versioning.analysis.syntax import Outline
 from media_assets.versioning.project import Namespace, Project
 
@@ -47,9 +47,6 @@ class Source:
         return self._outlines[code]
 
     @cache  # noqa: B019  (sources stay for as long as the process)
-    def lazy(self, qualname: str) -> set[str]:
-        return lazy_attributes(node) if (node := self.class_named(qualname)) else set()
-
     def class_named(self, qualname: str) -> ast.ClassDef | None:
         nodes: list[ast.AST] = [self.tree]
         for name in qualname.replace(".<locals>", "").split("."):

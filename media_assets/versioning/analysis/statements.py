@@ -22,6 +22,8 @@ class Effects:
         self.touches: list[Chain] = []
         """What is handed to such a call, or has a method called."""
         self.calls: list[Chain] = []
+        self.passes: list[tuple[Chain, list[Chain]]] = []
+        """What is called, and the names in its arguments."""
         for node in nodes:
             match node:
                 case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
@@ -32,8 +34,10 @@ class Effects:
                     self.orders.append(chain_of(function, through=True))
                     if _ONLY_LOOKS.isdisjoint(self.orders[-1][-1:]):
                         self.touches += [chain_of(each) for each in (*arguments, *(k.value for k in keywords))]
-                case ast.Call(function):
+                case ast.Call(function, arguments, keywords):
                     self.calls.append(chain_of(function, through=True))
+                    given = (chain_of(part) for each in (*arguments, *keywords) for part in walk(each))
+                    self.passes.append((self.calls[-1], list(filter(None, given))))
                     self.touches.append(self.calls[-1][:-1])
 
     @property
@@ -43,7 +47,7 @@ class Effects:
     @property
     def settings(self) -> list[Chain]:
         """What may change a library's own state, as `mimetypes.add_type(…)` does."""
-        return [*self.stores, *(each for each in self.orders if each and _SETS_UP.fullmatch(each[-1]))]
+        return [*self.fills, *(each for each in self.orders if each and _SETS_UP.fullmatch(each[-1]))]
 
 
 class Statement:
@@ -98,19 +102,6 @@ def is_empty(node: ast.AST | None) -> bool:
         case ast.Call(function, arguments, []) if _CONTAINERS.intersection(chain := chain_of(function)):
             return not arguments or "defaultdict" in chain
     return False
-
-
-def lazy_attributes(cls: ast.ClassDef) -> set[str]:
-    """Those that start empty, and that a method fills after a look at them."""
-    assigned = [node for node in ast.walk(cls) if isinstance(node, ast.Assign | ast.AnnAssign) and is_empty(node.value)]
-    empty = {name for node in assigned for target in _assigned(node) for name in chain_of(target)[-1:]}
-    lazy: set[str] = set()
-    for method in (each for each in cls.body if isinstance(each, Function) and each.name != "__init__"):
-        nodes = list(ast.walk(method))
-        tests = [getattr(e, "test", e) for e in nodes if isinstance(e, ast.If | ast.BoolOp | ast.Try | ast.AugAssign)]
-        tested = {each.attr for test in tests for each in ast.walk(test) if isinstance(each, ast.Attribute)}
-        lazy |= {chain[1] for chain in Effects(nodes).fills if len(chain) > 1} & tested & empty
-    return lazy
 
 
 def returned(nodes: Sequence[ast.AST]) -> Iterator[ast.AST]:

@@ -164,6 +164,8 @@ class _Dump:
                 fields["annotation"] = annotation
             case ast.AnnAssign(target, _, value):
                 return self._dump(ast.Assign([target], value) if value else ast.Pass())
+            case ast.arg(annotation=ast.expr() as annotation) if self._outer is None:  # a decorator may read it
+                fields["annotation"] = annotation
             case ast.FunctionDef() | ast.AsyncFunctionDef():
                 fields["body"] = _without_docstring(node.body)
             case ast.JoinedStr(values):

@@ -14,8 +14,17 @@ from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import ItemsView, Iterable, KeysView, MutableMapping, ValuesView
 from contextlib import suppress
 from pathlib import PurePath
-from types import BuiltinMethodType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
-from typing import Any, NamedTuple, Self, get_args, get_origin
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+    UnionType,
+)
+from typing import Any, NamedTuple, Self, Union, get_args, get_origin
 
 from media_assets.versioning.analysis.syntax import outline_bytecode
 from media_assets.versioning.digest import digest
@@ -47,6 +56,7 @@ class Describer(ABC):
         self.project = project
         self.links: list[object] = []
         self.opaque: list[object] = []
+        self.caches: list[Any] = []
         self.inert: list[type] = []
         self.libraries: dict[str, None] = {}
         """The modules that things come from."""
@@ -61,7 +71,8 @@ class Describer(ABC):
         """Of the project's."""
 
     @abstractmethod
-    def _lazy_attributes(self, cls: type) -> set[str]: ...
+    def _hidden_attributes(self, cls: type) -> set[str]:
+        """Those that count by their statements."""
 
     @abstractmethod
     def _blank(self) -> Self: ...
@@ -78,6 +89,8 @@ class Describer(ABC):
             return repr(self._text(value))
         if value is None or value is ... or kind in (bool, int, float, complex):
             return hex(value) if kind is int else repr(value)
+        if kind in (tuple, list) and len(value) < 9 and all(type(each) in (str, int, float) for each in value):
+            return f"{kind.__name__}({','.join(map(self.describe, value))})"  # too small to be worth remembering
         key, links, opaque = (id(value), self.is_deep), len(self.links), len(self.opaque)
         if seen := self._seen.get(key):
             self.links += [] if seen.link is None else [("again", seen.link)]
@@ -106,10 +119,9 @@ class Describer(ABC):
             self.is_deep = was_deep
 
     def library(self, module: object, name: str = "") -> str:
-        """Without the path inside the library, which changes between its releases."""
+        """Without the private part of its module's name, which changes between a library's releases."""
         self.libraries[str(module)] = None
-        is_ours = package_of(module) == OURS
-        return f"{str(module).rpartition('.')[2] if is_ours else package_of(module).lstrip('_')}.{name}"
+        return f"{str(module).lstrip('_').partition('._')[0]}.{name}"
 
     def _describe(self, value: Any) -> str:
         kind, project = type(value), self.project
@@ -138,7 +150,7 @@ class Describer(ABC):
         if value is os.environ:
             return "environment"
         if (content := _content(value, self._apart)) is not None:
-            return self.all(kind, content)
+            return self.all(None if get_origin(value) else kind, content)
         held = state(value)
         if kind in _RECORDS or dataclasses.is_dataclass(kind) or hasattr(kind, "__pydantic_fields__"):
             return self.all(kind, _without_secrets(value, held))
@@ -150,7 +162,7 @@ class Describer(ABC):
         kind, held = type(value), _without_secrets(value, state(value))
         if isinstance(value, enum.Enum):
             return self.all(kind, value.name, value.value)
-        hidden = self._lazy_attributes(kind)
+        hidden = self._hidden_attributes(kind)
         bases = {package_of(base.__module__) for base in kind.__mro__ if not self.project.owns_class(base)}
         if hidden or bases - _PLAIN_BASES:
             self.opaque.append(value)
@@ -163,6 +175,7 @@ class Describer(ABC):
             return self.all(registry)  # of functools.singledispatch
         maker = value.__globals__.get("__name__") if type(value) is FunctionType else type(value).__module__
         if package_of(maker) in (OURS, "functools", "contextlib"):
+            self.caches += [value] if hasattr(type(value), "cache_clear") else []
             return self.describe(value.__wrapped__)
         if not self.project.owns(getattr(inspect.unwrap(value), "__globals__", {"__name__": "builtins"})):
             return self.describe(value.__wrapped__)
@@ -205,7 +218,9 @@ def _content(value: Any, apart: Any) -> object:
             return value.dispatcher
         case dataclasses.Field():
             return value.default, value.default_factory, value.metadata
-    return (origin, get_args(value)) if (origin := get_origin(value)) else _library_content(value)
+    if (origin := get_origin(value)) in (Union, UnionType):  # one type from Python 3.14 on
+        return "union", get_args(value)
+    return (origin, get_args(value)) if origin else _library_content(value)
 
 
 def _library_content(value: Any) -> object:

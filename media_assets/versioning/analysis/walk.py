@@ -1,7 +1,6 @@
 """The walk over all that a function reaches in the project."""
 
 import ast
-import enum
 import inspect
 import re
 import sys
@@ -13,12 +12,14 @@ from typing import Any, NamedTuple, Self
 
 from media_assets.versioning import reads
 from media_assets.versioning.analysis import naming, syntax
+from media_assets.versioning.analysis.changes import Changes, changes_of
+from media_assets.versioning.analysis.classes import lazy_attributes, members_of, volatile_attributes
 from media_assets.versioning.analysis.scope import MISSING, Found, Scope, Unloaded
 from media_assets.versioning.analysis.source import outline_of, source_of
 from media_assets.versioning.analysis.statements import Effects, Statement, is_empty, lifetime
 from media_assets.versioning.analysis.syntax import Chain, Outline
 from media_assets.versioning.analysis.values import LOGGING, Describer, is_settings, is_special, state
-from media_assets.versioning.analysis.volatility import Volatility, volatility
+from media_assets.versioning.analysis.volatility import Cause, Volatilities, Volatility
 from media_assets.versioning.digest import digest
 from media_assets.versioning.origin import Origin, is_importable, running_line
 from media_assets.versioning.project import OURS, Namespace, Project, package_of
@@ -56,12 +57,13 @@ class Walk(Describer):
         self.parts: dict[tuple[int, str], list[str]] = {}
         """For each global that is reached, what counts of it."""
         self.namespaces: dict[int, Namespace] = {}
-        self.codes: set[CodeType] = set()
+        self.codes: dict[CodeType, FunctionType] = {}
         self.counted: dict[tuple[int, int], tuple[Namespace, Statement]] = {}
         self.settings: list[tuple[Namespace, Statement]] = []
         """The counted statements that change a library."""
         self.named: dict[tuple[str, str], None] = {}
-        self.lazy = set(lazy)
+        self.lazy: list[Global] = []
+        """What starts empty and is filled as the code runs."""
         self.volatile: list[Global] = []
         """What workers take from the builder."""
         self.unchecked: list[tuple[Global, object]] = []
@@ -69,13 +71,18 @@ class Walk(Describer):
         self.is_shared = True
         """False if something was reached that cannot be told from another of its kind."""
         self.modules_of_classes: set[str] = set()
-        self.at = ITS_CODE
+        self.at, self.shows_lazy = ITS_CODE, False
+        self._hidden: dict[type, set[str]] = {}
         self._mask = mask or Mask()
         self._namespace: Namespace = {}
         self._numbers: dict[tuple[int, str, int], int] = {}
         self._waiting, self._empty = deque[Global](), deque[Global]()
         self._followed: dict[object, Global] = {}
-        self._changes: dict[Statement, list[tuple[Found, bool]]] = {}
+        self._changes: dict[Statement, Changes] = {}
+        self._volatilities = Volatilities()
+        self._filled = set(lazy)
+        self._reflects: set[str] = set()
+        """The attributes of functions that the code looks at."""
 
     def run(self, values: Sequence[object], origin: Origin | None) -> tuple[str, str]:
         """The digests of the values themselves, and of all that they reach."""
@@ -87,23 +94,21 @@ class Walk(Describer):
             if queue := self._waiting or self._empty:  # the empty come last, once it is known what fills them
                 with self._within((each := queue.popleft()).namespace):
                     self._bind(each)
+        if self._reflects:
+            roots = [inspect.unwrap(each) for each in values if callable(each)]
+            labels = [(each.__name__, each.__doc__) for each in self.codes.values() if each not in roots]
+            own = digest(
+                own,
+                [[label[0] if name == "__name__" else label[1] for label in labels] for name in sorted(self._reflects)],
+            )
         return own, digest(own, self.links, list(self.parts.values()))
 
-    def run_top_level(self, namespaces: Iterable[Namespace]) -> None:
-        """Only to learn what importing these modules names."""
+    def named_at_import(self, namespaces: Iterable[Namespace]) -> None:
         for namespace in filter(is_importable, namespaces):
-            for statement in self._statements(namespace):
-                self._name_all(Scope(self.project, namespace), statement.nodes, set())
-
-    def _name_all(self, scope: Scope, nodes: list[ast.AST], seen: set[int]) -> None:
-        self.named |= dict.fromkeys(naming.named_in(nodes, scope))
-        for chain in Effects(nodes).calls:
-            for found in (
-                each for each in scope.find(chain) if isinstance(each.value, type) and is_settings(each.value)
-            ):
-                self.named |= dict.fromkeys(naming.settings_of(found.value))
-            for inner, body in (each for each in scope.called(chain) if id(each[1]) not in seen):
-                self._name_all(inner, body, seen | {id(body)})
+            for each in self._statements(namespace):
+                self.named |= dict.fromkeys(
+                    naming.named_through(each.nodes, Scope(self.project, namespace), always=True)
+                )
 
     def _root(self, values: Sequence[object], origin: Origin | None) -> str | None:
         """For what no global holds, such as a closure's model."""
@@ -135,12 +140,12 @@ class Walk(Describer):
             parts += [self.library(found.value.module, ".".join(found.rest)) for found in imported]
             return
         is_current, held = span.stop == len(statements) and name in namespace, [value]
-        is_lazy = each.label in self.lazy and self._starts_empty(each)
-        varies = volatility(scope, name) if is_current and not _is_code(value) else Volatility.NONE
-        if varies in (Volatility.ORDER, Volatility.MOMENT) and not self._apart().is_opaque(value):
-            self.volatile.append(each)
-            parts += self._unordered(value) if varies is Volatility.ORDER else []
-        elif is_current and not (is_lazy or varies):
+        varies = self._volatilities.of(scope, name) if is_current and not _is_code(value) else Volatility()
+        if each.label in self._filled and self._starts_empty(each):
+            self.lazy.append(each)
+        elif varies.cause:
+            self._volatile(each, value, varies)
+        elif is_current:
             first = len(self.opaque)
             parts.append(self.describe(value))
             if not (held := self.opaque[first:]):
@@ -164,6 +169,20 @@ class Walk(Describer):
             if not isinstance(statements[index].node, ast.Import | ast.ImportFrom):
                 self._count(each, namespace, index)
 
+    def _volatile(self, each: Global, value: Any, varies: Volatility) -> None:
+        """As much of it counts as does not vary."""
+        is_plain = not self._apart().is_opaque(value)
+        self.volatile += [each] if is_plain and varies.cause <= Cause.MOMENT else []
+        held = value if isinstance(value, dict) else state(value)
+        if varies.entries and varies.entries <= held.keys() and is_plain:
+            self.parts[each.key].append(self.describe({k: v for k, v in held.items() if k not in varies.entries}))
+        elif varies.cause is Cause.ORDER and is_plain:
+            self.parts[each.key] += self._unordered(value)
+        elif varies.cause is Cause.SECRET and self._mask(text := repr(value) if is_plain else "") != text:
+            self.unchecked.append((each, value))  # the mask finds the secret, so the rest can count
+        elif varies.cause is not Cause.SECRET and held and is_plain and not naming.is_environment(value):
+            self.unchecked.append((each, value))  # which part varies is not known
+
     def _sweep(self) -> bool:
         """Count the statements that change what is reached. Whether there were any."""
         before, main = len(self.counted), vars(sys.modules["__main__"])
@@ -179,14 +198,21 @@ class Walk(Describer):
             for index, statement in enumerate(self._statements(namespace)):
                 if (id(namespace), index) in self.counted or statement.is_main_guard:
                     continue
-                for found, is_setting in self._changed_by(statement, namespace):
-                    if is_setting and found.library in libraries and id(namespace) in namespaces:
+                if statement not in self._changes:
+                    self._changes[statement] = changes_of(statement, Scope(self.project, namespace))
+                changed, settings, held = self._changes[statement]
+                for library in dict.fromkeys(each.library for each in settings):
+                    if library in libraries and id(namespace) in namespaces:
                         self.settings.append((namespace, statement))
-                        self._count(Global(namespace, f"the settings of {found.library}"), namespace, index)
-                    elif changed := self._followed_as(found, namespace, index):
-                        self._count(changed, namespace, index)
+                        self._count(Global(namespace, f"the settings of {library}"), namespace, index)
+                for found in (*changed, *held):
+                    if followed := self._followed_as(found, namespace, index):
                         made = (namespace.get(name) for name in statement.binds)
-                        self._followed |= {id(one): changed for one in made if _is_changeable(one)}
+                        self._followed = {id(one): followed for one in made if _is_changeable(one)} | self._followed
+                        if any(found is each for each in changed):
+                            self._count(followed, namespace, index)
+                            for name in statement.binds if statement.is_definition else ():
+                                self._refer(Scope(self.project, namespace), (name,), index + 1)
         return len(self.counted) > before
 
     def _followed_as(self, found: Found, namespace: Namespace, index: int) -> Global | None:
@@ -196,18 +222,6 @@ class Walk(Describer):
         span = lifetime(statements, found.name, index if found.namespace is namespace else len(statements))
         by_value = self._followed.get(id(found.value)) if span.stop == len(statements) else None
         return self._followed.get(((id(found.namespace), found.name), span.start), by_value)
-
-    def _changed_by(self, statement: Statement, namespace: Namespace) -> list[tuple[Found, bool]]:
-        """What it may change, itself or through the project's functions, and whether that is a library's setting."""
-        if statement not in self._changes:
-            scope = Scope(self.project, namespace)
-            changes = [] if statement.is_definition else list(_changes(scope, statement.effects, set()))
-            if namespace.get("__name__") == "__main__":  # workers never run it, so a mere use must not count
-                sure = statement.effects.stores + ([] if source_of(namespace).is_history else statement.effects.orders)
-                names = {each.name for chain in sure for each in scope.find(chain)}
-                changes = [e for e in changes if e[0].name in names or _is_at_home(e[0], namespace)]
-            self._changes[statement] = changes
-        return self._changes[statement]
 
     def _count(self, toward: Global, namespace: Namespace, index: int) -> None:
         statement, scope = self._statements(namespace)[index], Scope(self.project, namespace)
@@ -221,14 +235,19 @@ class Walk(Describer):
             uses = [chain for chain in outline.uses if chain[0] not in statement.temporary]
             self.links += self._use(outline._replace(uses=uses), scope, index)
 
-    def _use(self, outline: Outline, scope: Scope, at: int | None = None) -> list[str | None]:
-        self.named |= dict.fromkeys(naming.named_in(outline.nodes, scope))
+    def _use(
+        self, outline: Outline, scope: Scope, at: int | None = None, given: Mapping[str, object] = {}
+    ) -> list[str | None]:
+        self.named |= dict.fromkeys(naming.named_through(outline.nodes, scope._replace(cells={**given, **scope.cells})))
+        self._reflects |= {getattr(each, "attr", "") for each in outline.nodes} & {"__name__", "__doc__"}
         return [each for chain in outline.uses for each in self._refer(scope, chain, at)]
 
     def _refer(self, scope: Scope, chain: Chain, at: int | None = None) -> list[str | None]:
         found = scope.find(chain)
-        if any(each.value is globals or each.value is eval for each in found):
+        if chain == ("sys", "modules") or any(each.value is globals or each.value is eval for each in found):
             return [self._whole(scope.namespace)]
+        for each in found if chain[-1:] == ("__subclasses__",) else ():
+            self.links.append(self.describe(each.value.__subclasses__() if isinstance(each.value, type) else None))
         return [self._link(each, at if each.namespace is scope.namespace else None) for each in found]
 
     def _link(self, found: Found, at: int | None = None) -> str | None:
@@ -241,7 +260,7 @@ class Walk(Describer):
             return text
         if found.name == "__file__":
             return self.project.portable(str(found.value))
-        if not is_special(found.name) or found.name == "__version__":
+        if not is_special(found.name) or found.name in ("__version__", "__getattr__"):
             statements = self._statements(found.namespace)
             span = lifetime(statements, found.name, len(statements) if at is None else at)
             each = Global(found.namespace, found.name, span)
@@ -259,11 +278,16 @@ class Walk(Describer):
         if isinstance(value, type):
             return self._class(value)
         outline, scope = outline_of(value), Scope.of(self.project, value)
-        self.codes.add(value.__code__)
+        self.codes[value.__code__] = value
         with self._within(value.__globals__):
-            cells = digest(self._use(outline, scope))
-            for found in (each for chain in Effects(outline.nodes).fills for each in scope.find(chain)):
-                self.lazy.add(Global(found.namespace or {}, found.name).label)
+            names = value.__code__.co_varnames[: value.__code__.co_argcount]
+            defaults = dict(zip(reversed(names), reversed(value.__defaults__ or ()), strict=False))
+            cells = digest(self._use(outline, scope, given=defaults))
+            is_for_import = value.__name__ == "__init_subclass__"
+            for found in (
+                each for chain in Effects(outline.nodes).fills for each in scope.find(chain) if not is_for_import
+            ):
+                self._filled.add(Global(found.namespace or {}, found.name).label)
             return self.all(outline.text, cells, value.__defaults__, value.__kwdefaults__, state(value))
 
     def _whole(self, namespace: Namespace) -> str:
@@ -286,7 +310,8 @@ class Walk(Describer):
             if is_settings(cls):
                 self.named |= dict.fromkeys(naming.settings_of(cls))
             declared = {name for each in node.body for name in Statement(each).binds} if node else None
-            members, lazy = dict(sorted(_members(cls, declared))), self._lazy_attributes(cls)
+            members, lazy = dict(sorted(members_of(cls, declared))), self._hidden_attributes(cls)
+            self.opaque += [cls] if lazy & members.keys() else []
             fields = getattr(cls, "__pydantic_fields__", {})
             if node:
                 self.links += self._use(outline := syntax.outline_class(node), Scope(self.project, namespace))
@@ -306,9 +331,17 @@ class Walk(Describer):
         validators = [(name, each.info) for group in rules for name, each in group.items()]
         return cls.__doc__, fields, vars(cls).get("__dataclass_fields__"), validators
 
-    def _lazy_attributes(self, cls: type) -> set[str]:
-        own = (base for base in cls.__mro__ if base.__module__ in sys.modules and self.project.owns_class(base))
-        return {name for base in own for name in source_of(vars(sys.modules[base.__module__])).lazy(base.__qualname__)}
+    def _hidden_attributes(self, cls: type) -> set[str]:
+        if cls not in self._hidden:
+            own = (base for base in cls.__mro__ if base.__module__ in sys.modules and self.project.owns_class(base))
+            nodes = [
+                node
+                for base in own
+                if (node := source_of(vars(sys.modules[base.__module__])).class_named(base.__qualname__))
+            ]
+            lazy = () if self.shows_lazy else map(lazy_attributes, nodes)
+            self._hidden[cls] = set().union(*lazy, *map(volatile_attributes, nodes))
+        return self._hidden[cls]
 
     def _text(self, text: str) -> str:
         if "." in text and len(text) < 1000 and len(self.named) < _MOST_NAMED:
@@ -351,37 +384,6 @@ class Walk(Describer):
         return bool(self.describe(value) and self.opaque)
 
 
-def _changes(scope: Scope, effects: Effects, seen: set[int]) -> Iterator[tuple[Found, bool]]:
-    yield from ((found, True) for chain in effects.settings for found in scope.find(chain))
-    for chain in (*effects.stores, *effects.touches):
-        yield from ((found, False) for found in scope.find(chain))
-    for inner, body in (each for chain in effects.calls for each in scope.called(chain)):
-        if id(body) not in seen:
-            seen.add(id(body))
-            yield from _changes(inner, Effects(body), seen)
-
-
-def _members(cls: type, declared: Collection[str] | None) -> Iterator[tuple[str, object]]:
-    """Without what Python and libraries add, which changes between their releases."""
-    members: Mapping[str, object] = cls.__members__ if isinstance(cls, enum.EnumType) else {}
-    yield "<members>", [(name, each.value) for name, each in members.items()]  # type: ignore[attr-defined]
-    for name, value in vars(cls).items():
-        if is_special(name) and type(value) is FunctionType:
-            has_source = source_of(value.__globals__).outline(value.__code__) is not None
-            is_written = has_source and value.__module__ not in sys.stdlib_module_names and "annotate" not in name
-            is_kept = (
-                name in (declared or ())
-                or is_written
-                or (declared is None and value.__code__.co_qualname.endswith(f"{cls.__name__}.{name}"))
-            )
-        elif name.startswith("_"):
-            is_kept = name in declared if declared is not None else not (name.endswith("_") or name == "_abc_impl")
-        else:
-            is_kept = name not in members
-        if is_kept:
-            yield name, value
-
-
 def _has_no_default(field: Any) -> bool:
     return bool(field.is_required() or field.default_factory)
 
@@ -392,9 +394,3 @@ def _is_code(value: object) -> bool:
 
 def _is_changeable(value: object) -> bool:
     return not (_is_code(value) or isinstance(value, str | bytes | int | float | tuple | None))
-
-
-def _is_at_home(found: Found, namespace: Namespace) -> bool:
-    """Whether a script made the value itself, and did not import it."""
-    imported = {name for each in source_of(namespace).statements for name, _ in each.imports}
-    return found.namespace is namespace and found.name not in imported
