@@ -113,6 +113,8 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     notes: dict[str, Any] = {}
     staged: "Progress | None" = None
     basis: Basis | None = None
+    former_inputs: tuple[str, ...] = ()
+    """The sets that it once read and no longer does, of which its outputs' history may hold something."""
 
 
 class Branch(Struct, frozen=True, omit_defaults=True):

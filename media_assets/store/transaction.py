@@ -110,7 +110,10 @@ class Transaction:
         return manifest.id if manifest else None
 
     def remember(self, key: str, progress: Progress) -> None:
-        if progress != self.head.progress(key):
+        if before := self.head.progress(key):
+            former = {*before.former_inputs, *before.positions} - progress.positions.keys()
+            progress = replace(progress, former_inputs=tuple(sorted(former)))
+        if progress != before:
             self._progress[key] = progress
 
     def index(self, name: str, rows: pl.DataFrame) -> None:

@@ -212,3 +212,34 @@ def test_an_untraced_table_is_emptied_of_its_column_names(store):
     run(pivot)
     store.purge("s", "a", erase_untraced=True)
     assert not holds(store, b"secret")
+
+
+def test_a_key_that_other_rows_passed_on_without_a_value_goes_too(store):
+    @ma.map_rows("s", workers=1)
+    def words(item):
+        return {"counts": {item.read().decode(): 1}}
+
+    @ma.map_rows(words, workers=1)
+    def copied(row):
+        return {"copy": row["counts"]}
+
+    upload(store, "s", {"a": "secret", "b": "public"})
+    run(words, copied)
+    store.purge("s", "a")
+    assert not holds(store, b"secret")
+    run(words, copied)
+    assert store.table("copied").dataframe().rows() == [("b", {"public": 1})]
+
+
+def test_a_set_that_was_once_made_of_the_purged_one_is_named(store):
+    def text(item):
+        return {"text": item.read().decode().upper()}
+
+    upload(store, "old", {"a": "secret"})
+    upload(store, "new", {"b": "public"})
+    for source in ("old", "new"):
+        run(node := ma.map_rows(source, name="text", workers=1)(text))
+    assert store.purge("old", "a", erase_untraced=True).emptied == ["text"]
+    assert not holds(store, b"SECRET")
+    run(node)
+    assert store.table("text").dataframe().rows() == [("b", "PUBLIC")]

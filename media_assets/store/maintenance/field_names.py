@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -11,6 +12,18 @@ from media_assets.store.schema import Schema
 
 SHAPE = "shape"
 """The column in which a per-item transform notes the names and types of each result, as JSON."""
+
+
+@dataclass
+class Use:
+    """The names that some rows of a table have: with a value, or in their results whatever the value."""
+
+    valued: set[str] = field(default_factory=set)
+    shaped: set[str] = field(default_factory=set)
+
+    @property
+    def names(self) -> set[str]:
+        return self.valued | self.shaped
 
 
 def declared(columns: Schema) -> set[str]:

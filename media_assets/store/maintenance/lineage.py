@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from media_assets.store import items, reach
+from media_assets.store import items, reach, schema
 from media_assets.store.documents import Progress, Segment, State
 from media_assets.store.head import Repository
+from media_assets.store.listing import SYSTEM
+from media_assets.store.maintenance import field_names
+from media_assets.store.maintenance.field_names import SHAPE, Use
 from media_assets.store.maintenance.marks import FOREVER, Marks
 from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY, collect, texts
@@ -50,14 +53,21 @@ class Lineage:
             if manifest.kind == "media_set":
                 self._media.add(self.marks.names[location])
         self._inputs: dict[str, set[str]] = defaultdict(set)
+        self._former_inputs: dict[str, set[str]] = defaultdict(set)
         self._per_item: set[str] = set()
+        self._columns: dict[str, set[str]] = defaultdict(set)
+        self._uses: dict[tuple[str, int, bool], tuple[Use, Use, set[str]]] = {}
+        self.emptied: set[str] = set()
         self._looked_up: dict[str, set[str]] = defaultdict(set)
         self._tracks: dict[str, list[Progress]] = defaultdict(list)
         for branch in state.branches.values():
+            for each, location in branch.sets.items():
+                self._columns[each].update(schema.decode(self.marks.manifests[location].ledger.schema))
             for key, location in branch.progress.items():
                 for track in reach.tracks(self.marks.progress[location]):
                     self._tracks[key] += [track] if track.producer else []
                     self._inputs[key].update(track.positions)
+                    self._former_inputs[key].update(track.former_inputs)
                     self._looked_up[key].update(mark[0] for mark in track.notes.get(_LOOKUPS, {}).values())
                     if RECORDS in track.ledgers:
                         self._per_item.add(key)
@@ -72,6 +82,12 @@ class Lineage:
     def read_by(self, key: str) -> set[str]:
         """The affected paths of a producer's inputs."""
         return {path for source in self._inputs[key] for path in self.keys.get(source, ())}
+
+    def erased_names(self, name: str) -> set[str]:
+        """The columns and fields of a table that no row which stays has, in any version."""
+        staying, going, seen = self._use(name)
+        declared_in_code = self._columns[name] - going.names  # no row has these at all
+        return seen - staying.names - declared_in_code - {*SYSTEM, "path"}
 
     def erasure(self) -> Erasure:
         found = {name: sorted(set(self._own_rows(name)[KEY])) for name in sorted(self.keys.keys() - self.emptied)}
@@ -106,7 +122,11 @@ class Lineage:
                 for key, tracks in self._tracks.items()
                 if key != self._name
                 and any(track.outputs for track in tracks)
-                and (self._inputs[key] & (found if key in self._per_item else affected) or self._looked_up[key] - clean)
+                and (
+                    self._inputs[key] & (found if key in self._per_item else affected)
+                    or self._former_inputs[key] & affected
+                    or self._looked_up[key] - clean
+                )
             }
             if further == found:
                 return found
@@ -120,8 +140,44 @@ class Lineage:
             derived = pl.col("derived_from").is_in(rids.implode()) | pl.col("derived_from_path").is_in(read)
             paths = set(self._rows(name, derived if name in self._media else pl.col(KEY).is_in(read))[KEY])
             if paths or (name in self._per_item and self.read_by(name)):
-                further.setdefault(name, set()).update(paths)
+                further.setdefault(name, set()).update(paths, self._echoes(name))
         return further
+
+    def _echoes(self, name: str) -> set[str]:
+        """The paths of other rows that passed on an erased field's name, which they read as a field with no value."""
+        tables = (self._inputs[name] & self.keys.keys()) - self._media
+        inherited = {each for table in tables for each in self.erased_names(table)} if name in self._per_item else set()
+        if not inherited or name in self._media or name not in self.keys:
+            return set()
+        inherited -= self._use(name)[0].valued
+        records = self._records(name)
+        shapes = [shape for shape in records[SHAPE].unique() if field_names.in_shapes([shape]) & inherited]
+        return set(records.filter(pl.col(SHAPE).is_in(texts(shapes)))[KEY])
+
+    def _use(self, name: str) -> tuple[Use, Use, set[str]]:
+        """By a table's rows that stay and by those that go, and every name that it has had."""
+        keys, is_emptied = self.keys.get(name, set()), name in self.emptied
+        if (moment := (name, len(keys), is_emptied)) not in self._uses:
+            stays = ~pl.col(KEY).is_in(texts(keys)).fill_null(False) & pl.lit(not is_emptied)
+            ledgers = {m.ledger.schema for at, m in self.marks.manifests.items() if self.marks.names[at] == name}
+            staying, going = Use(), Use()
+            seen = {each for columns in ledgers for each in field_names.declared(schema.decode(columns))}
+            for segment in self._segments[name]:
+                rows = self._repository.segments.read(segment.location)
+                seen |= field_names.declared(rows.schema)
+                staying.valued |= field_names.with_values(rows.filter(stays))
+                going.valued |= field_names.with_values(rows.filter(~stays))
+            records = self._records(name)
+            staying.shaped = field_names.in_shapes(records.filter(stays)[SHAPE].unique())
+            going.shaped = field_names.in_shapes(records.filter(~stays)[SHAPE].unique())
+            self._uses[moment] = staying, going, seen
+        return self._uses[moment]
+
+    def _records(self, name: str) -> pl.DataFrame:
+        """The path and shape of each result of a per-item transform, on any branch."""
+        ledgers = {track.ledgers[RECORDS] for track in self._tracks.get(name, ()) if RECORDS in track.ledgers}
+        parts = [collect(self._repository.listing(ledger).live().select(KEY, SHAPE)) for ledger in ledgers]
+        return pl.concat([pl.DataFrame(schema={KEY: pl.String, SHAPE: pl.String}), *parts])
 
     def _own_rows(self, name: str) -> pl.DataFrame:
         return self._rows(name, pl.col(KEY).is_in(texts(self.keys[name])))

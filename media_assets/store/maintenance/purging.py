@@ -11,7 +11,6 @@ from media_assets.errors import ConflictError, NotFoundError
 from media_assets.store import schema
 from media_assets.store.documents import Branch, Changes, Ledger, Manifest, Progress, Segment, State
 from media_assets.store.head import Repository
-from media_assets.store.listing import SYSTEM
 from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.collection import collect_garbage, finish_sweep
 from media_assets.store.maintenance.indexes import LOOKUPS
@@ -31,7 +30,7 @@ def purge(repository: Repository, name: str, path: str, *, erase_untraced: bool,
         raise NotFoundError(f"No kept version of {name!r} has the path {path!r}. Check the set's name and the path.")
     if not dry_run:
         if erasure.paths:
-            _Rewrite(repository, lineage, state).commit()
+            _Rewrite(repository, lineage).commit(state)
         collect_garbage(repository, math.inf, 0, dry_run=False)
         if Lineage(repository, repository.log.latest(), name, path).erasure().paths:
             raise ConflictError(f"A writer brought {path!r} back during the purge. Stop it, and purge again.")
@@ -39,19 +38,16 @@ def purge(repository: Repository, name: str, path: str, *, erase_untraced: bool,
 
 
 class _Rewrite:
-    def __init__(self, repository: Repository, lineage: Lineage, seen: State) -> None:
-        self._seen = seen
+    def __init__(self, repository: Repository, lineage: Lineage) -> None:
         self._repository, self._lineage, self._marks = repository, lineage, lineage.marks
         self._segments: dict[Segment, tuple[Segment, ...]] = {}
         self._moved: dict[str, str] = {}
         self._tips: dict[str, str] = {}
         self._hashes = {""}  # never empty, since it also says that a purge is unfinished
-        self._names: dict[str, set[str]] = {}
         if lineage.empties_lookups:
             self._hashes.add(LOOKUPS)
 
-    def commit(self) -> None:
-        seen = self._seen
+    def commit(self, seen: State) -> None:
         for location, manifest in sorted(self._marks.manifests.items(), key=lambda pair: pair[1].version):
             if (name := self._marks.names[location]) in self._lineage.emptied or name in self._lineage.keys:
                 self._moved[location] = self._repository.save(self._manifest(name, manifest))
@@ -74,7 +70,7 @@ class _Rewrite:
 
     def _manifest(self, name: str, manifest: Manifest) -> Manifest:
         manifest = replace(manifest, parent=self._moved.get(manifest.parent or "", manifest.parent))
-        names = self._erased_names(name) if manifest.kind == "table" else set()
+        names = self._lineage.erased_names(name) if manifest.kind == "table" else set()
         columns = schema.encode(field_names.without(schema.decode(manifest.ledger.schema), names))
         ledger = replace(manifest.ledger, schema=columns) if names else manifest.ledger
         if name in self._lineage.emptied:
@@ -82,30 +78,6 @@ class _Rewrite:
         listing, keys = self._repository.listing(manifest.ledger), self._lineage.keys[name]
         shown = listing.get(pl.Series(sorted(keys), dtype=pl.String), newest=manifest.kind == "media_set")
         return replace(manifest, count=manifest.count - shown.height, ledger=self._ledger(ledger, keys, names))
-
-    def _erased_names(self, name: str) -> set[str]:
-        """The columns and fields of a table that no row which stays has, in any version."""
-        if name in self._names:
-            return self._names[name]
-        marks, keys = self._marks, self._lineage.keys.get(name, set())
-        stays = ~pl.col(KEY).is_in(texts(keys)).fill_null(False) & pl.lit(name not in self._lineage.emptied)
-        ledgers = [manifest.ledger for at, manifest in marks.manifests.items() if marks.names[at] == name]
-        seen = {each for ledger in ledgers for each in field_names.declared(schema.decode(ledger.schema))}
-        staying, going = {*SYSTEM, "path"}, set[str]()
-        for segment in {segment for ledger in ledgers for segment in ledger.segments}:
-            rows = self._repository.segments.read(segment.location)
-            seen |= field_names.declared(rows.schema)
-            staying |= field_names.with_values(rows.filter(stays))
-            going |= field_names.with_values(rows.filter(~stays))
-        for progress in marks.progress.values():
-            if name in progress.outputs and RECORDS in progress.ledgers:
-                records = self._repository.listing(progress.ledgers[RECORDS]).get()
-                staying |= field_names.in_shapes(records.filter(stays)[field_names.SHAPE].unique())
-                going |= field_names.in_shapes(records.filter(~stays)[field_names.SHAPE].unique())
-        for branch in self._seen.branches.values():  # a column of today's that no row has at all was declared in code
-            if name in branch.sets:
-                staying |= schema.decode(marks.manifests[branch.sets[name]].ledger.schema).keys() - going
-        return self._names.setdefault(name, seen - staying)
 
     def _tip(self, location: str) -> str:
         """One more version, which replaces: with no tombstone left, that is how readers learn of the change."""
