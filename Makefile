@@ -1,26 +1,50 @@
 PYTHON ?= python3
 BIN := .venv/bin
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.14
 IMAGE := deployments/compose
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: run install test lint test-browser test-long test-models benchmark constraints postgresql
+.PHONY: run install test smoke-newest smoke-floors lint test-browser test-long test-models benchmark constraints postgresql
 
-run: install  ## Build the library from SOURCE, or from generated sample files
+run: .venv/runnable  ## Build the library from SOURCE, or from generated sample files
 	@$(if $(SOURCE),MEDIA_ASSETS_SOURCE="$$SOURCE") $(BIN)/media-assets build -m media_assets.definitions
 	@echo
 	@echo "To see the results and keep them up to date:  $(BIN)/media-assets up$${SOURCE:+ \"$$SOURCE\"}"
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
+# No test tools: some have no wheels for older Macs. Nor has PyAV for all, and compiling it needs FFmpeg's headers.
+.venv/runnable: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable .
+	@$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --only-binary av av || \
+		echo "PyAV could not be installed here, so audio and video get only a type and a size."
 	$(BIN)/python -m compileall -q media_assets
+	touch $@
+
+.venv/installed: .venv/runnable
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 test: install
 	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+# What leans hardest on Python itself and on libraries: decoders, shared memory, S3, and Dagster around the library.
+SMOKE := $(addprefix media_assets_tests/,test_platforms.py media store/test_s3_settings.py sources/test_buckets.py \
+	test_library.py::test_real_files_are_catalogued_and_get_upright_thumbnails_and_text \
+	incremental/test_virtual_tables.py per_item/test_batches.py per_item/test_limits.py)
+
+smoke-newest: SMOKE_PYTHON = $(NEWEST_PYTHON)
+smoke-newest: RESOLUTION = highest
+smoke-floors: SMOKE_PYTHON = $(OLDEST_PYTHON)
+smoke-floors: RESOLUTION = lowest-direct
+smoke-newest smoke-floors: install  ## A short suite without the pins, at each end of what pyproject.toml allows
+	$(BIN)/uv venv --quiet --clear --python $(SMOKE_PYTHON) .venv/$@
+	$(BIN)/uv pip install --quiet --python .venv/$@/bin/python --resolution $(RESOLUTION) --editable ".[av,delta,gcs]"
+	$(BIN)/uv pip install --quiet --python .venv/$@/bin/python hypothesis pytest
+	RESOLUTION=$(RESOLUTION) MOTO_PYTHON=$(abspath $(BIN)/python) .venv/$@/bin/pytest --quiet -p no:cacheprovider $(SMOKE)
 
 lint: install
 	$(BIN)/ruff check .

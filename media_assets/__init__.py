@@ -2,6 +2,9 @@
 
 import sys
 
+if sys.platform == "win32":
+    raise ImportError("media_assets runs on Linux and macOS. On Windows, use it inside WSL: run `wsl --install`.")
+
 import lazy_loader
 
 from media_assets.compute.allocation import collector_paused

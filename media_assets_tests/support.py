@@ -127,7 +127,8 @@ def wait_for_port(port):
 
 @contextmanager
 def mock_s3(port, log=subprocess.DEVNULL):
-    command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
+    # The smoke tests' environments have no moto, whose own requirements would decide the versions in them.
+    command = [os.environ.get("MOTO_PYTHON", sys.executable), "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log) as server:
         try:
             wait_for_port(port)

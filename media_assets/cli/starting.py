@@ -20,6 +20,7 @@ _FILES = {
     ".gitignore": "gitignore.txt",
 }
 _LISTS = (".gitignore", "requirements.txt")
+_EXTRAS = {"av": "av", "delta": "deltalake", "gcs": "gcsfs", "ray": "ray"}
 
 
 @app.command()
@@ -49,11 +50,17 @@ def init(folder: Annotated[Path, typer.Argument(file_okay=False, help="Where to 
 def _requirement() -> tuple[str, bool]:
     """This very copy, by the address it was installed from, and whether that works on other machines."""
     from importlib.metadata import distribution
+    from importlib.util import find_spec
     from urllib.parse import urlsplit
 
+    # No installer records the extras that were asked for, so they are told by what is there.
+    extras = ",".join(extra for extra, module in _EXTRAS.items() if find_spec(module))
+    name = f"media-assets[{extras}]" if extras else "media-assets"
     origin = json.loads(distribution("media-assets").read_text("direct_url.json") or "{}")
     if "url" not in origin:
-        return "# Add media_assets here, as: media-assets @ git+<the address of its repository>", False
+        return f"# Add media_assets here, as: {name} @ git+<the address of its repository>", False
     url, vcs = origin["url"], origin.get("vcs_info")
     address = f"{vcs['vcs']}+{url}@{vcs['commit_id']}" if vcs else url
-    return f"media-assets @ {address}", urlsplit(url).scheme != "file"
+    if subdirectory := origin.get("subdirectory"):
+        address += f"#subdirectory={subdirectory}"
+    return f"{name} @ {address}", urlsplit(url).scheme != "file"

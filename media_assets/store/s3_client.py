@@ -47,6 +47,8 @@ def s3_filesystem(options: Mapping[str, Any]) -> Any:
         config = {"max_pool_connections": _POOL, **(given.get("config_kwargs") or {})}
         # botocore finds a bucket's region by itself, and s3fs's own way of that would go round `_observed`.
         ours = {"use_listings_cache": False, "skip_instance_cache": True, "cache_regions": False}
+        if given.get("requester_pays"):  # older versions of s3fs say so only in some requests
+            given["s3_additional_kwargs"] = {"RequestPayer": "requester", **(given.get("s3_additional_kwargs") or {})}
         files = fsspec.filesystem("s3", **given | ours | {"config_kwargs": config})
         _clients[name] = login, files
     return files
