@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from media_assets import formats
 from media_assets.sources.origin import Problem
 from media_assets.store import items
 from media_assets.store.documents import Changes, Progress
@@ -16,7 +17,7 @@ from media_assets.store.transaction import Transaction
 
 FILE: Schema = {"stamp": pl.String(), "sha256": pl.String(), "sha1": pl.String()}
 _PROBLEM: Schema = {**FAILURE_COLUMNS, "stamp": pl.String()}
-_FILES = "files"
+_FILES, _FORMATS = "files", "formats"
 
 
 class Holdings:
@@ -48,6 +49,15 @@ class Holdings:
             if self._adopts:
                 now = now.join(self.files.live().select(KEY, *FILE), on=[KEY, "sha256"], how="left")
             self.files = self.files.emptied().append(collect(now))
+        if known and known.notes.get(_FORMATS) != formats.REVISION:
+            self._doubt_types()
+
+    def _doubt_types(self) -> None:
+        """Files whose type may now be known better get a stamp that no file has, so that they are read again."""
+        is_text = pl.col(KEY).str.ends_with(".txt") & (pl.col("mime") == "text/plain")
+        doubted = self.output.live(newest=True).filter(pl.col("mime").is_in(formats.FORMER_TYPES), ~is_text)
+        rows = self.files.get(collect(doubted.select(KEY))[KEY]).drop_nulls("stamp").with_columns(stamp=pl.lit(""))
+        self.files = self.files.sync(rows[KEY], rows.select(KEY, *FILE))
 
     def commit(
         self,
@@ -74,7 +84,8 @@ class Holdings:
             FAILURES: reporting(self.problems, problems, stamps).save(),
         }
         outputs = {self._name: transaction.id_after(self._name)}
-        progress = Progress(self._name, self._version, outputs=outputs, ledgers=ledgers, notes=dict(notes))
+        notes = {**notes, _FORMATS: formats.REVISION}
+        progress = Progress(self._name, self._version, outputs=outputs, ledgers=ledgers, notes=notes)
         transaction.remember(self._key, progress)
         if transaction.is_empty:
             return None

@@ -15,7 +15,7 @@ from media_assets.store.head import FAILURES
 from media_assets.store.listing import Listing
 from media_assets.store.segments import FULL_ROWS, KEY, collect
 from media_assets.store.transaction import Transaction
-from media_assets.transforms.calling import TRANSIENT
+from media_assets.transforms.calling import DECODER, TRANSIENT
 from media_assets.transforms.dependencies import LOOKUPS, RECORDS, Dependencies
 from media_assets.transforms.engine import Increment, Result
 from media_assets.transforms.inputs import StoredWindow
@@ -137,7 +137,7 @@ class ItemBuild:
             self._check_rows(window.source.name, paths)
             work = RowReconciliation(books, view.listing, _as_last_read(increment), self._resolver, cache, retried)
         else:
-            work = Reconciliation(books, view.listing, self._node.accepted_items, self._resolver, cache)
+            work = Reconciliation(books, view.listing, self._node.accepts, self._resolver, cache)
         was_busy_s = self._resolver.pool.busy_s
         books = work.run(paths, view.stop, again)
         if self._resolver.over_limit:
@@ -196,7 +196,9 @@ class ItemBuild:
             return
         before = increment.head.repository.listing(published.ledgers[RECORDS])
         failures = books.failures.get()
-        regressed = failures.join(before.get(failures[KEY]), on=[KEY, "sha256"], how="semi")
+        if published.version == increment.version.id or increment.version.is_upgrade:
+            failures = failures.filter(pl.col("cause") != DECODER)  # the function is the same, so it has no new bug
+        regressed = failures.join(before.get(failures[KEY]), on=[KEY, "sha256", "mime"], how="semi")
         waiting = regressed.filter(cause=TRANSIENT).height
         self._withheld = 0 if increment.has_more else waiting
         succeeded = sum(published.notes[_SHAPES].values())

@@ -20,6 +20,7 @@ from media_assets.store.documents import Progress
 from media_assets.store.head import Head
 from media_assets.store.segments import collect
 from media_assets.store.transaction import Transaction
+from media_assets.transforms.accepts import Accepts
 from media_assets.transforms.adoption import adopt, check, needs_check
 from media_assets.transforms.calling import TRANSIENT, Calling
 from media_assets.transforms.dependencies import LOOKUPS, RECORDS, Dependencies
@@ -62,7 +63,7 @@ class PerItem(Engine, Generic[_P, _R]):
         self.technique, self.__wrapped__, self.destination = technique, function, destination(name)
         self.options = options = checked(name, given)
         self._check_functions(name)
-        self._patterns = sorted({pattern.lower() for pattern in listed(options.accepts)})
+        self.accepts = Accepts(listed(options.accepts))
         fixed = [technique, repr(getattr(self.destination, "declared", None)), sorted(options.lookups)]
         functions = [function, *later_stages, options.setup]
         self.code = Code(
@@ -71,7 +72,7 @@ class PerItem(Engine, Generic[_P, _R]):
         reader = (ItemsOrRows if self.destination.kind == "table" else MediaSetInput)(
             source, batch_limit=options.batch_limit
         )
-        reader.counted = self.accepted_items
+        reader.counted = self.accepts.taken
         super().__init__(
             name, {"items": reader}, {name: self.destination.kind}, options.rebuild, inspect.getdoc(function)
         )
@@ -86,11 +87,6 @@ class PerItem(Engine, Generic[_P, _R]):
     def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         """The plain function, for tests and for other functions."""
         return self.__wrapped__(*args, **kwargs)
-
-    @property
-    def accepted_items(self) -> pl.Expr:
-        pattern = "|".join(pl.escape_regex(each).replace(r"\*", ".*") for each in self._patterns)
-        return pl.col("mime").str.contains(f"^(?:{pattern})$") if pattern else pl.lit(True)
 
     def accept(self, head: Head) -> bool:
         """Adopt today's code for what is already built, with no calls. False if there was nothing to adopt."""
@@ -185,7 +181,7 @@ class PerItem(Engine, Generic[_P, _R]):
         return "a recompute is unfinished" if increment.hidden else None
 
     def _settings(self, head: Head, version: Version) -> dict[str, str]:
-        settings, manifest = {"accepts=": " ".join(self._patterns)}, head.manifest(self.inputs["items"].name)
+        settings, manifest = self.accepts.settings, head.manifest(self.inputs["items"].name)
         # A new or widened column changes every row that the function sees, though none was written.
         if manifest and manifest.kind == "table":
             settings[_COLUMNS] = repr(dict(head.repository.listing(manifest.ledger).columns))

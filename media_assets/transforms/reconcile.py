@@ -15,6 +15,7 @@ from media_assets.store.listing import Listing
 from media_assets.store.origins import relinked
 from media_assets.store.schema import Schema
 from media_assets.store.segments import KEY, SEQ, collect
+from media_assets.transforms.accepts import Accepts
 from media_assets.transforms.calling import TRANSIENT
 from media_assets.transforms.dependencies import LOOKUPS
 from media_assets.transforms.destinations import COLLISION, SOURCE, Destination, MediaDestination, TableDestination
@@ -66,7 +67,7 @@ def _clash(destination: Destination, shapes: list[str]) -> bool:
 
 
 class Reconciliation:
-    def __init__(self, books: Books, source: Listing, accepts: pl.Expr, resolver: Resolver, cache: ResultCache) -> None:
+    def __init__(self, books: Books, source: Listing, accepts: Accepts, resolver: Resolver, cache: ResultCache) -> None:
         self._books, self._source, self._accepts, self._resolver, self._cache = books, source, accepts, resolver, cache
         self.resolved = Resolved()
         self._inputs = pl.DataFrame(schema=source.schema)
@@ -79,7 +80,7 @@ class Reconciliation:
             paths = pl.concat([paths, again]).unique(maintain_order=True)
         current = self._source.get(paths, newest=True)
         later = current.filter(pl.col(SEQ) >= stop)[KEY]
-        skipped = pl.concat([later, self._unchanged(current.filter(self._accepts))])
+        skipped = pl.concat([later, self._unchanged(current.filter(self._accepts.taken))])
         self._take_on(paths.filter(~paths.is_in(skipped.implode()) | paths.is_in(again.implode())), current)
         destination = self._resolver.destination
         claims = self._settle_claims(destination) if isinstance(destination, MediaDestination) else None
@@ -117,9 +118,10 @@ class Reconciliation:
             current = self._source.get(paths, newest=True)
         elif not current[KEY].equals(paths):
             current = current.filter(Keys(paths).filter)
-        wanted = current.filter(self._accepts)
+        wanted = current.filter(self._accepts.taken)
         self._paths, self._inputs = pl.concat([self._paths, paths]), pl.concat([self._inputs, wanted])
-        self._resolver.resolve(wanted, self._cache, self.resolved)
+        self.resolved.failures += self._accepts.failures(wanted)
+        self._resolver.resolve(wanted.filter(~self._accepts.misnamed), self._cache, self.resolved)
 
     def _settle_claims(self, destination: MediaDestination) -> pl.DataFrame | None:
         """The output paths that are granted. Whoever holds or has disputed a path gets a say, from kept results."""

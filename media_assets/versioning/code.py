@@ -56,8 +56,10 @@ class Fingerprint:
         """The revisions of the built-in decoders that it uses, by mime type."""
         revisions: dict[str, str] = {}
         for module in sorted(each for each in self.walk.libraries if each.startswith("media_assets.media.")):
-            for mime, number in getattr(sys.modules.get(module), "REVISIONS", {}).items():
-                revisions[mime] = f"{revisions.get(mime, '')}+{module.rpartition('.')[2]}{number}"
+            for key, number in getattr(sys.modules.get(module), "REVISIONS", {}).items():
+                function, _, mime = key.rpartition(" ")
+                if not function or self.walk.libraries[module] & {function, ""}:
+                    revisions[mime] = f"{revisions.get(mime, '')}+{module.rpartition('.')[2]}{number}"
         return revisions
 
     @cached_property

@@ -44,6 +44,14 @@ def test_the_bytes_outrank_the_name(format):
         (ftyp(b"M4A ", b"isom"), "a", "audio/mp4"),
         (ftyp(b"qt  "), "a", "video/quicktime"),
         (ftyp(b"XAVC"), "a", "video/mp4"),
+        (b"From: a printer\n\n%PDF-1.4\n%\xe2\xe3\n1 0 obj", "a", "application/pdf"),
+        (b"A PDF starts with %PDF-1.4 and goes on", "a", "text/plain"),
+        (b"For example:\n%PDF-1.4\n1 0 obj", "a.md", "text/markdown"),
+        (b"ID3\4\0\0\0\0\0\2..\x0b\x77\0\0", "a.mp3", "audio/ac3"),
+        (b"ID3\4\0\0\0\1\0\0", "a", "audio/mpeg"),
+        (b"\0\0\0\x08free\0\0\0\x08mdat", "a", "video/quicktime"),
+        (b"II*\0\0\0\1\0", "a.DNG", "image/x-adobe-dng"),
+        (b"II*\0\0\0\1\0", "a.jpg", "image/tiff"),
     ],
 )
 def test_mime(data, path, mime):

@@ -58,8 +58,8 @@ class Describer(ABC):
         self.opaque: list[object] = []
         self.caches: list[Any] = []
         self.inert: list[type] = []
-        self.libraries: dict[str, None] = {}
-        """The modules that things come from."""
+        self.libraries: dict[str, set[str]] = {}
+        """The modules that things come from, with the names that are used of each. "" stands for any."""
         self.is_deep = False
         self._seen: MutableMapping[tuple[int, bool], _Seen] = {}
 
@@ -118,9 +118,9 @@ class Describer(ABC):
         finally:
             self.is_deep = was_deep
 
-    def library(self, module: object, name: str = "") -> str:
+    def library(self, module: object, name: str = "", used: str = "") -> str:
         """Without the private part of its module's name, which changes between a library's releases."""
-        self.libraries[str(module)] = None
+        self.libraries.setdefault(str(module), set()).add(used or ("" if name == module else name))
         return f"{str(module).lstrip('_').partition('._')[0]}.{name}"
 
     def _describe(self, value: Any) -> str:

@@ -254,9 +254,11 @@ class Walk(Describer):
         """The digest of what is no global. A global waits for its turn."""
         if found.namespace is None:
             value = found.value
-            self.links.append(
-                text := self.library(value.module) if isinstance(value, Unloaded) else self.describe(value)
-            )
+            if isinstance(value, ModuleType) and found.rest and found.library == OURS:
+                text = self.library(value.__name__, value.__name__, used=found.rest[0])
+            else:
+                text = self.library(value.module) if isinstance(value, Unloaded) else self.describe(value)
+            self.links.append(text)
             return text
         if found.name == "__file__":
             return self.project.portable(str(found.value))
