@@ -115,6 +115,16 @@ def _install() -> None:
     replace(pathlib.PurePath, "__str__", _mentioning(pathlib.PurePath.__str__))
     replace(importlib, "import_module", _importing(importlib.import_module))
     replace(os.path, "join", _mentioning(os.path.join))
+    replace(os, "fork", _forking(os.fork))
+
+
+def _forking(original: Callable[[], int]) -> Callable[[], int]:
+    def fork() -> int:
+        for watch in _watches:
+            watch.before_fork()
+        return original()
+
+    return update_wrapper(fork, original)
 
 
 def _mentioning(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,14 +1,16 @@
 """Sees which files and variables the user's code reads while it runs."""
 
+import json
 import os
 import pathlib
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from media_assets.versioning import reads
 from media_assets.versioning.origin import frames
@@ -62,6 +64,8 @@ class Watch:
         self._owned: dict[object, bool] = {}
         self._bystanders = {each.ident for each in threading.enumerate()} - {threading.get_ident()}
         self._busy = threading.local()
+        self._pid, self._heard = os.getpid(), 0
+        self._from_children: IO[bytes] | None = None
 
     def expect(self, named: Iterable[str]) -> None:
         """The reads that the code names. It may turn out to write those files."""
@@ -90,9 +94,19 @@ class Watch:
     def _local(self, name: str) -> str:
         return self._project.local(name, self._cwd if os.getcwd() == self._started_in else "")
 
+    def before_fork(self) -> None:
+        """A child's memory is its own, so it tells of its reads through a file."""
+        with self._unwatched():
+            self._from_children = self._from_children or tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+
     def settle(self) -> Report:
         report = []
         with self._unwatched():
+            if children := self._from_children:
+                told = os.pread(children.fileno(), children.tell() - self._heard, self._heard)
+                self._heard += len(told)
+                for key, path in map(json.loads, told.splitlines()):
+                    self._sight(key, path, is_opened=False)
             for name in set(sys.modules) - self._modules:  # imported by a name that the code worked out
                 self._modules.add(name)
                 self.saw_module(name)
@@ -116,7 +130,8 @@ class Watch:
         return report
 
     def after_call(self) -> Report | None:
-        report = self.settle() if self.recent or len(sys.modules) > len(self._modules) else None
+        has_news = self.recent or self._from_children or len(sys.modules) > len(self._modules)
+        report = self.settle() if has_news else None
         self.began = time.time_ns()
         return report
 
@@ -195,6 +210,8 @@ class Watch:
             is_fresh = bool(stamp and stamp[0] > self.began - _CLOCK_LAG_NS)
             self._sights[key] = _Sight(path, stamp, is_opened and bool(stamp) and not is_fresh, is_fresh)
             self.recent[key] = True
+            if self._from_children and os.getpid() != self._pid:
+                self._from_children.write(f"{json.dumps([key, path])}\n".encode())
         elif path and known.stamp != stamp:
             self.recent.setdefault(key, False)
         elif is_opened and stamp and not (known.is_fresh or known.is_input):

@@ -149,6 +149,76 @@ COUNT = {
         {},
         "LATER",
     ),
+    "variable that native code reads": (
+        "os.environ['TZ'] = '«UTC|JST-9»'\ntime.tzset()\ndef value(t): return time.localtime(0).tm_hour",
+        {"$TZ": "UTC"},
+        "$TZ",
+    ),
+    "file in a forked child": (
+        "def value(t):\n out, into = os.pipe()\n if not os.fork():\n"
+        "  os.write(into, open(f'{len(t) > 0}'.lower(), 'rb').read()); os._exit(0)\n"
+        " os.wait()\n return os.read(out, 9)",
+        {"true": "«a|b»"},
+        "true",
+    ),
+    "submodule of a library": (
+        "from email import «base64mime|quoprimime» as codec\ndef value(t): return codec.body_encode.__module__",
+        {},
+        "",
+    ),
+    "steady entry beside a timestamp": (
+        "CONFIG = {'at': time.time(), 'tone': os.environ['TONE']}\ndef value(t): return CONFIG['tone']",
+        {"$TONE": "«a|b»"},
+        "",
+    ),
+    "registry filled by a decorator": (
+        "STEPS = []\ndef step(f): STEPS.append(functools.partial(f)); return f\n"
+        "@step\ndef first(t): return t + '«a|b»'\ndef value(t): return [each(t) for each in STEPS]",
+        {},
+        "",
+    ),
+    "registry filled by subclasses": (
+        "class Step:\n all = []\n def __init_subclass__(cls): Step.all.append(cls())\n"
+        "class First(Step):\n def run(self): return «1|2»\ndef value(t): return [each.run() for each in Step.all]",
+        {},
+        "",
+    ),
+    "object changed by a call whose result is kept": (
+        "R = random.Random(0)\ndef train(model):\n model.seed(«1|2»)\n return []\nhistory = train(R)\n"
+        "def value(t): return R.getstate()[1][1]",
+        {},
+        "",
+    ),
+    "name of a function": (
+        "def «one|two»(): pass\nSTEPS = [«one|two»]\ndef value(t): return STEPS[0].__name__",
+        {},
+        "",
+    ),
+    "file named like a secret": (
+        "def value(t): return open('id2token.json').read()",
+        {"id2token.json": "«1|2»"},
+        "id2token.json",
+    ),
+    "all of a dotenv": (
+        "def value(t): return dotenv.dotenv_values('.env')['TONE']",
+        {".env": "TONE=«a|b»"},
+        "",
+    ),
+    "variables by prefix": (
+        "def value(t): return sorted(v for k, v in os.environ.items() if k.startswith('RULE_'))",
+        {"$RULE_ONE": "«a|b»"},
+        "",
+    ),
+    "cache that the import warms": (
+        "@functools.cache\ndef read(n): return open(n + '.txt').read()\nread('p')\ndef value(t): return read('p')",
+        {"p.txt": "«a|b»"},
+        "p.txt",
+    ),
+    "native reader of a worked-out path": (
+        "def value(t): return pl.scan_csv(os.path.join('data', f'{len(t) > 0}.csv')).collect().item()",
+        {"data/True.csv": "n\n«1|2»"},
+        "data/True.csv",
+    ),
     "set": ("S = {'a', '«b|c»'}\nP = re.compile('|'.join(S))\ndef value(t): return P.findall(t)", {}, "P"),
 }
 
@@ -195,6 +265,15 @@ DO_NOT_COUNT = {
         "def value(t): return bool(RUN and NOW)",
         {},
     ),
+    "class attribute with a timestamp": (
+        "class Job:\n began = time.time()\ndef value(t): return bool(Job.began)",
+        {},
+    ),
+    "encoded key": (
+        "import base64\nAUTH = base64.b64encode(os.environ['API_KEY'].encode())\ndef value(t): return bool(AUTH)",
+        {"$API_KEY": "«one|two»"},
+    ),
+    "key that the file sets": ("os.environ['MY_API_KEY'] = '«a|b»'\ndef value(t): return t", {"$MY_API_KEY": ""}),
     "order of a set": ("S = set('abcdefgh')\nALL = '|'.join(S)\ndef value(t): return re.findall(ALL, t)", {}),
     "files that it writes": (
         "def value(t):\n if not os.path.exists('kept.txt'): open('kept.txt', 'w').write('1')\n"

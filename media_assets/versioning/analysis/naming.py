@@ -48,6 +48,16 @@ def variable_in(node: ast.AST, scope: Scope) -> str | None:
     return name if isinstance(name := _value(key, scope), str) else None
 
 
+def variables_set_in(nodes: Sequence[ast.AST]) -> Iterator[str]:
+    for node in nodes:
+        match node:
+            case (
+                ast.Subscript(holder, ast.Constant(str(name)), ast.Store())
+                | ast.Call(ast.Attribute(holder, "setdefault"), [ast.Constant(str(name)), *_])
+            ) if chain_of(holder)[-1:] == ("environ",):
+                yield name
+
+
 def named_through(
     nodes: Sequence[ast.AST], scope: Scope, *, always: bool = False, depth: int = 4
 ) -> Iterator[tuple[str, str]]:

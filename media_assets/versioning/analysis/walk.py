@@ -23,7 +23,7 @@ from media_assets.versioning.analysis.volatility import Cause, Volatilities, Vol
 from media_assets.versioning.digest import digest
 from media_assets.versioning.origin import Origin, is_importable, running_line
 from media_assets.versioning.project import OURS, Namespace, Project, package_of
-from media_assets.versioning.secrets import Mask
+from media_assets.versioning.secrets import Mask, describes_machine, is_secret
 
 ITS_CODE = "its code"
 _NO_SETTINGS = {"os", "sys", "warnings", "atexit", "signal", "builtins", OURS, "dagster", *LOGGING}
@@ -205,6 +205,9 @@ class Walk(Describer):
                     if library in libraries and id(namespace) in namespaces:
                         self.settings.append((namespace, statement))
                         self._count(Global(namespace, f"the settings of {library}"), namespace, index)
+                for name in naming.variables_set_in(statement.nodes) if id(namespace) in namespaces else ():
+                    if not (statement.is_definition or is_secret(name) or describes_machine(name)):
+                        self._count(Global(namespace, f"${name}"), namespace, index)  # native code may read it
                 for found in (*changed, *held):
                     if followed := self._followed_as(found, namespace, index):
                         made = (namespace.get(name) for name in statement.binds)
