@@ -184,7 +184,8 @@ class PerItem(Engine, Generic[_P, _R]):
         settings, manifest = self.accepts.settings, head.manifest(self.inputs["items"].name)
         # A new or widened column changes every row that the function sees, though none was written.
         if manifest and manifest.kind == "table":
-            settings[_COLUMNS] = repr(dict(head.repository.listing(manifest.ledger).columns))
+            columns = repr(dict(head.repository.listing(manifest.ledger).columns))
+            settings[_COLUMNS] = hashlib.sha256(columns.encode()).hexdigest()  # a name may be a word to be purged
         return settings | super()._settings(head, version)
 
     def _default_limit(self, track: Progress | None) -> int:

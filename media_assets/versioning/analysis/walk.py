@@ -7,6 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple, Self
 
@@ -173,7 +174,7 @@ class Walk(Describer):
         """As much of it counts as does not vary."""
         is_plain = not self._apart().is_opaque(value)
         self.volatile += [each] if is_plain and varies.cause <= Cause.MOMENT else []
-        held = value if isinstance(value, dict) else state(value)
+        held = value if isinstance(value, dict) else {} if isinstance(value, PurePath) else state(value)
         if varies.entries and varies.entries <= held.keys() and is_plain:
             self.parts[each.key].append(self.describe({k: v for k, v in held.items() if k not in varies.entries}))
         elif varies.cause is Cause.ORDER and is_plain:
@@ -303,6 +304,7 @@ class Walk(Describer):
             if not is_special(name) and not re.fullmatch(r"_i*\d*|_[iod]h|In|Out", name)
         ]
         names = [name for name in names if package_of(type(namespace[name]).__module__) not in ("dagster", "IPython")]
+        names = [name for name in names if namespace[name] is not None]  # as the definitions are in a worker
         for name in names:
             self._link(Found(namespace[name], (), namespace, name))
         return digest(names)
