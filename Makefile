@@ -34,7 +34,7 @@ test: install
 # What leans hardest on Python itself and on libraries: decoders, shared memory, S3, and Dagster around the library.
 SMOKE := $(addprefix media_assets_tests/,test_platforms.py media store/test_s3_settings.py sources/test_buckets.py \
 	test_library.py::test_real_files_are_catalogued_and_get_upright_thumbnails_and_text \
-	incremental/test_virtual_tables.py per_item/test_batches.py per_item/test_limits.py)
+	transforms/test_virtual_tables.py transforms/per_item/test_batches.py transforms/per_item/test_limits.py)
 
 smoke-newest: SMOKE_PYTHON = $(NEWEST_PYTHON)
 smoke-newest: RESOLUTION = highest
@@ -67,7 +67,7 @@ test-models: install  ## The examples on real models, in an environment of their
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/models/bin/python --editable ".[dev]" --requirements examples/requirements.txt
 	.venv/models/bin/pytest -m models
 
-ISOLATED := media_assets_tests/cluster/isolated.sh
+ISOLATED := media_assets_tests/compute/isolated.sh
 
 test-cluster: .venv/ray-installed .venv/compose/installed postgresql  ## Ray and the deployments, as processes. Linux only
 	$(MAKE) --jobs 3 --keep-going --output-sync=target ray-suite ray-losses deployment-tests
@@ -75,13 +75,13 @@ test-cluster: .venv/ray-installed .venv/compose/installed postgresql  ## Ray and
 
 # The parts of test-cluster, in three lanes of about the same length. Each has a cluster or servers of its own.
 .PHONY: test-cluster ray-suite ray-losses deployment-tests
-HISTORIES := media_assets_tests/per_item/test_histories.py
+HISTORIES := media_assets_tests/transforms/per_item/test_histories.py
 
 ray-suite:
-	$(ISOLATED) $(BIN)/pytest -m cluster media_assets_tests/per_item --ignore $(HISTORIES)
+	$(ISOLATED) $(BIN)/pytest -m cluster media_assets_tests/transforms/per_item --ignore $(HISTORIES)
 
 ray-losses:
-	$(ISOLATED) $(BIN)/pytest -m cluster media_assets_tests/cluster
+	$(ISOLATED) $(BIN)/pytest -m cluster media_assets_tests/compute
 	$(ISOLATED) $(BIN)/pytest -m 'cluster and not long' $(HISTORIES)
 
 deployment-tests:

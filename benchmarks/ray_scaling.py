@@ -1,6 +1,6 @@
 """A function that waits, on a Ray head and two nodes on this machine: 4 times the workers against the rate.
 
-media_assets_tests/cluster/isolated.sh python benchmarks/ray_scaling.py [--workers 2] [--items 320] [--wait 0.25]
+media_assets_tests/compute/isolated.sh python benchmarks/ray_scaling.py [--workers 2] [--items 320] [--wait 0.25]
 
 Each worker has the same number of items in both runs. A rate is of the whole `ma.build`, so it includes starting the
 actors, reading and writing S3 (moto) and the commits. Connecting to Ray is left out of both.
@@ -15,7 +15,7 @@ import s3fs
 from timing import s3_server
 
 import media_assets as ma
-from media_assets_tests.cluster.ray_cluster import RayCluster
+from media_assets_tests.compute.ray_cluster import RayCluster
 from media_assets_tests.support import contents, upload
 
 FACTOR, TARGET = 4, 3.5

@@ -101,7 +101,7 @@ def main():
     import timm
     import torch
 
-    importlib.import_module("media_assets.compute.dataframes")
+    importlib.import_module("media_assets.dataframes.processing")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=int, default=1000)
     count, cores = parser.parse_args().photos, loky.cpu_count()

@@ -14,6 +14,6 @@ _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 __getattr__ = collector_paused()(_load)
 
 if "IPython" in sys.modules:
-    from media_assets.pipeline.notebook import register_pictures
+    from media_assets.explorer.notebook import register_pictures
 
     register_pictures()

@@ -1,10 +1,15 @@
+import io
 import os
+import sys
 import uuid
+from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
+from PIL import Image
 
 import media_assets as ma
+from media_assets.cli.main import main
 from media_assets_tests.support import Calls, Folder, free_port, mock_s3
 from media_assets_tests.versioning.project import Project
 
@@ -81,3 +86,43 @@ def project(store, monkeypatch):
 @pytest.fixture
 def folder(tmp_path):
     return Folder(tmp_path / "media")
+
+
+class Done(NamedTuple):
+    code: int
+    data: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.data.decode()
+
+
+@pytest.fixture
+def cli(monkeypatch, capsysbinary):
+    """The command's entry point, called in this process to spare each test its start."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(*arguments, code=0, stdin=b""):
+        monkeypatch.setattr(sys, "argv", ["media-assets", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+        capsysbinary.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsysbinary.readouterr()
+        done = Done(ended.value.code or 0, out, err.decode())
+        assert done.code == code, done
+        return done
+
+    yield run
+    sys.modules.pop("pipeline", None)
+
+
+@pytest.fixture
+def jpeg():
+    def draw(colour):
+        data = io.BytesIO()
+        Image.new("RGB", (64, 48), colour).save(data, "JPEG")
+        return data.getvalue()
+
+    return draw

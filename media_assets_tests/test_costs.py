@@ -12,11 +12,12 @@ import polars as pl
 import pytest
 
 import media_assets as ma
-from media_assets.sources.local_files import ReadFiles
-from media_assets.store import segments
-from media_assets.store.keys import FEW_KEYS, KEY
-from media_assets.store.storage import Storage
-from media_assets.transforms import item_build, resolver
+from media_assets.sources.fetch.local_files import ReadFiles
+from media_assets.store.objects.storage import Storage
+from media_assets.store.rows import segments
+from media_assets.store.rows.keys import FEW_KEYS, KEY
+from media_assets.transforms.per_item import build as item_build
+from media_assets.transforms.per_item import resolver
 from media_assets_tests.support import contents, upload
 
 _FULL = 200

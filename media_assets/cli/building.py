@@ -14,7 +14,7 @@ from media_assets.pipeline.loading import load_project
 app = typer.Typer()
 
 Targets = Annotated[list[str] | None, typer.Argument(help="The sets to build. With none, the whole pipeline.")]
-Strategy = Annotated[str, typer.Option(help="smart, non-recursive, forced or missing.")]
+StrategyName = Annotated[str, typer.Option(help="smart, non-recursive, forced or missing.")]
 Downstream = Annotated[bool, typer.Option("--downstream", help="Build what follows from the targets.")]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Try failed items again.")]
 _FAILURES_SHOWN = 5
@@ -23,13 +23,13 @@ _FAILURES_SHOWN = 5
 @app.command()
 def plan(
     targets: Targets = None,
-    file: options.File = None,
+    file: options.PipelineFile = None,
     module: options.Module = None,
-    strategy: Strategy = "smart",
+    strategy: StrategyName = "smart",
     downstream: Downstream = False,
     retry_failed: RetryFailed = False,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
     as_json: options.Json = False,
 ) -> None:
     """Show what a build would do, and why. It writes nothing."""
@@ -60,9 +60,9 @@ def plan(
 @app.command()
 def build(
     targets: Targets = None,
-    file: options.File = None,
+    file: options.PipelineFile = None,
     module: options.Module = None,
-    strategy: Strategy = "smart",
+    strategy: StrategyName = "smart",
     downstream: Downstream = False,
     retry_failed: RetryFailed = False,
     confirm_delete: Annotated[
@@ -70,7 +70,7 @@ def build(
     ] = None,
     partition: Annotated[str | None, typer.Option(help="Stop after the increment with this key.")] = None,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
     as_json: options.Json = False,
 ) -> None:
     """Build what is out of date."""
@@ -109,10 +109,10 @@ def build(
 @app.command()
 def accept(
     targets: Annotated[list[str], typer.Argument(help="Per-item sets whose new code gives the same results.")],
-    file: options.File = None,
+    file: options.PipelineFile = None,
     module: options.Module = None,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
 ) -> None:
     """Adopt changed code for what is already built, with no calls."""
     adopted = ma.accept(load_project(file, module, store), *targets, branch=branch)

@@ -23,7 +23,7 @@ def compare(
     base: Annotated[str, typer.Argument(help="The branch to compare with.")] = "main",
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="How many examples to show of each set.")] = 10,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
     as_json: options.Json = False,
 ) -> None:
     """Count what this branch adds, changes, removes and newly fails, in every set."""

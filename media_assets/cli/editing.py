@@ -36,7 +36,7 @@ def put(
     prefix: Annotated[str, typer.Option(help="A folder within the set to put them in.")] = "",
     replace: Annotated[bool, typer.Option("--replace", help="Leave only these files in the set.")] = False,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
 ) -> None:
     """Add files to a media set, in one commit."""
     if path and (len(files) > 1 or files[0].is_dir()):
@@ -64,11 +64,11 @@ def _walk(given: Path, store: str) -> Iterator[tuple[str, Path]]:
     if not given.is_dir():
         yield given.name, given
         return
-    from media_assets.sources.local_folder import LocalFolder
-    from media_assets.sources.selection import Selection
+    from media_assets.sources.folder.local import LocalFolder
+    from media_assets.sources.folder.selection import Selection
 
     scan = LocalFolder("put", os.path.abspath(given), Selection(None, None, True), 0).scan(store, first=True)
-    for inner, problem in scan.problems.items():
+    for inner, problem in scan.failures.items():
         raise InvalidInputError(f"Nothing was put, because of {given / inner}: {problem.error}")
     yield from ((inner, given / inner) for inner in sorted(scan.paths))
 
@@ -79,7 +79,7 @@ def rm(
     paths: Annotated[list[str], typer.Argument(help="Exact paths or, with --glob, patterns.")],
     glob: Annotated[bool, typer.Option("--glob", help="Read the paths as globs.")] = False,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
 ) -> None:
     """Delete items, in one commit. Earlier versions keep them."""
     target = existing_media_set(store, branch, name)
@@ -98,7 +98,7 @@ def drop(
     name: options.SetName,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
 ) -> None:
     """Remove a set with its history and read positions, so that `gc` can free what they held."""
     opened, name = existing_branch(store, branch), set_name(name)
@@ -121,7 +121,7 @@ def restore(
     name: options.SetName,
     version: Annotated[int, typer.Argument(min=1, help="As `log` lists it.")],
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
 ) -> None:
     """Make an earlier version the newest, in a new commit."""
     target = existing_set(store, branch, name)
@@ -164,7 +164,7 @@ def export(
         bool, typer.Option("--confirm-delete", help="Let it delete most of what another store exported there.")
     ] = False,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
 ) -> None:
     """Mirror a set to plain files. Run again, it writes and deletes only what changed."""
     from media_assets.sources.places import folder_place

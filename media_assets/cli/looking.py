@@ -11,7 +11,7 @@ from media_assets.cli.output import plain, plain_lines, print_json, print_table,
 from media_assets.pipeline.loading import load_project
 
 if TYPE_CHECKING:
-    from media_assets.pipeline.cards import Card
+    from media_assets.explorer.cards import Card
 
 app = typer.Typer()
 _RESULTS, _TRACEBACKS, _RESULT_WIDTH = 3, 3, 120
@@ -24,14 +24,14 @@ def preview(
     seed: Annotated[int | None, typer.Option(min=0, help="Take them at random, and not the first.")] = None,
     glob: Annotated[list[str] | None, typer.Option(help="Take only paths like this.")] = None,
     gallery: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also write a page of pictures.")] = None,
-    file: options.File = None,
+    file: options.PipelineFile = None,
     module: options.Module = None,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
     as_json: options.Json = False,
 ) -> None:
     """Try a set's transform on a few items. The store is only read."""
-    from media_assets.pipeline.cards import of_preview
+    from media_assets.explorer.cards import of_preview
 
     project = load_project(file, module, store)
     with progress_bars() as on_progress:
@@ -72,10 +72,10 @@ def _described(card: "Card") -> str:
 @app.command()
 def retry(
     targets: Annotated[list[str] | None, typer.Argument(metavar="[SET]...", help="With none, every set.")] = None,
-    file: options.File = None,
+    file: options.PipelineFile = None,
     module: options.Module = None,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
     as_json: options.Json = False,
 ) -> None:
     """Build, and try failed items again."""

@@ -35,7 +35,7 @@ def load(
     timeout: Annotated[float | None, typer.Option(help="Seconds to wait for a web server. The default is 30.")] = None,
     report: Annotated[Path | None, typer.Option(dir_okay=False, help="Write each row's result to this CSV.")] = None,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
     as_json: options.Json = False,
 ) -> None:
     """Load a CSV manifest into a media set, once. If a row fails, the others load and the exit status is 1."""

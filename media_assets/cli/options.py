@@ -18,7 +18,7 @@ def _or_the_projects(context: typer.Context, file: Path | None) -> Path | None:
     return file
 
 
-File = Annotated[
+PipelineFile = Annotated[
     Path | None,
     typer.Option(
         "--file",
@@ -31,9 +31,9 @@ File = Annotated[
 ]
 Module = Annotated[str | None, typer.Option("--module", "-m", help="The pipeline's module, in place of a file.")]
 SetName = Annotated[str, typer.Argument(metavar="SET")]
-Version = Annotated[int | None, typer.Option(min=1, help="Read this version, and not the newest.")]
+VersionNumber = Annotated[int | None, typer.Option(min=1, help="Read this version, and not the newest.")]
 StoreUrl = Annotated[
     str | None, typer.Option("--store", help="A folder or s3:// prefix, in place of the default store.")
 ]
-Branch = Annotated[str | None, typer.Option(help="In place of $MEDIA_ASSETS_BRANCH or main.")]
+BranchName = Annotated[str | None, typer.Option(help="In place of $MEDIA_ASSETS_BRANCH or main.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -27,10 +27,10 @@ _TABLE_ROWS = 20
 
 @app.command()
 def status(
-    file: options.File = None,
+    file: options.PipelineFile = None,
     module: options.Module = None,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
     as_json: options.Json = False,
 ) -> None:
     """List the sets, with their sizes and failures, and mark those that the pipeline no longer builds."""
@@ -76,9 +76,9 @@ def ls(
     name: options.SetName,
     globs: Annotated[list[str] | None, typer.Argument(metavar="[GLOB]...", help="Only paths like these.")] = None,
     limit: Annotated[int | None, typer.Option("--limit", "-n", min=1, help="At most this many.")] = None,
-    version: options.Version = None,
+    version: options.VersionNumber = None,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
     as_json: options.Json = False,
 ) -> None:
     """List a media set's items, or a table's first rows."""
@@ -98,9 +98,9 @@ def ls(
 def cat(
     name: options.SetName,
     path: str,
-    version: options.Version = None,
+    version: options.VersionNumber = None,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
 ) -> None:
     """Write an item's bytes to standard output."""
     item = existing_item(existing_media_set(store, branch, name, version), path)
@@ -111,7 +111,10 @@ def cat(
 
 @app.command()
 def log(
-    name: options.SetName, store: options.StoreUrl = None, branch: options.Branch = None, as_json: options.Json = False
+    name: options.SetName,
+    store: options.StoreUrl = None,
+    branch: options.BranchName = None,
+    as_json: options.Json = False,
 ) -> None:
     """List a set's commits, newest first."""
     print_frame(existing_set(store, branch, name).history().reverse(), as_json)
@@ -124,7 +127,7 @@ def diff(
     new: Annotated[int | None, typer.Argument(min=1, help="The default is the newest version.")] = None,
     against: Annotated[str | None, typer.Option(help="Take OLD from this branch; by default, its newest.")] = None,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
     as_json: options.Json = False,
 ) -> None:
     """Show what differs between two versions of a set, or two branches."""
@@ -141,7 +144,7 @@ def failures(
     traceback: Annotated[bool, typer.Option("--traceback", "-t", help="Show each traceback.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Exit with 1 if any item has failed.")] = False,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
     as_json: options.Json = False,
 ) -> None:
     """List the items that could not be processed."""
@@ -166,9 +169,9 @@ def failures(
 def gallery(
     name: options.SetName,
     folder: Annotated[str, typer.Argument(help="A new folder, or an earlier gallery.")] = "gallery",
-    version: options.Version = None,
+    version: options.VersionNumber = None,
     store: options.StoreUrl = None,
-    branch: options.Branch = None,
+    branch: options.BranchName = None,
 ) -> None:
     """Write a set as a static web page, paged and filterable."""
     existing_branch(store, branch)

@@ -19,7 +19,7 @@ app = typer.Typer()
 @app.command()
 def up(
     folder: Annotated[str | None, typer.Argument(help="The media to keep up to date. With none, sample files.")] = None,
-    file: options.File = None,
+    file: options.PipelineFile = None,
     module: options.Module = None,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 3000,
     store: options.StoreUrl = None,

@@ -8,11 +8,9 @@ from contextvars import ContextVar
 from typing import Any
 
 from media_assets.compute.dispatch import Dispatcher
-from media_assets.compute.pace import paced
-from media_assets.compute.work import Pool, Work
+from media_assets.compute.rate_limit import rate_limited
+from media_assets.compute.work import ADDRESS_VARIABLE, Pool, Work
 from media_assets.errors import MissingExtraError
-
-ADDRESS_VARIABLE = "MEDIA_ASSETS_RAY_ADDRESS"
 
 _stays_local = ContextVar("stays_local", default=False)
 
@@ -38,7 +36,7 @@ def open_pool(work: Work, address: str | None) -> Iterator[Pool]:
         with cluster_pool(work, address) as pool:
             yield pool
     else:
-        with paced(work.interval_s) as pace, work.open(work.demand.workers, pace) as pool:
+        with rate_limited(work.interval_s) as limiter, work.open(work.demand.workers, limiter) as pool:
             yield pool
 
 
@@ -46,6 +44,6 @@ def cluster_pool(work: Work, address: str) -> Dispatcher[Any]:
     """It imports Ray and connects only once there is a task."""
     if importlib.util.find_spec("ray") is None:
         raise MissingExtraError.needed_for(f"{work.owner}: {ADDRESS_VARIABLE} is set, and a cluster", "ray")
-    from media_assets.compute.cluster.pool import ClusterPool
+    from media_assets.compute.ray.pool import ClusterPool
 
     return ClusterPool(work, address)

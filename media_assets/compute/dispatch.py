@@ -27,13 +27,13 @@ class Worker(ABC):
 
     def __init__(self) -> None:
         self.chunk: list[int] = []
-        self.appetite, self.least = _FIRST_CHUNK, 0
+        self.chunk_size, self.least = _FIRST_CHUNK, 0
 
     @abstractmethod
     def send(self, tasks: Sequence[Any]) -> None: ...
 
     @abstractmethod
-    def take_leave(self) -> None:
+    def ask_to_exit(self) -> None:
         """Begin a clean exit, so that the user's files and clients are closed."""
 
     @abstractmethod
@@ -66,11 +66,11 @@ class Dispatcher(ABC, Generic[_W]):
         """The most workers that there may be."""
 
     @abstractmethod
-    def _hire(self, count: int) -> list[_W]: ...
+    def _start_workers(self, count: int) -> list[_W]: ...
 
     @abstractmethod
-    def _collect(self, *bells: socket.socket) -> list[Finished]:
-        """Wait a moment for answers or a bell, and deal with the workers that have answered or died."""
+    def _collect(self, *wakeups: socket.socket) -> list[Finished]:
+        """Wait a moment for answers or a wakeup, and deal with the workers that have answered or died."""
 
     @property
     def capacity(self) -> int:
@@ -83,7 +83,7 @@ class Dispatcher(ABC, Generic[_W]):
     def __exit__(self, *_: object) -> None:
         idle = {each for each in self._workers if each.is_ready and not each.chunk}
         for each in idle:
-            each.take_leave()
+            each.ask_to_exit()
         for each in self._workers:
             each.end(patience=2 if each in idle else 0)
         self._workers = []
@@ -117,7 +117,7 @@ class Dispatcher(ABC, Generic[_W]):
             tasks |= arrived
             self._waiting.extend(arrived)
             self._hand_out(tasks)
-            for indexes, outcomes in self._collect(inbox.bell):
+            for indexes, outcomes in self._collect(inbox.wakeup):
                 for index in indexes:
                     del tasks[index]
                 yield indexes, outcomes
@@ -135,13 +135,13 @@ class Dispatcher(ABC, Generic[_W]):
         if not (waiting or suspects):
             return
         size = self.size
-        unemployed = math.ceil(len(waiting) / grain) + len(suspects) - sum(not each.chunk for each in self._workers)
-        if (vacancies := min(size - len(self._workers), unemployed)) > 0:
-            self._workers += self._hire(vacancies)
+        wanted = math.ceil(len(waiting) / grain) + len(suspects) - sum(not each.chunk for each in self._workers)
+        if (missing := min(size - len(self._workers), wanted)) > 0:
+            self._workers += self._start_workers(missing)
         share = math.ceil(len(waiting) / size)
         for each in self._workers:
             if each.is_ready and not each.chunk and (waiting or suspects):
-                most = min(each.appetite, max(share, each.least, self._concurrency if len(waiting) > size else 0))
+                most = min(each.chunk_size, max(share, each.least, self._concurrency if len(waiting) > size else 0))
                 most = min(math.ceil(most / grain) * grain, len(waiting))
                 each.chunk = [suspects.popleft()] if suspects else list(starmap(waiting.popleft, repeat((), most)))
                 each.send(tasks.chunk(each.chunk) if isinstance(tasks, FrameTasks) else [tasks[i] for i in each.chunk])
@@ -152,5 +152,5 @@ class Dispatcher(ABC, Generic[_W]):
         self._waiting.extendleft(reversed(undone))
         done = len(each.chunk) - len(undone)
         each.least = int(done * _LEAST_CHUNK_S / seconds) if seconds > _LEAST_CHUNK_S else each.least
-        appetite = min(MAX_CHUNK, 2 * done if undone else 4 * each.appetite)
-        each.chunk, each.appetite = [], max(appetite, 4 * self._concurrency, 1)
+        chunk_size = min(MAX_CHUNK, 2 * done if undone else 4 * each.chunk_size)
+        each.chunk, each.chunk_size = [], max(chunk_size, 4 * self._concurrency, 1)

@@ -9,8 +9,8 @@ from typing import Any
 class Inbox:
     def __init__(self) -> None:
         self._arrivals: SimpleQueue[dict[int, Any] | None] = SimpleQueue()
-        self.bell, self._rope = socket.socketpair()
-        self.bell.setblocking(False)
+        self.wakeup, self._rope = socket.socketpair()
+        self.wakeup.setblocking(False)
         self._rope.setblocking(False)
 
     def put(self, tasks: dict[int, Any] | None) -> None:
@@ -21,7 +21,7 @@ class Inbox:
 
     def take(self) -> dict[int, Any] | None:
         with suppress(BlockingIOError):
-            self.bell.recv(4096)
+            self.wakeup.recv(4096)
         arrived: dict[int, Any] = {}
         while not self._arrivals.empty():
             if (tasks := self._arrivals.get()) is None:
@@ -30,5 +30,5 @@ class Inbox:
         return arrived
 
     def close(self) -> None:
-        self.bell.close()
+        self.wakeup.close()
         self._rope.close()

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from media_assets.compute.pace import Pace
+from media_assets.compute.rate_limit import RateLimiter
 
 
 class Job(ABC):
@@ -20,7 +20,7 @@ class Job(ABC):
     memory: int | None = None
     """The descriptor of a file that the workers share."""
 
-    pace: Pace | None = None
+    limiter: RateLimiter | None = None
     """How often tasks may begin. Waiting for a turn does not count toward a task's timeout."""
 
     report: Callable[[Any], None]
@@ -29,7 +29,9 @@ class Job(ABC):
     @property
     def descriptors(self) -> tuple[int, ...]:
         """Open files that each worker gets, under the same numbers."""
-        return tuple(each for each in (self.memory, self.pace.descriptor if self.pace else None) if each is not None)
+        return tuple(
+            each for each in (self.memory, self.limiter.descriptor if self.limiter else None) if each is not None
+        )
 
     def start(self) -> Any:
         """Set up, once per worker."""

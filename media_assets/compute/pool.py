@@ -64,7 +64,7 @@ class _Process(Worker):
         with suppress(OSError):  # a dead worker shows when its answer is awaited
             self.connection.send(message)
 
-    def take_leave(self) -> None:
+    def ask_to_exit(self) -> None:
         self.send(None)
 
     def running(self) -> dict[int, float]:
@@ -112,31 +112,31 @@ class WorkerPool(Dispatcher[_Process]):
         return self._size
 
     @cached_property
-    def _briefing(self) -> tuple[list[str], bytes, float | None]:
+    def _setup(self) -> tuple[list[str], bytes, float | None]:
         return import_path(), ship(self._job, self._functions, self._owner), self._timeout
 
-    def _hire(self, count: int) -> list[_Process]:
-        briefing, threads = self._briefing, max(1, (self._cores or available_cores()) // self.size)
-        hired = [_Process(threads, self._job.descriptors) for _ in range(count)]
-        for each in hired:
-            each.send(briefing)
-        return hired
+    def _start_workers(self, count: int) -> list[_Process]:
+        setup, threads = self._setup, max(1, (self._cores or available_cores()) // self.size)
+        started = [_Process(threads, self._job.descriptors) for _ in range(count)]
+        for each in started:
+            each.send(setup)
+        return started
 
-    def _collect(self, *bells: socket.socket) -> list[Finished]:
+    def _collect(self, *wakeups: socket.socket) -> list[Finished]:
         busy = [each for each in self._workers if each.chunk]
-        ready, finished = wait([*(each.connection for each in busy), *bells], POLL_S), []
+        ready, finished = wait([*(each.connection for each in busy), *wakeups], POLL_S), []
         for each in busy:
             if each.connection in ready:
                 finished += self._receive(each)
             elif each.process.poll() is not None or self._is_overdue(each):
-                finished += self._bury(each)
+                finished += self._handle_death(each)
         return finished
 
     def _receive(self, each: _Process) -> list[Finished]:
         try:
             answer = each.connection.recv()
         except (EOFError, ConnectionResetError):
-            return self._bury(each)
+            return self._handle_death(each)
         if isinstance(answer, Report):
             self._reports.append(answer.content)
             return []
@@ -155,7 +155,7 @@ class WorkerPool(Dispatcher[_Process]):
         grace = 1 if self._job.concurrency else 0  # an async task gets the chance to time out by itself
         return each.longest_running_since() + self._timeout + grace < time.monotonic()
 
-    def _bury(self, each: _Process) -> list[Finished]:
+    def _handle_death(self, each: _Process) -> list[Finished]:
         """Blame the task that was running. If several were, each runs again alone."""
         overdue = self._is_overdue(each)
         self._workers.remove(each)

@@ -16,9 +16,9 @@ import cloudpickle
 from media_assets.errors import DefinitionError, MediaAssetsError
 from media_assets.versioning.analysis.values import closure
 from media_assets.versioning.origin import is_importable, running_modules
-from media_assets.versioning.project import Project
+from media_assets.versioning.project import Codebase
 
-_PROJECT = Project()
+_PROJECT = Codebase()
 _STRUCT_OPTIONS = ("frozen", "eq", "order", "omit_defaults", "forbid_unknown_fields", "array_like", "tag", "tag_field")
 
 

@@ -20,7 +20,7 @@ class Onward(NamedTuple):
     note: Any = None
 
 
-class Step(NamedTuple):
+class StageTask(NamedTuple):
     """A task on its way. No other in flight has its `slot`. `onward` is None before the first stage."""
 
     slot: int
@@ -35,10 +35,10 @@ class Step(NamedTuple):
 
 @dataclass
 class Stages:
-    """`sides` runs the first and last stage of each `Step`. `model` runs in the caller's thread."""
+    """`sides` runs the first and last stage of each `StageTask`. `model` runs in the caller's thread."""
 
     sides: Dispatcher[Any]
-    model: Callable[[list[Step]], list[Any]]
+    model: Callable[[list[StageTask]], list[Any]]
     batch_size: int
     in_order: bool
     """Whether batches hold the same tasks every time. If so, one slow task holds up the model."""
@@ -65,17 +65,17 @@ class _Flight:
     def __init__(self, tasks: Iterable[Any], window: int, in_order: bool) -> None:
         self._source, self._exhausted, self._in_order = enumerate(tasks), False, in_order
         self._free = list(range(window))
-        self.steps: dict[int, Step] = {}
+        self.steps: dict[int, StageTask] = {}
         self._preprocessing: dict[int, None] = {}
         self._queue: deque[int] = deque()
         """Who is next for the model."""
-        self._for_sides: dict[int, Step] = {}
+        self._for_sides: dict[int, StageTask] = {}
         self._finished: dict[int, Any] = {}
 
-    def admit(self) -> dict[int, Step]:
+    def admit(self) -> dict[int, StageTask]:
         """Begin what there is room for, and give the steps that the workers should take next."""
         for index, task in islice(self._source, len(self._free)):
-            self.steps[index] = self._for_sides[index] = Step(self._free.pop(), task)
+            self.steps[index] = self._for_sides[index] = StageTask(self._free.pop(), task)
             self._preprocessing[index] = None
             if self._in_order:
                 self._queue.append(index)
@@ -93,7 +93,7 @@ class _Flight:
                 if is_first and self._in_order:
                     self._queue.remove(index)
                 continue
-            self.steps[index] = Step(step.slot, step.task, outcome)
+            self.steps[index] = StageTask(step.slot, step.task, outcome)
             if not is_first:
                 self._for_sides[index] = self.steps[index]
             elif not self._in_order:

@@ -8,9 +8,11 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from media_assets.compute.dispatch import Finished
 from media_assets.compute.job import Job
-from media_assets.compute.pace import Pace
 from media_assets.compute.pool import WorkerPool
-from media_assets.versioning.project import Project
+from media_assets.compute.rate_limit import RateLimiter
+from media_assets.versioning.project import Codebase
+
+ADDRESS_VARIABLE = "MEDIA_ASSETS_RAY_ADDRESS"
 
 
 class Pool(Protocol):
@@ -51,7 +53,7 @@ class Work:
     timeout: float | None = None
     interval_s: float | None = None
     """Between the beginnings of two calls of the last job, across all workers."""
-    project: Project = Project()  # noqa: RUF009  (immutable)
+    project: Codebase = Codebase()  # noqa: RUF009  (immutable)
     """Its modules travel to a cluster."""
 
     slice_s: ClassVar[float] = 1
@@ -67,8 +69,8 @@ class Work:
         return 1
 
     @contextmanager
-    def open(self, workers: int | None, pace: Pace | None, cores: int | None = None) -> Iterator[Pool]:
-        self.jobs[-1].pace = pace
+    def open(self, workers: int | None, limiter: RateLimiter | None, cores: int | None = None) -> Iterator[Pool]:
+        self.jobs[-1].limiter = limiter
         with self._workers_for(self.jobs[0], workers, cores) as pool:
             yield pool
 

@@ -72,8 +72,8 @@ def _in_turn(job: Job, began: "memoryview[float]", note: Note) -> Iterator[RunCh
 
     def run_chunk(tasks: Sequence[Any]) -> list[Any]:
         nonlocal calls
-        run, pace, clock, lag = job.run, job.pace, time.monotonic, _NOTE_LAG_S if calls > _MANY_CALLS else 0
-        is_limited = pace is not None and pace.is_limited
+        run, limiter, clock, lag = job.run, job.limiter, time.monotonic, _NOTE_LAG_S if calls > _MANY_CALLS else 0
+        is_limited = limiter is not None and limiter.is_limited
         outcomes: list[Any] = []
         noted, note_due, deadline = 0, 0.0, clock() + _CHUNK_S
         for index, task in enumerate(job.ahead(tasks)):
@@ -82,7 +82,7 @@ def _in_turn(job: Job, began: "memoryview[float]", note: Note) -> Iterator[RunCh
                 noted, note_due = index, now + lag
                 if index and now > deadline:
                     break
-                while pace and (delay := pace.delay()):
+                while limiter and (delay := limiter.delay()):
                     time.sleep(delay)
                 now = clock()
             began[index] = now
@@ -108,7 +108,7 @@ def _concurrently(job: Job, began: "memoryview[float]", note: Note, timeout: flo
 
         async def lane() -> None:
             for index, task in waiting:
-                while job.pace and (delay := job.pace.delay()):
+                while job.limiter and (delay := job.limiter.delay()):
                     await asyncio.sleep(delay)
                 began[index] = time.monotonic()
                 try:

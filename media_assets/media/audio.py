@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from media_assets.media import containers
 from media_assets.media.containers import available as available
 from media_assets.media.decoding import Damaged, Refusal, require_positive
-from media_assets.store.item import Item
+from media_assets.store.media.item import Item
 
 if TYPE_CHECKING:
     from av import AudioFrame, AudioStream

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from media_assets.errors import MissingExtraError
 from media_assets.media.decoding import Damaged, Refusal, Source, decoding
-from media_assets.store.item import Item
+from media_assets.store.media.item import Item
 
 if TYPE_CHECKING:
     from av import Packet

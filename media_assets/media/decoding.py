@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, TypeVar
 
 from media_assets.errors import DecodeError, InvalidInputError, MediaAssetsError, TransientError
-from media_assets.store.item import Item
+from media_assets.store.media.item import Item
 
 T = TypeVar("T")
 

@@ -12,8 +12,8 @@ from media_assets.limits import PIXELS
 from media_assets.media import colour, heif, pictures, png
 from media_assets.media.decoding import Damaged, Refusal, decoding, require_positive
 from media_assets.media.pictures import Format
-from media_assets.store.item import Item
-from media_assets.store.mime import HEAD_BYTES, sniff
+from media_assets.store.media.item import Item
+from media_assets.store.media.mime import HEAD_BYTES, sniff
 
 # When results change for a mime type, or for "*", raise its number here: those items then run again.
 REVISIONS: dict[str, int] = {}

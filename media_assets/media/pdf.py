@@ -13,7 +13,7 @@ from media_assets.limits import PAGES
 from media_assets.media import pictures
 from media_assets.media.decoding import Refusal, Source, decoding, require_positive
 from media_assets.media.pictures import Format
-from media_assets.store.item import Item
+from media_assets.store.media.item import Item
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@
 
 import importlib
 
-from media_assets.store.item import Item
+from media_assets.store.media.item import Item
 
 _DECODERS = {"image/": "images", "application/pdf": "pdf", "video/": "video"}
 PREVIEWABLE = tuple(_DECODERS)

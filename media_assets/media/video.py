@@ -16,7 +16,7 @@ from media_assets.media.pictures import Format
 from media_assets.media.video_clips import Clip as Clip
 from media_assets.media.video_clips import cut
 from media_assets.media.video_track import VideoTrack, require_video_stream, video_stream
-from media_assets.store.item import Item
+from media_assets.store.media.item import Item
 
 # When results change for a mime type, or for "*", raise its number here: those items then run again.
 REVISIONS: dict[str, int] = {}

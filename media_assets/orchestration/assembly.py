@@ -7,18 +7,18 @@ import dagster as dg
 
 from media_assets.compute.allocation import keep_what_is_loaded
 from media_assets.errors import DefinitionError
+from media_assets.nodes.node import Node
 from media_assets.orchestration import naming
 from media_assets.orchestration.assets import assets_of, increments_job
-from media_assets.orchestration.automation import Schedule, Sensor
+from media_assets.orchestration.automation.launches import BUILD_JOB, JOBS
+from media_assets.orchestration.automation.maintenance import maintenance, weekly_maintenance
+from media_assets.orchestration.automation.options import Schedule, Sensor
+from media_assets.orchestration.automation.schedules import schedule_for
+from media_assets.orchestration.automation.sensors import sensor_for
 from media_assets.orchestration.io_managers import IO_MANAGERS
-from media_assets.orchestration.launches import BUILD_JOB, JOBS
-from media_assets.orchestration.maintenance import maintenance, weekly_maintenance
 from media_assets.orchestration.resources import RUN, SETTINGS, BuildSettings, Watcher, run_config, run_resource
-from media_assets.orchestration.schedules import schedule_for
-from media_assets.orchestration.sensors import sensor_for
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.project import RESOURCE, Project, StoreLike
-from media_assets.transforms.node import Node
 
 
 def resources_for(project: Project, watcher: Watcher | None = None) -> dict[str, Any]:

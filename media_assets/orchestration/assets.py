@@ -6,12 +6,14 @@ from typing import Any
 
 import dagster as dg
 
-from media_assets.orchestration import launches, naming, partitions
+from media_assets.nodes.node import Node
+from media_assets.orchestration import naming
+from media_assets.orchestration.automation import launches
 from media_assets.orchestration.io_managers import IO_MANAGERS, MediaSetIOManager
 from media_assets.orchestration.resources import RUN
-from media_assets.orchestration.step import Step
+from media_assets.orchestration.step import NodeStep
+from media_assets.orchestration.ui import partitions
 from media_assets.pipeline.planner import what_waits
-from media_assets.transforms.node import Node
 
 _RESOURCES = {RUN, MediaSetIOManager.key}
 
@@ -45,7 +47,7 @@ def buildable(node: Node) -> dg.AssetsDefinition:
     def build(context: dg.OpExecutionContext) -> Iterator[Any]:
         selected = _selected(context)
         partition = _partition(context) if naming.increments_key(node) in selected else None
-        step = Step(node, context, selected, partition)
+        step = NodeStep(node, context, selected, partition)
         try:
             if context.selected_asset_keys:
                 yield from step.events(context.selected_asset_keys)
@@ -119,7 +121,7 @@ def _companion(node: Node) -> dg.AssetsDefinition:
 
 
 def _run_increment(node: Node, context: dg.OpExecutionContext) -> None:
-    list(Step(node, context, [naming.asset_key(name) for name in node.assets], _partition(context)).events())
+    list(NodeStep(node, context, [naming.asset_key(name) for name in node.assets], _partition(context)).events())
 
 
 def _selected(context: dg.OpExecutionContext) -> set[dg.AssetKey]:

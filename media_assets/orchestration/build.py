@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from media_assets.errors import InvalidInputError
+from media_assets.nodes.partition_keys import PartitionKey
 from media_assets.pipeline.goal import Goal, Strategy
 from media_assets.pipeline.planner import make_plan
 from media_assets.pipeline.project import Project, StoreLike, gather
 from media_assets.pipeline.summary import BuildResult
 from media_assets.sources.source import scanning_once
-from media_assets.transforms.partition_keys import PartitionKey
 
 
 def build(

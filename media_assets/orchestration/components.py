@@ -5,10 +5,10 @@ import importlib
 import dagster as dg
 from pydantic import Field
 
-from media_assets.orchestration.automation import Sensor
-from media_assets.orchestration.components_steps import Export, Folder, Manifest, Operation, located
+from media_assets.nodes.node import Node
+from media_assets.orchestration.automation.options import Sensor
+from media_assets.orchestration.component_entries import ExportEntry, FolderEntry, ManifestEntry, Operation, located
 from media_assets.orchestration.entry import to_definitions
-from media_assets.transforms.node import Node
 
 
 class MediaPipeline(dg.Component, dg.Model, dg.Resolvable):
@@ -17,9 +17,9 @@ class MediaPipeline(dg.Component, dg.Model, dg.Resolvable):
     A code location holds one, because its sets share a build plan, a sensor and their jobs.
     """
 
-    sources: list[Folder | Manifest] = Field(default=[], description="Folders, buckets and CSV manifests.")
+    sources: list[FolderEntry | ManifestEntry] = Field(default=[], description="Folders, buckets and CSV manifests.")
     operations: list[Operation] = Field(default=[], description="Built-in functions of one item.")
-    exports: list[Export] = Field(default=[], description="Sets to mirror to a folder or a bucket.")
+    exports: list[ExportEntry] = Field(default=[], description="Sets to mirror to a folder or a bucket.")
     modules: list[str] = Field(default=[], description="Python modules whose nodes join the pipeline.")
     store: str | None = Field(default=None, description="In place of $MEDIA_ASSETS_STORE or ./.media_assets.")
     sensor_running: bool | None = Field(default=None, description="Whether the sensor starts switched on.")

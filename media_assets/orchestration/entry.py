@@ -3,7 +3,7 @@
 import sys
 from typing import TYPE_CHECKING, Any, cast
 
-from media_assets.orchestration.automation import Sensor
+from media_assets.orchestration.automation.options import Sensor
 from media_assets.versioning.code import Code
 
 if TYPE_CHECKING:

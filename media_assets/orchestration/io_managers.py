@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import dagster as dg
 
 from media_assets.errors import InvalidInputError
-from media_assets.orchestration import display
 from media_assets.orchestration.resources import RUN
+from media_assets.orchestration.ui import display
 from media_assets.pipeline.summary import Summary
 from media_assets.store.documents import Kind
 from media_assets.store.names import set_name

@@ -5,7 +5,7 @@ import re
 
 import dagster as dg
 
-from media_assets.transforms.node import Node
+from media_assets.nodes.node import Node
 
 FAILURES_CHECK = "failed_items"
 

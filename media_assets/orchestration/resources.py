@@ -8,7 +8,7 @@ import dagster as dg
 from pydantic import Field
 
 from media_assets.orchestration.liveness import heartbeat
-from media_assets.orchestration.scope import Scope
+from media_assets.orchestration.scope import RunScope
 from media_assets.pipeline.goal import Goal
 from media_assets.pipeline.planner import Plan
 from media_assets.pipeline.project import RESOURCE, Project
@@ -68,7 +68,7 @@ class Run:
     settings: BuildSettings
     store: Store
     watcher: Watcher
-    scopes: dict[frozenset[dg.AssetKey], Scope] = field(default_factory=dict)
+    scopes: dict[frozenset[dg.AssetKey], RunScope] = field(default_factory=dict)
 
 
 def run_resource(watcher: Watcher | None = None) -> dg.ResourceDefinition:

@@ -5,12 +5,12 @@ from collections.abc import Collection
 import dagster as dg
 
 from media_assets.orchestration import naming
-from media_assets.orchestration.records import Records
-from media_assets.pipeline.goal import Goal, Selection
+from media_assets.orchestration.ui.records import Records
+from media_assets.pipeline.goal import Goal, SelectedNodes
 from media_assets.pipeline.graph import Graph
 
 
-class Scope:
+class RunScope:
     """A `whole_job` was launched as it is. A `planned` selection follows from the goal, and so adds nothing to it."""
 
     def __init__(
@@ -27,6 +27,6 @@ class Scope:
         companions = {naming.increments_key(each) for each in graph.nodes}
         self.has_plain_assets = bool(set(selected) - set(ours) - companions)
         self.nodes = {ours[key] for key in selected if key in ours}
-        selection = Selection(self.nodes, by_name=not (whole_job or self.has_plain_assets))
+        selection = SelectedNodes(self.nodes, by_name=not (whole_job or self.has_plain_assets))
         self.roles = goal.roles(graph, None if planned else selection)
         self.earlier = Records(instance, graph, self.nodes)

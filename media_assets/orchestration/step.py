@@ -10,20 +10,22 @@ from typing import Any
 import dagster as dg
 
 from media_assets.errors import MediaAssetsError
-from media_assets.orchestration import display, launches, naming, partitions
+from media_assets.nodes.node import Node, Outcome, Pending, Request
+from media_assets.nodes.partition_keys import PartitionKey
+from media_assets.orchestration import naming
+from media_assets.orchestration.automation import launches
 from media_assets.orchestration.io_managers import MediaSetIOManager
-from media_assets.orchestration.progress import ProgressLog
-from media_assets.orchestration.records import DATA_VERSION, Records, own_tags
 from media_assets.orchestration.resources import RUN, Run
-from media_assets.orchestration.scope import Scope
+from media_assets.orchestration.scope import RunScope
+from media_assets.orchestration.ui import display, partitions
+from media_assets.orchestration.ui.progress import ProgressLog
+from media_assets.orchestration.ui.records import DATA_VERSION, Records, own_tags
 from media_assets.pipeline.graph import reach
 from media_assets.pipeline.planner import is_source, reason_to_pass_over, request_for, what_waits
 from media_assets.pipeline.summary import Summary
-from media_assets.transforms.node import Node, Outcome, Pending, Request
-from media_assets.transforms.partition_keys import PartitionKey
 
 
-class Step:
+class NodeStep:
     """`selected` is the run's selection, and `partition` the increment that the run is for."""
 
     def __init__(
@@ -76,10 +78,10 @@ class Step:
             yield display.failures_check(self._store.head(), self._node.assets[0])
 
     @property
-    def _scope(self) -> Scope:
+    def _scope(self) -> RunScope:
         run, context, selected = self._run, self._context, self._selected
         if selected not in run.scopes:
-            run.scopes[selected] = Scope(
+            run.scopes[selected] = RunScope(
                 context.instance,
                 self._graph,
                 run.settings.goal(),

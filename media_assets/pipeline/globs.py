@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from media_assets.sources.selection import Globs, Selection
+from media_assets.sources.folder.selection import Globs, Selection
 
 
 def matching(rows: pl.DataFrame, path: pl.Expr, glob: Globs) -> pl.DataFrame:

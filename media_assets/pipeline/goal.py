@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from media_assets.nodes.node import Node, check_option
 from media_assets.pipeline.graph import Graph, reach
-from media_assets.transforms.node import Node, check_option
 
 Strategy = Literal["smart", "non-recursive", "forced", "missing"]
 
@@ -21,7 +21,7 @@ class Role:
 
 
 @dataclass(frozen=True)
-class Selection:
+class SelectedNodes:
     """What a Dagster run selects, outside which nothing is built."""
 
     nodes: Collection[Node]
@@ -42,7 +42,7 @@ class Goal:
     def __post_init__(self) -> None:
         check_option(self.strategy, get_args(Strategy), "The strategy")
 
-    def roles(self, graph: Graph, selected: Selection | None = None) -> dict[Node, Role]:
+    def roles(self, graph: Graph, selected: SelectedNodes | None = None) -> dict[Node, Role]:
         """In build order."""
         named = self._named(graph, selected)
         aims = set(named) | {node for node in self._swept_up(graph, selected) if node.rebuild == "normal"}
@@ -62,14 +62,14 @@ class Goal:
             if node in involved and (selected is None or node in selected.nodes)
         }
 
-    def _named(self, graph: Graph, selected: Selection | None) -> Collection[Node]:
+    def _named(self, graph: Graph, selected: SelectedNodes | None) -> Collection[Node]:
         if self.automatic or self.downstream:
             return ()
         if not self.targets and selected is not None and len(selected.nodes) == 1 and selected.by_name:
             return selected.nodes
         return [graph.buildable(name) for name in self.targets]
 
-    def _swept_up(self, graph: Graph, selected: Selection | None) -> Collection[Node]:
+    def _swept_up(self, graph: Graph, selected: SelectedNodes | None) -> Collection[Node]:
         if not self.targets:
             return graph.nodes if selected is None else selected.nodes
         if not self.downstream:

@@ -4,8 +4,8 @@ import graphlib
 from collections.abc import Callable, Iterable, Iterator
 
 from media_assets.errors import DefinitionError
+from media_assets.nodes.node import Node, defined_name
 from media_assets.store.names import did_you_mean
-from media_assets.transforms.node import Node, defined_name
 
 
 class Graph:

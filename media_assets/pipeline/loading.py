@@ -18,8 +18,8 @@ LIBRARY = "media_assets.definitions"
 
 def load_project(file: Path | None, module: str | None, store: str | None = None) -> "Project":
     """The module's definitions or, if it has none, its nodes. Imports resolve from the working directory."""
+    from media_assets.nodes.node import Node
     from media_assets.pipeline.project import RESOURCE, gather
-    from media_assets.transforms.node import Node
 
     if file and module:
         raise DefinitionError("Both a file and a module were given. Use -f or -m.")

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from media_assets.errors import MediaAssetsError
+from media_assets.nodes.node import Node, Pending, Request
 from media_assets.pipeline.goal import Goal, Role
 from media_assets.pipeline.graph import Graph
 from media_assets.store.head import Head
 from media_assets.transforms.engine import Engine
-from media_assets.transforms.node import Node, Pending, Request
 
 UP_TO_DATE = "it is up to date"
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from media_assets.errors import DefinitionError
+from media_assets.nodes.node import Node
 from media_assets.pipeline.goal import Goal, Strategy
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.planner import Plan, make_plan
 from media_assets.store.store import Store
 from media_assets.transforms.engine import Engine
-from media_assets.transforms.node import Node
-from media_assets.transforms.per_item import PerItem
+from media_assets.transforms.per_item.node import PerItem
 from media_assets.versioning.code import Code
 
 RESOURCE = "media_project"

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from media_assets.nodes.node import Node, Outcome
 from media_assets.store.documents import Changes
 from media_assets.store.head import Head
-from media_assets.transforms.node import Node, Outcome
 
 
 @dataclass(frozen=True)

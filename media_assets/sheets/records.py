@@ -11,7 +11,7 @@ DELIMITERS = ",;\t|"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DECLARATION = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
 
-Record = tuple[int, list[str] | str]
+SheetRow = tuple[int, list[str] | str]
 """The number of its first line, and its cells or why it has none."""
 
 
@@ -43,7 +43,7 @@ def declared_delimiter(lines: list[str]) -> str | None:
     return found[1] if found else None
 
 
-def records(lines: list[str], start: int, delimiter: str) -> Iterator[Record]:
+def records(lines: list[str], start: int, delimiter: str) -> Iterator[SheetRow]:
     """A stray quote costs its own line only."""
     while start < len(lines):
         skipped = start
@@ -57,7 +57,7 @@ def records(lines: list[str], start: int, delimiter: str) -> Iterator[Record]:
             yield start, f"It is not valid CSV ({error}). Close each quote, and double those inside a cell."
 
 
-def rows_under(titles: list[str], body: Iterator[Record], delimiter: str, filled: int) -> Iterator[Record]:
+def rows_under(titles: list[str], body: Iterator[SheetRow], delimiter: str, filled: int) -> Iterator[SheetRow]:
     """Each with one cell for each title. A row may end after `filled` cells. Blank rows and repeated headers go."""
     width = len(titles)
     for line, cells in body:

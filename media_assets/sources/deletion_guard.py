@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import polars as pl
 
 from media_assets.errors import SourceError
-from media_assets.store.keys import Keys
-from media_assets.store.segments import KEY
+from media_assets.store.rows.keys import Keys
+from media_assets.store.rows.segments import KEY
 
 CONFIRM_VARIABLE = "MEDIA_ASSETS_CONFIRM_DELETE"
 _SMALL_SET = 20

@@ -11,9 +11,9 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 import polars as pl
 
 from media_assets.errors import ConflictError
-from media_assets.sources.holdings import Holdings
+from media_assets.nodes.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request
+from media_assets.sources.state import SourceState
 from media_assets.store.head import Head
-from media_assets.transforms.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request
 
 _MAX_CONFLICTS = 20
 _FRESH_S = 10
@@ -56,42 +56,42 @@ class Source(Node, Generic[_Survey]):
         return sample
 
     @abstractmethod
-    def _survey(self, holdings: Holdings, *, reread: bool) -> _Survey:
+    def _survey(self, state: SourceState, *, reread: bool) -> _Survey:
         """What is outside, set against what the store holds."""
 
     @abstractmethod
-    def _waiting(self, holdings: Holdings, survey: _Survey) -> Pending: ...
+    def _waiting(self, state: SourceState, survey: _Survey) -> Pending: ...
 
     @abstractmethod
-    def _follow(self, holdings: Holdings, survey: _Survey, request: Request) -> Iterator[Outcome]: ...
+    def _follow(self, state: SourceState, survey: _Survey, request: Request) -> Iterator[Outcome]: ...
 
     def pending(self, head: Head) -> Pending:
-        began, holdings = time.monotonic(), self._holdings(head)
-        survey = self._survey(holdings, reread=False)
+        began, state = time.monotonic(), self._state(head)
+        survey = self._survey(state, reread=False)
         if (looks := _looks.get()) is not None:
             now = time.monotonic()
             looks[self] = _Look(self._basis(head), survey, now + max(_FRESH_S, now - began))
-        waiting = self._waiting(holdings, survey)
-        return waiting if holdings.exists else Pending(FIRST_BUILD, waiting.items, FIRST_BUILD, token=waiting.token)
+        waiting = self._waiting(state, survey)
+        return waiting if state.exists else Pending(FIRST_BUILD, waiting.items, FIRST_BUILD, token=waiting.token)
 
     def build(self, request: Request) -> Generator[Outcome, None, None]:
         head, look = request.head, (_looks.get() or {}).pop(self, None)
         for conflicts in range(_MAX_CONFLICTS + 1):
-            holdings = self._holdings(head)
+            state = self._state(head)
             if look and not request.force and look.basis == self._basis(head) and time.monotonic() < look.fresh_until:
                 survey = look.survey
             else:
-                survey = self._survey(holdings, reread=request.force)
+                survey = self._survey(state, reread=request.force)
             try:
-                yield from self._follow(holdings, survey, request)
+                yield from self._follow(state, survey, request)
                 return
             except ConflictError:  # another build got there first, so less is left
                 if conflicts == _MAX_CONFLICTS:
                     raise
                 head, look = head.refreshed(), None
 
-    def _holdings(self, head: Head) -> Holdings:
-        return Holdings(head, self.name, self.version)
+    def _state(self, head: Head) -> SourceState:
+        return SourceState(head, self.name, self.version)
 
     def _basis(self, head: Head) -> object:
         pointers = head.pointers

@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from media_assets.store import items
 from media_assets.store.documents import Changes, Kind
-from media_assets.store.listing import Listing, digests, row_hash
-from media_assets.store.segments import KEY, SEQ, collect
+from media_assets.store.media import items
+from media_assets.store.rows.listing import Listing, digests, row_hash
+from media_assets.store.rows.segments import KEY, SEQ, collect
 
 CHANGE = "change"
 

@@ -9,10 +9,11 @@ import polars as pl
 from media_assets.errors import CollectedError, StoreError
 from media_assets.store import reach
 from media_assets.store.documents import Manifest, Progress
-from media_assets.store.head import BLOB_PLACES, BLOBS, Head
-from media_assets.store.keys import Keys
-from media_assets.store.segments import KEY, texts
-from media_assets.store.storage import IN_FLIGHT
+from media_assets.store.head import Head
+from media_assets.store.objects.storage import IN_FLIGHT
+from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS
+from media_assets.store.rows.keys import Keys
+from media_assets.store.rows.segments import KEY, texts
 
 
 @dataclass(frozen=True)

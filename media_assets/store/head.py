@@ -1,5 +1,6 @@
 """The store at one moment, seen from one branch."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
@@ -7,19 +8,19 @@ from typing import TypeVar
 import msgspec
 import polars as pl
 
-from media_assets.errors import ConflictError, InvalidInputError, NotFoundError, StoreError
-from media_assets.store.blob_reader import BlobReader
+from media_assets.errors import InvalidInputError, NotFoundError
+from media_assets.failures import Failure
+from media_assets.store.blobs.reader import BlobReader
 from media_assets.store.documents import Branch, Kind, Ledger, Manifest, Progress, State, parse
-from media_assets.store.keys import Keys
-from media_assets.store.listing import Listing
-from media_assets.store.log import Log
 from media_assets.store.names import MAIN, did_you_mean
-from media_assets.store.schema import Schema
-from media_assets.store.segments import KEY, Segments, collect
-from media_assets.store.storage import Storage
+from media_assets.store.objects.log import Log
+from media_assets.store.objects.storage import Storage
+from media_assets.store.rows.indexes import search
+from media_assets.store.rows.keys import Keys
+from media_assets.store.rows.listing import Listing
+from media_assets.store.rows.schema import Schema
+from media_assets.store.rows.segments import KEY, Segments
 
-BLOBS = "blobs"
-BLOB_PLACES: Schema = {KEY: pl.String(), "location": pl.String(), "offset": pl.Int64()}
 UPLOAD_PREFIX = "load:"
 """Before a set's name, the key of what uploads to it remember."""
 FAILURES = "failures"
@@ -55,14 +56,6 @@ class Repository:
     def listing(self, ledger: Ledger | None, columns: Schema | None = None) -> Listing:
         """The rows of a ledger, or none with these columns."""
         return Listing(self.segments, columns or {}) if ledger is None else Listing.open(self.segments, ledger)
-
-    def neighbours(self, sha256: str, packed: bool) -> dict[str, tuple[str, int]]:
-        """Where a blob is now, and with it the rest of its pack, which is likely to be read next."""
-        head = self.head(MAIN)
-        found = head.look_up(BLOBS, pl.Series([sha256]), BLOB_PLACES).tail(1)
-        if packed and found.height:
-            found = head.search(BLOBS, pl.col("location") == found["location"][0], BLOB_PLACES)
-        return {key: (location, offset) for key, location, offset in found.rows()}
 
 
 @dataclass(frozen=True)
@@ -115,22 +108,12 @@ class Head:
 
     def look_up(self, index: str, keys: pl.Series, columns: Schema) -> pl.DataFrame:
         """Rows of an index that all branches share."""
-        return self.search(index, Keys(keys), columns)
+        return search(self.repository.segments, self.state, index, Keys(keys), columns)
 
-    def search(self, index: str, where: pl.Expr | Keys, columns: Schema) -> pl.DataFrame:
-        keys = where if isinstance(where, Keys) else None
-        segments = [each for each in self.state.indexes.get(index, ()) if keys is None or keys.may_be_in(each)]
-        try:
-            parts = self.repository.segments.narrowed(segments, keys, columns)
-            if not parts:
-                return pl.DataFrame(schema=columns)
-            rows = pl.concat(parts)
-            return collect(where.among(rows) if isinstance(where, Keys) else rows.filter(where))
-        except (StoreError, ConflictError):
-            now = self.refreshed()  # an index has no history: garbage collection keeps only its newest form
-            if now.state.indexes.get(index) == self.state.indexes.get(index):
-                raise
-            return now.search(index, where, columns)
+
+def failure_rows(failures: Mapping[str, Failure]) -> pl.DataFrame:
+    columns = {KEY: pl.String(), **dict.fromkeys(Failure._fields[:4], pl.String())}
+    return pl.DataFrame([(key, *failure[:4]) for key, failure in failures.items()], columns, orient="row")
 
 
 def check_kind(name: str, manifest: Manifest, kind: Kind) -> Manifest:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from media_assets.store import items, schema
 from media_assets.store.documents import Ledger, Manifest, Progress
 from media_assets.store.head import Repository
-from media_assets.store.segments import collect
+from media_assets.store.media import items
+from media_assets.store.rows import schema
+from media_assets.store.rows.segments import collect
 
 
 def tracks(progress: Progress | None) -> Iterator[Progress]:

@@ -6,12 +6,12 @@ from typing import Any
 import polars as pl
 
 from media_assets.errors import NotFoundError
-from media_assets.store import items
 from media_assets.store.head import Repository
-from media_assets.store.item import Item
-from media_assets.store.metadata_columns import expanded
-from media_assets.store.segments import KEY, SEQ, collect
-from media_assets.store.view import ReadMode, View
+from media_assets.store.media import items
+from media_assets.store.media.item import Item
+from media_assets.store.media.metadata_columns import expanded
+from media_assets.store.rows.segments import KEY, SEQ, collect
+from media_assets.store.rows.view import ReadMode, View
 
 
 class SetReader(ABC):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from media_assets.store.documents import Branch, State
 from media_assets.store.head import Head, Repository
-from media_assets.store.storage import Listed, LocalStorage, Storage
+from media_assets.store.objects.storage import Listed, LocalStorage, Storage
 
 
 class _Overlay(Storage):

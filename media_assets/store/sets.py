@@ -11,12 +11,12 @@ from media_assets.errors import InvalidInputError, NotFoundError
 from media_assets.store import difference
 from media_assets.store.documents import Kind, Manifest, WriteMode
 from media_assets.store.head import Head, check_kind
-from media_assets.store.listing import Listing
 from media_assets.store.readers import MediaSetReader, SetReader, TableReader
-from media_assets.store.schema import Schema
-from media_assets.store.segments import KEY
+from media_assets.store.rows.listing import Listing
+from media_assets.store.rows.schema import Schema
+from media_assets.store.rows.segments import KEY
+from media_assets.store.rows.view import ReadMode, View
 from media_assets.store.transaction import Transaction
-from media_assets.store.view import ReadMode, View
 from media_assets.store.writers import MediaSetWriter, SetWriter, TableWriter, Terms
 
 _HISTORY: Schema = {

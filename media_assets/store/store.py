@@ -15,8 +15,8 @@ from media_assets.store.maintenance.lineage import Erasure
 from media_assets.store.maintenance.purging import purge
 from media_assets.store.maintenance.verification import Verification, Verifier
 from media_assets.store.names import MAIN, branch_name, did_you_mean, item_path, set_name
+from media_assets.store.objects.storage import open_storage
 from media_assets.store.sets import MediaSet, Table
-from media_assets.store.storage import open_storage
 
 
 class Store:

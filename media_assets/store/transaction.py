@@ -9,15 +9,16 @@ from msgspec.structs import replace
 
 from media_assets.errors import ConflictError, TransientError
 from media_assets.store import difference, fence
-from media_assets.store.blobs import BlobWriter
+from media_assets.store.blobs.writer import BlobWriter
 from media_assets.store.documents import Branch, Changes, Kind, Manifest, Progress, Segment, State, WriteMode
-from media_assets.store.head import BLOB_PLACES, BLOBS, Head
-from media_assets.store.item import Blob
-from media_assets.store.keys import Keys, is_ascending
-from media_assets.store.listing import Listing
-from media_assets.store.origins import relinked
-from media_assets.store.segments import KEY, collect
-from media_assets.store.storage import new_id
+from media_assets.store.head import Head
+from media_assets.store.media.item import Blob
+from media_assets.store.media.origins import relinked
+from media_assets.store.objects.storage import new_id
+from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS
+from media_assets.store.rows.keys import Keys, is_ascending
+from media_assets.store.rows.listing import Listing
+from media_assets.store.rows.segments import KEY, collect
 
 
 class _Extension(NamedTuple):

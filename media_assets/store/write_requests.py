@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from media_assets.store.content import Content
+from media_assets.store.blobs.content import Content
 from media_assets.store.documents import WriteMode
 
 Contents = Mapping[str, Content] | pl.DataFrame | pl.LazyFrame

@@ -11,18 +11,19 @@ import polars as pl
 import tenacity
 
 from media_assets.errors import CollectedError, ConflictError, InvalidInputError
-from media_assets.store import items, metadata, schema
-from media_assets.store.blobs import BlobWriter
-from media_assets.store.content import Content, store_content
+from media_assets.store.blobs.content import Content, store_content
+from media_assets.store.blobs.writer import BlobWriter
 from media_assets.store.documents import Changes, Kind, WriteMode
 from media_assets.store.head import Head, check_kind
-from media_assets.store.listing import SYSTEM, Listing
+from media_assets.store.media import items, metadata
 from media_assets.store.names import check_choice, item_path
 from media_assets.store.readers import MediaSetReader, SetReader, TableReader
-from media_assets.store.schema import Schema
-from media_assets.store.segments import CLEARS, DELETED, KEY
+from media_assets.store.rows import schema
+from media_assets.store.rows.listing import SYSTEM, Listing
+from media_assets.store.rows.schema import Schema
+from media_assets.store.rows.segments import CLEARS, DELETED, KEY
+from media_assets.store.rows.view import ReadMode, Seen, View
 from media_assets.store.transaction import Transaction
-from media_assets.store.view import ReadMode, Seen, View
 
 _PUBLISH_EVERY_S = 0.5
 

@@ -15,14 +15,14 @@ from msgspec.structs import replace
 
 from media_assets.errors import BuildError, ConflictError
 from media_assets.limits import PARTITIONS
+from media_assets.nodes.inputs import Input, Window
+from media_assets.nodes.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request
+from media_assets.nodes.partition_keys import PartitionKey
 from media_assets.store.documents import Changes, Kind, Ledger, Progress, WriteMode
 from media_assets.store.head import Head
-from media_assets.store.listing import Listing
-from media_assets.store.schema import Schema
+from media_assets.store.rows.listing import Listing
+from media_assets.store.rows.schema import Schema
 from media_assets.store.transaction import Transaction
-from media_assets.transforms.inputs import Input, Window
-from media_assets.transforms.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request
-from media_assets.transforms.partition_keys import PartitionKey
 from media_assets.versioning.code import Code
 from media_assets.versioning.version import Version
 
@@ -72,7 +72,7 @@ class Increment:
 
 
 @dataclass(frozen=True)
-class Result:
+class Computed:
     """What an increment wants committed."""
 
     outcome: Outcome
@@ -83,7 +83,7 @@ class Result:
     """Keep a rebuild out of sight although its input is drained."""
 
 
-Step = Callable[[Increment, Transaction], Result | None]
+Compute = Callable[[Increment, Transaction], Computed | None]
 """Does an increment's work. None means that there was none."""
 
 
@@ -104,7 +104,7 @@ class Engine(Node):
         self.batched = any(source.batch_limit for source in inputs.values())
 
     @abstractmethod
-    def _session(self, request: Request, version: Version) -> AbstractContextManager[Step]:
+    def _session(self, request: Request, version: Version) -> AbstractContextManager[Compute]:
         """What lasts for all the increments of one build."""
 
     @abstractmethod
@@ -324,7 +324,7 @@ class Engine(Node):
         series = f"{snapshots}-{hashlib.sha256(repr((at, followed)).encode()).hexdigest()[:4]}"
         return Progress(self.name, at, snapshots=snapshots, series=series, notes={_SETTINGS: settings})
 
-    def _write(self, increment: Increment, result: Result, transaction: Transaction) -> Outcome:
+    def _write(self, increment: Increment, result: Computed, transaction: Transaction) -> Outcome:
         stays_hidden = increment.hidden and (increment.has_more or result.withhold)
         changes: dict[str, Changes] = dict(result.outcome.changes)
         notes = {key: value for key, value in increment.track.notes.items() if not key.startswith(_staged(""))}

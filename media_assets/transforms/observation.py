@@ -7,7 +7,7 @@ from media_assets.errors import BuildError
 from media_assets.versioning import reads
 from media_assets.versioning.handover import Supplies
 from media_assets.versioning.version import Record
-from media_assets.versioning.watching import Report
+from media_assets.versioning.watching import Reads
 
 
 class UnsuppliedError(BuildError):
@@ -20,7 +20,7 @@ class Observation(NamedTuple):
     supplies: Supplies | None = None
     """What was sent, if the workers are on a cluster."""
 
-    def take(self, reports: Iterable[Report]) -> None:
+    def take(self, reports: Iterable[Reads]) -> None:
         """Call it before using the outcomes that came after these reports."""
         record, differing = self.record, []
         for read, found in () if record.fingerprint.is_pinned else (each for report in reports for each in report):

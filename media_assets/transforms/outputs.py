@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
+from media_assets.nodes.node import defined_name
 from media_assets.store.documents import Kind
-from media_assets.transforms.node import defined_name
 
 
 class Output:

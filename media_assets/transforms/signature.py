@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from media_assets.errors import DefinitionError
+from media_assets.nodes.inputs import Input
 from media_assets.store.names import did_you_mean
-from media_assets.transforms.inputs import Input
 from media_assets.transforms.outputs import Output
 
 

@@ -17,7 +17,7 @@ from media_assets.versioning.analysis.walk import ITS_CODE, Walk
 from media_assets.versioning.declared import declared_parts
 from media_assets.versioning.digest import digest
 from media_assets.versioning.origin import find_origin, is_importable
-from media_assets.versioning.project import Project, package_of, release_of, root_of
+from media_assets.versioning.project import Codebase, package_of, release_of, root_of
 
 _SCHEME = "1"
 """Raise it when the same code would get another digest: sets are then spot-checked."""
@@ -130,7 +130,7 @@ class Code:
         packages = {package_of(maker.get("__name__")), package_of(module)}
         packages -= {*sys.stdlib_module_names, "numpy", "polars", "PIL", "dagster"}
         home = self.origin.namespace if self.origin else vars(sys.modules[module]) if module in sys.modules else maker
-        self.project = Project(frozenset(packages), root_of(home.get("__file__")))
+        self.project = Codebase(frozenset(packages), root_of(home.get("__file__")))
         self._kept: Fingerprint | None = None
         self._as_left: object = None
         keep_sources(self.project)

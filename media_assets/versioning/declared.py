@@ -11,10 +11,10 @@ from media_assets.errors import DefinitionError
 from media_assets.versioning import reads
 from media_assets.versioning.analysis.walk import Walk
 from media_assets.versioning.digest import digest
-from media_assets.versioning.project import Project, package_of, release_of
+from media_assets.versioning.project import Codebase, package_of, release_of
 
 
-def declared_parts(owner: str, entries: Sequence[object], project: Project) -> dict[str, str]:
+def declared_parts(owner: str, entries: Sequence[object], project: Codebase) -> dict[str, str]:
     parts: dict[str, str] = {}
     for entry in entries:
         name = str(entry) if names_path(entry) else entry.__name__ if isinstance(entry, ModuleType) else "depends_on"
@@ -29,7 +29,7 @@ def names_path(entry: object) -> bool:
     return isinstance(entry, PurePath)
 
 
-def declared_digest(owner: str, entry: object, project: Project) -> object:
+def declared_digest(owner: str, entry: object, project: Codebase) -> object:
     if names_path(entry):
         try:
             return reads.path_digest(reads.TREE, project.local(str(entry)))

@@ -22,7 +22,7 @@ from media_assets.versioning.code import Code, Fingerprint, named_reads
 from media_assets.versioning.digest import digest
 from media_assets.versioning.hooks import watch_for_good
 from media_assets.versioning.origin import is_importable
-from media_assets.versioning.project import Project, release_of
+from media_assets.versioning.project import Codebase, release_of
 from media_assets.versioning.secrets import dotenv_variables
 from media_assets.versioning.watching import Watch
 
@@ -58,13 +58,13 @@ class Supplies(NamedTuple):
         return supplies
 
     @staticmethod
-    def can_send(read: str, project: Project) -> bool:
+    def can_send(read: str, project: Codebase) -> bool:
         kind, _, name = read.partition(":")
         path = project.local(name)
         is_small = not os.path.exists(path) or (os.path.isfile(path) and os.path.getsize(path) < reads.SMALL_BYTES)
         return kind == reads.VARIABLE or (kind == reads.FILE and is_small)
 
-    def has(self, read: str, project: Project) -> bool:
+    def has(self, read: str, project: Codebase) -> bool:
         kind, _, name = read.partition(":")
         return name in self.variables if kind == reads.VARIABLE else project.local(name) in self.files
 
@@ -88,7 +88,7 @@ class Supplies(NamedTuple):
 
 class Handover(NamedTuple):
     owner: str
-    project: Project
+    project: Codebase
     address: tuple[tuple[str, str, int], str] | None
     """Where importing a file defines the code."""
     payload: bytes

@@ -20,10 +20,10 @@ Namespace = Mapping[str, Any]
 OURS = "media_assets"
 _SITES = [each for each in site.getsitepackages() if each != sys.prefix]
 _STANDARD = sysconfig.get_path("stdlib")
-_READY_MADE = (f"{OURS}.definitions", f"{OURS}.pipeline.operations")
+_READY_MADE = (f"{OURS}.definitions", f"{OURS}.models.operations")
 
 
-class Project(NamedTuple):
+class Codebase(NamedTuple):
     packages: frozenset[str] = frozenset()
     """Those that define the transform, which are the user's wherever they are installed."""
     root: str = ""

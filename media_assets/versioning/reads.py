@@ -13,7 +13,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from media_assets.versioning.digest import digest
-from media_assets.versioning.project import OURS, Project, is_under
+from media_assets.versioning.project import OURS, Codebase, is_under
 from media_assets.versioning.secrets import (
     describes_machine,
     dotenv_variables,
@@ -47,7 +47,7 @@ def is_library(package: str) -> bool:
     return package != OURS and package not in sys.stdlib_module_names
 
 
-def key_of(kind: str, name: str, project: Project) -> str | None:
+def key_of(kind: str, name: str, project: Codebase) -> str | None:
     """None for what never counts. A relative path stays relative, as it is for the code."""
     if kind in (VARIABLE, SECRET):
         return None if describes_machine(name) else f"{SECRET if is_secret(name) else kind}:{name}"
@@ -55,7 +55,7 @@ def key_of(kind: str, name: str, project: Project) -> str | None:
 
 
 @lru_cache(1024)
-def _path_key(kind: str, name: str, project: Project, folder: str) -> str | None:
+def _path_key(kind: str, name: str, project: Codebase, folder: str) -> str | None:
     path = project.local(name, folder)
     is_above = is_under(project.root, path) or is_under(folder, path)
     if never_counts(path, project) or (is_above and kind == TREE):
@@ -64,7 +64,7 @@ def _path_key(kind: str, name: str, project: Project, folder: str) -> str | None
     return f"{kind}:{project.portable(path) if os.path.isabs(name) else os.path.normpath(name)}"
 
 
-def digest_of(key: str, project: Project, variables: Mapping[str, str] = os.environ) -> str:
+def digest_of(key: str, project: Codebase, variables: Mapping[str, str] = os.environ) -> str:
     kind, _, name = key.partition(":")
     if kind == VARIABLE:
         name, _, file = name.partition("=")

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Mapping
 
-from media_assets.versioning.project import Project, is_installed, is_under, site_of
+from media_assets.versioning.project import Codebase, is_installed, is_under, site_of
 
 _SECRET = re.compile(r"(API_KEY|ACCESS_KEY|ACCESS_KEY_ID|TOKEN|SECRET|SECRET_KEY|PASSWORD)$", re.IGNORECASE)
 _MACHINE = re.compile(
@@ -40,7 +40,7 @@ def is_credentials(path: str) -> bool:
     )
 
 
-def never_counts(path: str, project: Project) -> bool:
+def never_counts(path: str, project: Codebase) -> bool:
     """Whether a file is a credential, the system's or a library's. Where the project itself lies says nothing."""
     root = project.root
     if (site := site_of(path)) and path != site:

@@ -9,7 +9,7 @@ import polars as pl
 
 from media_assets.store.documents import Basis, Progress
 from media_assets.store.head import Head
-from media_assets.store.segments import KEY
+from media_assets.store.rows.segments import KEY
 from media_assets.store.transaction import Transaction
 from media_assets.versioning import reads
 from media_assets.versioning.analysis.walk import ITS_CODE

@@ -14,9 +14,9 @@ from typing import IO, Any, NamedTuple
 
 from media_assets.versioning import reads
 from media_assets.versioning.origin import frames
-from media_assets.versioning.project import OURS, Project, is_under, package_of
+from media_assets.versioning.project import OURS, Codebase, is_under, package_of
 
-Report = list[tuple[str, str]]
+Reads = list[tuple[str, str]]
 Stack = list[tuple[CodeType, int]]
 
 OPEN, TEST, LIST, WRITE, MENTION = "open", "test", "list", "write", "mention"
@@ -46,7 +46,7 @@ class _Sight(NamedTuple):
 
 
 class Watch:
-    def __init__(self, project: Project, copies: Mapping[str, str] = {}, folder: str | None = None) -> None:
+    def __init__(self, project: Codebase, copies: Mapping[str, str] = {}, folder: str | None = None) -> None:
         """`copies` are read in place of other files. `folder` is where the builder takes relative paths from."""
         self.recent: dict[str, bool] = {}
         """What was seen since the last `settle`, and whether for the first time."""
@@ -99,7 +99,7 @@ class Watch:
         with self._unwatched():
             self._from_children = self._from_children or tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
 
-    def settle(self) -> Report:
+    def settle(self) -> Reads:
         report = []
         with self._unwatched():
             if children := self._from_children:
@@ -129,7 +129,7 @@ class Watch:
             )
         return report
 
-    def after_call(self) -> Report | None:
+    def after_call(self) -> Reads | None:
         has_news = self.recent or self._from_children or len(sys.modules) > len(self._modules)
         report = self.settle() if has_news else None
         self.began = time.time_ns()

@@ -61,7 +61,7 @@ def test_a_type_that_is_known_better_is_corrected_and_nothing_else_runs(store, f
     sizes = sizes_of(source, calls, "application/pdf")
     with monkeypatch.context() as earlier:
         earlier.setattr("media_assets.formats.REVISION", 0)
-        earlier.setattr("media_assets.store.mime._late_pdf", lambda head: None)
+        earlier.setattr("media_assets.store.media.mime._late_pdf", lambda head: None)
         ma.build(sizes)
     before = store.media_set("files").dataframe()
     assert calls.take() == ["plain.pdf"]

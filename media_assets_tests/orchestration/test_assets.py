@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import media_assets as ma
-from media_assets.orchestration import progress
+from media_assets.orchestration.ui import progress
 from media_assets_tests.orchestration.pipelines import copier, latest, launch, plain, rows, shown, source
 from media_assets_tests.support import contents, upload
 

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 import media_assets as ma
-from media_assets.sources import downloads
-from media_assets.sources.manifests import locations
+from media_assets.sources.fetch import downloads
+from media_assets.sources.manifest import locations
 from media_assets_tests.sources.places import BucketPlace, LocalPlace
 from media_assets_tests.sources.web_server import WebServer
 

@@ -1,7 +1,7 @@
 """Building one node as a Dagster step does, without the cost of a run around it."""
 
+from media_assets.nodes.node import Request
 from media_assets.pipeline.summary import Summary
-from media_assets.transforms.node import Request
 
 
 def run(node, store, **options):

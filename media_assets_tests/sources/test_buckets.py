@@ -7,8 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 import media_assets as ma
-from media_assets.sources import gcs
-from media_assets.sources.s3 import S3
+from media_assets.sources.fetch import gcs
+from media_assets.sources.fetch.s3 import S3
 from media_assets_tests.sources.places import BucketPlace
 from media_assets_tests.sources.running import commits, errors, failures, results, run
 from media_assets_tests.sources.web_server import answer, cut_short

@@ -3,8 +3,8 @@
 import pytest
 
 import media_assets as ma
-from media_assets.sources.downloads import RemoteReader
-from media_assets.sources.reading import LocalReader
+from media_assets.sources.fetch.downloads import RemoteReader
+from media_assets.sources.fetch.reading import LocalReader
 from media_assets_tests.sources.running import commits, counts, run
 from media_assets_tests.support import contents, upload
 

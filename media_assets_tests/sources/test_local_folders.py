@@ -10,9 +10,9 @@ import time
 import pytest
 
 import media_assets as ma
-from media_assets.sources import local_files, reading
-from media_assets.sources.local_files import ReadFiles
-from media_assets.sources.local_folder import LocalFolder
+from media_assets.sources.fetch import local_files, reading
+from media_assets.sources.fetch.local_files import ReadFiles
+from media_assets.sources.folder.local import LocalFolder
 from media_assets_tests.sources.running import counts, failures, run
 from media_assets_tests.support import contents
 

@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime
 import pytest
 
 import media_assets as ma
-from media_assets.sources.manifests.encoding import encoded
-from media_assets.store import metadata
+from media_assets.sources.manifest.encoding import encoded
+from media_assets.store.media import metadata
 from media_assets_tests.sources.running import errors, properties
 
 CLEAN = (

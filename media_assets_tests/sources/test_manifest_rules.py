@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 
 import media_assets as ma
-from media_assets.sources.local_files import ReadFiles
-from media_assets.sources.reading import LocalReader
+from media_assets.sources.fetch.local_files import ReadFiles
+from media_assets.sources.fetch.reading import LocalReader
 from media_assets_tests.sources.running import commits, errors, failures, properties, results, run
 from media_assets_tests.support import command, contents, files_under, upload
 

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 import media_assets as ma
-from media_assets.sources.address_guard import is_public
+from media_assets.sources.fetch.address_guard import is_public
 from media_assets_tests.sources.running import errors, failures, results, run
 from media_assets_tests.sources.web_server import answer, cut_short, dripping, stalled
 from media_assets_tests.support import contents, files_under

@@ -5,7 +5,7 @@ import random
 import polars as pl
 
 import media_assets as ma
-from media_assets.transforms.node import Request
+from media_assets.nodes.node import Request
 
 MIB = 1 << 20
 

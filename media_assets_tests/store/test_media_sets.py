@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import media_assets as ma
-from media_assets.store import items
-from media_assets.store.blobs import BlobWriter
+from media_assets.store.blobs.writer import BlobWriter
+from media_assets.store.media import items
 from media_assets.store.transaction import Transaction
 from media_assets_tests.store.helpers import MIB, noise, objects, put, run, stored_bytes
 from media_assets_tests.support import contents, upload, wait_until

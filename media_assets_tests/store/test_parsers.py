@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import media_assets as ma
-from media_assets.sources.manifests import locations
-from media_assets.store import metadata, names
+from media_assets.sources.manifest import locations
+from media_assets.store import names
 from media_assets.store.documents import Manifest, Progress, State, parse
+from media_assets.store.media import metadata
 from media_assets_tests.support import contents, upload
 
 TEXT = st.text(st.characters(codec=None) | st.sampled_from("/.\0\\\n\ud800"))

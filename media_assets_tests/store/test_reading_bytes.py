@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import media_assets as ma
-from media_assets.store.item import Blob
-from media_assets.store.references import s3_reference
+from media_assets.store.media.item import Blob
+from media_assets.store.objects.references import s3_reference
 from media_assets_tests.store.helpers import MIB, noise, objects, put
 
 

@@ -14,11 +14,12 @@ import pytest
 
 import media_assets as ma
 from media_assets.errors import StoreError
-from media_assets.store import s3_client, segments, uploads
-from media_assets_tests.incremental.test_virtual_tables import Reader, write_delta
+from media_assets.store.objects import s3_client, uploads
+from media_assets.store.rows import segments
 from media_assets_tests.sources.running import failures, run
 from media_assets_tests.store.s3_proxy import refusal, s3_proxy
 from media_assets_tests.support import contents, upload
+from media_assets_tests.transforms.test_virtual_tables import Reader, write_delta
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import media_assets as ma
-from media_assets.transforms.node import Request
+from media_assets.nodes.node import Request
 from media_assets_tests.store.pipeline import assert_complete, double, upper
 from media_assets_tests.support import upload
 

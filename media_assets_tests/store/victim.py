@@ -10,7 +10,7 @@ import botocore.session
 import s3fs  # noqa: F401
 
 import media_assets as ma
-from media_assets.store.storage import Storage
+from media_assets.store.objects.storage import Storage
 from media_assets_tests.store.helpers import run
 from media_assets_tests.store.pipeline import double
 

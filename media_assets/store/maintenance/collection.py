@@ -12,17 +12,18 @@ import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import ConflictError, InvalidInputError
-from media_assets.store import items
-from media_assets.store.blobs import BlobWriter
+from media_assets.store.blobs.writer import BlobWriter
 from media_assets.store.documents import Segment, State, Sweep
-from media_assets.store.head import BLOB_PLACES, BLOBS, Repository
-from media_assets.store.item import Blob
+from media_assets.store.head import Repository
 from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.indexes import NUMBER, RESULTS, result_files, write_index
 from media_assets.store.maintenance.marks import FOREVER
 from media_assets.store.maintenance.survey import Garbage, Survey
-from media_assets.store.segments import KEY
-from media_assets.store.storage import IN_FLIGHT
+from media_assets.store.media import items
+from media_assets.store.media.item import Blob
+from media_assets.store.objects.storage import IN_FLIGHT
+from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS
+from media_assets.store.rows.segments import KEY
 
 _ROUNDS = 50
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from media_assets.store import schema
-from media_assets.store.schema import Schema
+from media_assets.store.rows import schema
+from media_assets.store.rows.schema import Schema
 
 SHAPE = "shape"
 """The column in which a per-item transform notes the names and types of each result, as JSON."""

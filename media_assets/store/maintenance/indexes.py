@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from media_assets.store import items
 from media_assets.store.documents import Segment, State
-from media_assets.store.head import BLOB_PLACES, BLOBS, Repository
-from media_assets.store.schema import Schema
-from media_assets.store.segments import FULL_ROWS, KEY, describe
+from media_assets.store.head import Repository
+from media_assets.store.media import items
+from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS
+from media_assets.store.rows.schema import Schema
+from media_assets.store.rows.segments import FULL_ROWS, KEY, describe
 
 RESULTS, NUMBER = "results", "__result"
 LOOKUPS = "lookups"

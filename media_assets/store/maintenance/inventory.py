@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from media_assets.store.storage import Listed, Storage
+from media_assets.store.objects.storage import Listed, Storage
 
 _FOLDERS = ("blobs", "log", "manifests", "packs", "probes", "progress", "segments")
 _ENTRY = re.compile(r"log/(\d{12})\.json")

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from media_assets.store import items, reach, schema
+from media_assets.store import reach
 from media_assets.store.documents import Progress, Segment, State
 from media_assets.store.head import Repository
-from media_assets.store.listing import SYSTEM
 from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.field_names import SHAPE, Use
 from media_assets.store.maintenance.marks import FOREVER, Marks
-from media_assets.store.schema import Schema
-from media_assets.store.segments import KEY, collect, texts
+from media_assets.store.media import items
+from media_assets.store.rows import schema
+from media_assets.store.rows.listing import SYSTEM
+from media_assets.store.rows.schema import Schema
+from media_assets.store.rows.segments import KEY, collect, texts
 
 _ORIGIN: Schema = dict.fromkeys((KEY, items.RID, "sha256", "derived_from", "derived_from_path"), pl.String())
 RECORDS = "records"  # the ledger that marks a per-item transform

@@ -6,10 +6,12 @@ from datetime import UTC, datetime
 
 import polars as pl
 
-from media_assets.store import items, reach, schema
+from media_assets.store import reach
 from media_assets.store.documents import Manifest, Progress, State
 from media_assets.store.head import Repository
-from media_assets.store.segments import collect
+from media_assets.store.media import items
+from media_assets.store.rows import schema
+from media_assets.store.rows.segments import collect
 
 FOREVER = datetime(1970, 1, 1, tzinfo=UTC)
 _ACCEPTED = "accepted"

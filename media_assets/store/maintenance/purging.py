@@ -8,15 +8,15 @@ import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import ConflictError, NotFoundError
-from media_assets.store import schema
 from media_assets.store.documents import Branch, Changes, Ledger, Manifest, Progress, Segment, State
 from media_assets.store.head import Repository
 from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.collection import collect_garbage, finish_sweep
 from media_assets.store.maintenance.indexes import LOOKUPS
 from media_assets.store.maintenance.lineage import RECORDS, Erasure, Lineage
-from media_assets.store.segments import KEY, describe, texts
-from media_assets.store.storage import new_id
+from media_assets.store.objects.storage import new_id
+from media_assets.store.rows import schema
+from media_assets.store.rows.segments import KEY, describe, texts
 
 _SHAPES = "shapes"  # a per-item transform's note of how many of its records have each shape
 

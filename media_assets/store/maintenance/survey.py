@@ -7,14 +7,15 @@ from datetime import datetime
 import polars as pl
 
 from media_assets.errors import CollectedError, StoreError, TransientError
-from media_assets.store.blob_reader import BlobReader
+from media_assets.store.blobs.reader import BlobReader
 from media_assets.store.documents import State
-from media_assets.store.head import BLOBS, Repository
-from media_assets.store.item import Blob
+from media_assets.store.head import Repository
 from media_assets.store.maintenance.indexes import CALL, LOOKUPS, RESULTS, blobs_in, read_index, result_files
 from media_assets.store.maintenance.inventory import Inventory
 from media_assets.store.maintenance.marks import Marks
-from media_assets.store.segments import KEY, texts
+from media_assets.store.media.item import Blob
+from media_assets.store.rows.indexes import BLOBS
+from media_assets.store.rows.segments import KEY, texts
 
 
 @dataclass(frozen=True)

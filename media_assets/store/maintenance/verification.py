@@ -8,16 +8,17 @@ from dataclasses import dataclass
 import polars as pl
 
 from media_assets.errors import StoreError, TransientError
-from media_assets.store import items
-from media_assets.store.blob_reader import BlobReader
+from media_assets.store.blobs.reader import BlobReader
 from media_assets.store.documents import State
-from media_assets.store.head import BLOBS, Repository
-from media_assets.store.item import Blob
+from media_assets.store.head import Repository
 from media_assets.store.maintenance.indexes import RESULTS, blobs_in, read_index, result_files
 from media_assets.store.maintenance.inventory import Inventory
 from media_assets.store.maintenance.marks import FOREVER, Marks
-from media_assets.store.segments import KEY, collect
-from media_assets.store.storage import Storage
+from media_assets.store.media import items
+from media_assets.store.media.item import Blob
+from media_assets.store.objects.storage import Storage
+from media_assets.store.rows.indexes import BLOBS
+from media_assets.store.rows.segments import KEY, collect
 
 _READERS = 8
 

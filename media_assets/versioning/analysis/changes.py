@@ -10,7 +10,7 @@ from media_assets.versioning.analysis.statements import Effects, Statement
 from media_assets.versioning.analysis.syntax import chain_of
 
 
-class Changes(NamedTuple):
+class Mutations(NamedTuple):
     changed: list[Found]
     settings: list[Found]
     """Those that may be a library's own state."""
@@ -18,8 +18,8 @@ class Changes(NamedTuple):
     """What is handed to a call, so that the names which the statement binds may hold it."""
 
 
-def changes_of(statement: Statement, scope: Scope) -> Changes:
-    changes, namespace = Changes([], [], []), scope.namespace
+def changes_of(statement: Statement, scope: Scope) -> Mutations:
+    changes, namespace = Mutations([], [], []), scope.namespace
     if isinstance(node := statement.node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
         effects = Effects(ast.Call(each, [], []) for each in node.decorator_list)
         for base in map(chain_of, getattr(node, "bases", ())):

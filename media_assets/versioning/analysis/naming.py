@@ -51,9 +51,8 @@ def variable_in(node: ast.AST, scope: Scope) -> str | None:
 def variables_set_in(nodes: Sequence[ast.AST]) -> Iterator[str]:
     for node in nodes:
         match node:
-            case (
-                ast.Subscript(holder, ast.Constant(str(name)), ast.Store())
-                | ast.Call(ast.Attribute(holder, "setdefault"), [ast.Constant(str(name)), *_])
+            case ast.Subscript(holder, ast.Constant(str(name)), ast.Store()) | ast.Call(
+                ast.Attribute(holder, "setdefault"), [ast.Constant(str(name)), *_]
             ) if chain_of(holder)[-1:] == ("environ",):
                 yield name
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from media_assets.versioning.analysis.source import outline_of
 from media_assets.versioning.analysis.syntax import Chain, Import
 from media_assets.versioning.analysis.values import closure
-from media_assets.versioning.project import OURS, Namespace, Project, package_of
+from media_assets.versioning.project import OURS, Codebase, Namespace, package_of
 
 DECODERS = ("images", "pdf", "audio", "video")
 
@@ -49,13 +49,13 @@ MISSING = "<missing>"
 
 
 class Scope(NamedTuple):
-    project: Project
+    project: Codebase
     namespace: Namespace
     cells: Mapping[str, object] = {}
     imports: Mapping[str, list[Import]] = {}
 
     @classmethod
-    def of(cls, project: Project, function: FunctionType) -> "Scope":
+    def of(cls, project: Codebase, function: FunctionType) -> "Scope":
         return cls(project, function.__globals__, closure(function), outline_of(function).imports)
 
     def find(self, chain: Chain) -> list[Found]:

@@ -13,10 +13,10 @@ from types import CodeType, FunctionType
 from media_assets.versioning.analysis import syntax
 from media_assets.versioning.analysis.statements import Statement
 from media_assets.versioning.analysis.syntax import Outline
-from media_assets.versioning.project import Namespace, Project
+from media_assets.versioning.project import Codebase, Namespace
 
 
-class Source:
+class SourceText:
     def __init__(self, *texts: str, may_differ: bool = False, is_history: bool = False) -> None:
         """A history is a notebook's cells, some of which may have failed."""
         self.texts, self._may_differ, self.is_history = texts, may_differ, is_history
@@ -80,10 +80,10 @@ class Source:
         return nodes[0] if nodes and (not self._may_differ or code in self._compiled) else None
 
 
-_LOADED: dict[int, tuple[Namespace, object, Source]] = {}
+_LOADED: dict[int, tuple[Namespace, object, SourceText]] = {}
 
 
-def source_of(namespace: Namespace) -> Source:
+def source_of(namespace: Namespace) -> SourceText:
     """Empty where there is none."""
     mark = len(namespace["_ih"]) if "_ih" in namespace else id(namespace.get("__spec__"))  # a reload makes a new spec
     if _LOADED.get(id(namespace), (None, None))[1] != mark:
@@ -91,12 +91,12 @@ def source_of(namespace: Namespace) -> Source:
     return _LOADED[id(namespace)][2]
 
 
-def keep_sources(project: Project) -> None:
+def keep_sources(project: Codebase) -> None:
     _keep_sources(project, len(sys.modules))
 
 
 @lru_cache(1)
-def _keep_sources(project: Project, loaded: int) -> None:
+def _keep_sources(project: Codebase, loaded: int) -> None:
     for module in project.modules():
         source_of(vars(module))
 
@@ -108,24 +108,24 @@ def outline_of(function: FunctionType) -> Outline:
     return source.outline(code) or syntax.outline_bytecode(code)
 
 
-def _read(namespace: Namespace) -> Source:
+def _read(namespace: Namespace) -> SourceText:
     loader, file = namespace.get("__loader__"), namespace.get("__file__")
     if "_ih" in namespace:
-        return Source(*namespace["_ih"], is_history=True)
+        return SourceText(*namespace["_ih"], is_history=True)
     if not file and namespace.get("__name__") == "__main__" and "-c" in sys.orig_argv[:-1]:
-        return Source(sys.orig_argv[sys.orig_argv.index("-c") + 1], may_differ=True)
+        return SourceText(sys.orig_argv[sys.orig_argv.index("-c") + 1], may_differ=True)
     is_plain = loader is None or type(loader) is SourceFileLoader  # other loaders rewrite code, as pytest's does
     with suppress(Exception):
         if not is_plain and hasattr(loader, "get_source"):
-            return Source(loader.get_source(namespace["__name__"]) or "")  # type: ignore[union-attr]
+            return SourceText(loader.get_source(namespace["__name__"]) or "")  # type: ignore[union-attr]
         with tokenize.open(str(file)) as text:
-            return Source(text.read(), may_differ=is_plain)
-    return Source()
+            return SourceText(text.read(), may_differ=is_plain)
+    return SourceText()
 
 
 @lru_cache(256)
-def _cell(text: str) -> Source:
-    return Source(text)
+def _cell(text: str) -> SourceText:
+    return SourceText(text)
 
 
 @lru_cache(1024)

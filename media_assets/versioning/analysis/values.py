@@ -28,7 +28,7 @@ from typing import Any, NamedTuple, Self, Union, get_args, get_origin
 
 from media_assets.versioning.analysis.syntax import outline_bytecode
 from media_assets.versioning.digest import digest
-from media_assets.versioning.project import OURS, Project, package_of
+from media_assets.versioning.project import OURS, Codebase, package_of
 from media_assets.versioning.secrets import is_secret
 
 _VALUE_MODULES = {"datetime", "decimal", "fractions", "ipaddress", "operator", "zoneinfo", "uuid", "builtins"}
@@ -52,7 +52,7 @@ class _Seen(NamedTuple):
 class Describer(ABC):
     """A digest says nothing of the globals that a function uses. Which those are is noted, in order, in `links`."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Codebase) -> None:
         self.project = project
         self.links: list[object] = []
         self.opaque: list[object] = []

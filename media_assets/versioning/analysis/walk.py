@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Self
 
 from media_assets.versioning import reads
 from media_assets.versioning.analysis import naming, syntax
-from media_assets.versioning.analysis.changes import Changes, changes_of
+from media_assets.versioning.analysis.changes import Mutations, changes_of
 from media_assets.versioning.analysis.classes import lazy_attributes, members_of, volatile_attributes
 from media_assets.versioning.analysis.scope import MISSING, Found, Scope, Unloaded
 from media_assets.versioning.analysis.source import outline_of, source_of
@@ -23,7 +23,7 @@ from media_assets.versioning.analysis.values import LOGGING, Describer, is_setti
 from media_assets.versioning.analysis.volatility import Cause, Volatilities, Volatility
 from media_assets.versioning.digest import digest
 from media_assets.versioning.origin import Origin, is_importable, running_line
-from media_assets.versioning.project import OURS, Namespace, Project, package_of
+from media_assets.versioning.project import OURS, Codebase, Namespace, package_of
 from media_assets.versioning.secrets import Mask, describes_machine, is_secret
 
 ITS_CODE = "its code"
@@ -51,7 +51,7 @@ class Walk(Describer):
     """Plain data counts by its value. What is opaque, volatile or filled lazily counts by its statements."""
 
     def __init__(
-        self, project: Project, lazy: Collection[tuple[str, str]] = (), mask: Callable[[str], str] | None = None
+        self, project: Codebase, lazy: Collection[tuple[str, str]] = (), mask: Callable[[str], str] | None = None
     ) -> None:
         super().__init__(project)
         self.globals: list[Global] = []
@@ -79,7 +79,7 @@ class Walk(Describer):
         self._numbers: dict[tuple[int, str, int], int] = {}
         self._waiting, self._empty = deque[Global](), deque[Global]()
         self._followed: dict[object, Global] = {}
-        self._changes: dict[Statement, Changes] = {}
+        self._changes: dict[Statement, Mutations] = {}
         self._volatilities = Volatilities()
         self._filled = set(lazy)
         self._reflects: set[str] = set()

@@ -1,0 +1,1 @@
+"""Three-stage processing of a frame, outside any pipeline."""

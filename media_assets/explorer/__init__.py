@@ -1,0 +1,1 @@
+"""Everything that shows media to a person."""

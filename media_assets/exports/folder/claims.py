@@ -1,0 +1,114 @@
+"""Bringing some paths of a destination into line with a set, touching only what the export wrote itself."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
+
+import polars as pl
+
+from media_assets.exports.folder.destinations import Destination, is_record
+from media_assets.failures import FOREIGN, INVALID, Failure
+from media_assets.sources.fetch.attempts import each
+from media_assets.store.documents import Changes
+from media_assets.store.media.item import Item
+from media_assets.store.rows.listing import Listing
+from media_assets.store.rows.schema import Schema
+from media_assets.store.rows.segments import KEY
+
+CLAIM: Schema = {"sha256": pl.String(), "settled": pl.Boolean()}
+_IN_THE_WAY = Failure("Something that this export did not write is there. Move that away.", FOREIGN)
+_RESERVED = Failure("Its name is that of an export's record. Rename it, or leave it out.", INVALID)
+
+
+class Claims:
+    """The hashes that the export may have left at some paths.
+
+    A claim is committed before its file is written, so that after a crash the export still knows its own files.
+    """
+
+    def __init__(self, listing: Listing, paths: pl.Series) -> None:
+        self._listing, self.paths = listing, paths.to_list()
+        self._claimed = set(listing.get(paths).select(KEY, "sha256").rows())
+        self.claimed_paths = {path for path, _ in self._claimed}
+        self.outcomes: dict[str, str | None] = {}
+        """The export's own file that each path is known to hold now, or None."""
+
+    def owns(self, path: str, sha256: str | None) -> bool:
+        return (path, sha256) in self._claimed
+
+    def staked(self, writes: Mapping[str, str], deletions: Iterable[str]) -> Listing:
+        """A path that is about to change is no longer settled."""
+        paths = {*writes, *deletions}
+        rows = sorted({(path, sha256) for path, sha256 in self._claimed if path in paths} | set(writes.items()))
+        return self._listing.sync(pl.Series(sorted(paths), dtype=pl.String), _frame(rows, settled=False))
+
+    def settled(self, listing: Listing) -> Listing:
+        rows = [(path, sha256) for path, sha256 in self.outcomes.items() if sha256]
+        return listing.sync(pl.Series(list(self.outcomes), dtype=pl.String), _frame(rows, settled=True))
+
+
+def _frame(rows: list[tuple[str, str]], *, settled: bool) -> pl.DataFrame:
+    frame = pl.DataFrame(rows, schema={KEY: pl.String, "sha256": pl.String}, orient="row")
+    return frame.with_columns(settled=pl.lit(settled))
+
+
+class Exported(NamedTuple):
+    changes: Changes
+    failures: dict[str, Failure]
+
+
+def export_files(
+    destination: Destination, wanted: Mapping[str, Item], claims: Claims, commit: Callable[[Listing], None]
+) -> Exported:
+    failures: dict[str, Failure] = {}
+    found = each(destination.sha256, claims.paths, failures)
+    unwanted = [path for path in found if path not in wanted]
+    # Where nothing is there, a crash may still have left a draft.
+    deletions = [
+        path
+        for path in unwanted
+        if claims.owns(path, found[path]) or (not found[path] and path in claims.claimed_paths)
+    ]
+    claims.outcomes |= dict.fromkeys(set(unwanted) - set(deletions))
+    if deletions:
+        commit(claims.staked({}, deletions))
+    deleted = each(destination.delete, deletions, failures)
+    claims.outcomes |= dict.fromkeys(deleted)
+    if deleted:  # what was in a file's way may have gone with them: a folder, or its name in other letter case
+        taken = [path for path in wanted if found.get(path) and not claims.owns(path, found[path])]
+        found |= each(destination.sha256, taken, failures)
+
+    writes = {}
+    for path in wanted.keys() & found.keys():
+        there, own = found[path], claims.owns(path, found[path])
+        if is_record(path):
+            failures[path] = _RESERVED
+        elif there == wanted[path].sha256:
+            claims.outcomes[path] = there if own else None  # someone else's equal file serves, and stays theirs
+        elif there is None or own:
+            writes[path] = wanted[path].sha256
+        else:
+            claims.outcomes[path], failures[path] = None, _IN_THE_WAY
+    each(destination.drop_draft, [*claims.claimed_paths.intersection(found) - {*writes, *deletions}], failures)
+    if writes:
+        commit(claims.staked(writes, deletions))
+    written = _write(destination, {path: wanted[path] for path in sorted(writes)}, found, failures)
+    claims.outcomes |= {path: writes[path] for path in written}
+
+    destination.sync()
+    added = sum(not found[path] for path in written)
+    return Exported(Changes(added, len(written) - added, sum(bool(found[path]) for path in deleted)), failures)
+
+
+def _write(
+    destination: Destination, items: Mapping[str, Item], found: Mapping[str, str | None], failures: dict[str, Failure]
+) -> list[str]:
+    """A disk syncs many files far sooner if it has them all, and none is renamed in between."""
+    written = []
+    try:
+        done = each(lambda path: destination.write(path, items[path], new=not found[path]), items, failures)
+        synced = each(destination.sync_draft, [path for path in done if not done[path]], failures, waits=True)
+        each(lambda path: destination.publish(path, new=not found[path]), sorted(synced), failures)
+        written = [path for path in items if path not in failures]
+    finally:
+        each(destination.drop_draft, items.keys() - written, {})
+    return written

@@ -1,0 +1,308 @@
+"""Where an export writes: a local folder or a bucket. A file appears whole or not at all."""
+
+import errno
+import fcntl
+import hashlib
+import io
+import os
+import shutil
+import stat
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
+from itertools import chain, takewhile
+from pathlib import PurePosixPath
+from typing import Any, BinaryIO
+
+from media_assets.errors import BuildError
+from media_assets.failures import FOREIGN, INVALID, MISSING, TRANSIENT
+from media_assets.sources.fetch.downloads import FetchError
+from media_assets.sources.fetch.s3 import S3
+from media_assets.sources.places import bucket_and_key, is_within
+from media_assets.store.media.item import Item
+from media_assets.store.names import path_fault
+from media_assets.store.objects.storage import sync_to_disk
+from media_assets.store.objects.uploads import Upload
+
+RECORD_PREFIX = ".media-assets-export-"
+_SYNCED_TOGETHER_BELOW = 64 << 10  # larger drafts would fill the disk, and a crash would waste them
+
+
+class Destination(ABC):
+    """One file's trouble is a `FetchError`."""
+
+    @abstractmethod
+    def opened(self) -> AbstractContextManager[None]:
+        """Around one build. It fails, with one message, if nothing could be written."""
+
+    @abstractmethod
+    def sha256(self, path: str) -> str | None:
+        """Of what is there: None for nothing, and `FOREIGN` for what no export can have written."""
+
+    @abstractmethod
+    def write(self, path: str, item: Item, *, new: bool) -> bool:
+        """Whether the file is there now. If not, it is a draft that waits for `sync_draft` and then `publish`."""
+
+    @abstractmethod
+    def delete(self, path: str) -> None: ...
+
+    @abstractmethod
+    def paths(self) -> list[str]:
+        """Of all the files there that an export may have written."""
+
+    @abstractmethod
+    def records(self) -> list[str]:
+        """The names of all exports' records."""
+
+    @abstractmethod
+    def load(self, record: str) -> bytes:
+        """Empty if there is no such record."""
+
+    @abstractmethod
+    def save(self, record: str, data: bytes) -> None:
+        """Durably. An empty record is removed."""
+
+    def sync_draft(self, path: str) -> None:
+        return
+
+    def publish(self, path: str, *, new: bool) -> None:
+        return
+
+    def drop_draft(self, path: str) -> None:
+        """What a write that failed or was killed left behind."""
+        return
+
+    def sync(self) -> None:
+        """Make the writes and deletions so far outlast a power cut."""
+        return
+
+
+class BucketDestination(Destination):
+    """Each object carries its hash as metadata, which anyone else's upload replaces."""
+
+    def __init__(self, owner: str, root: str, options: Mapping[str, Any]) -> None:
+        self._owner, self._root, self._s3 = owner, root, S3(owner, options)
+        self._prefix = bucket_and_key(f"{root}/")[1]
+
+    def opened(self) -> AbstractContextManager[None]:
+        next(self._s3.pages(self._root, MaxKeys=1))  # a HEAD cannot tell a missing bucket from a missing key
+        return nullcontext()
+
+    def sha256(self, path: str) -> str | None:
+        found = self._s3.head(f"{self._root}/{path}")
+        if found is None:
+            return None
+        return next((str(value) for name, value in found["Metadata"].items() if name.lower() == "sha256"), FOREIGN)
+
+    def write(self, path: str, item: Item, *, new: bool) -> bool:
+        call = partial(self._s3.call, url=f"{self._root}/{path}")
+        upload = Upload(call, item.size, ContentType=item.mime, Metadata={"sha256": item.sha256})
+        try:
+            with item.open() as stream:
+                shutil.copyfileobj(stream, upload)
+            upload.finish()
+        finally:
+            with suppress(Exception):
+                upload.close()
+        return True
+
+    def delete(self, path: str) -> None:
+        self._s3.call("delete_object", f"{self._root}/{path}")
+
+    def paths(self) -> list[str]:
+        return list(self._listed())
+
+    def records(self) -> list[str]:
+        return list(takewhile(is_record, self._listed(StartAfter=self._prefix + RECORD_PREFIX)))
+
+    def load(self, record: str) -> bytes:
+        with _keeping_record(self._owner):
+            try:
+                with self._s3.open(f"{self._root}/{record}") as (_, _, blocks):
+                    return b"".join(blocks)
+            except FetchError as refusal:
+                if refusal.failure.cause != MISSING:
+                    raise
+        return b""
+
+    def save(self, record: str, data: bytes) -> None:
+        with _keeping_record(self._owner):
+            if data:
+                self._s3.call("put_object", f"{self._root}/{record}", Body=data)
+            else:
+                self.delete(record)
+
+    def _listed(self, **arguments: Any) -> Iterator[str]:
+        objects = chain.from_iterable(self._s3.pages(self._root, **arguments))
+        return (found["Key"].removeprefix(self._prefix) for found in objects)
+
+
+class LocalDestination(Destination):
+    def __init__(self, owner: str, root: str) -> None:
+        self._owner, self._root = owner, os.path.realpath(root)
+        self._locks = [threading.Lock() for _ in range(256)]  # two spellings of a name must not both find it free
+        self._inside: set[str] = set()
+        """The folders that were used since the last `sync`, to none of which a link leads out of the root."""
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        try:
+            os.makedirs(self._root, exist_ok=True)
+            descriptor = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
+        except OSError as error:
+            raise BuildError(
+                f"{self._owner}: the folder {self._root} cannot be used: {error.strerror}. "
+                "Check the path, the mount and the permissions."
+            ) from error
+        try:
+            with suppress(OSError):  # network mounts may not lock folders
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def sha256(self, path: str) -> str | None:
+        with self._at(path) as file, _unless_absent():
+            if not stat.S_ISREG(os.lstat(file).st_mode):
+                return FOREIGN
+            with open(file, "rb") as stream:
+                return hashlib.file_digest(stream, "sha256").hexdigest()
+        return None
+
+    def write(self, path: str, item: Item, *, new: bool) -> bool:
+        with self._at(path) as file, item.open() as stream, _created(_draft(file, path)) as copy:
+            shutil.copyfileobj(stream, copy)
+        if item.size < _SYNCED_TOGETHER_BELOW:
+            return False
+        self.sync_draft(path)
+        self.publish(path, new=new)
+        return True
+
+    def sync_draft(self, path: str) -> None:
+        with self._at(path) as file:
+            sync_to_disk(_draft(file, path))
+
+    def publish(self, path: str, *, new: bool) -> None:
+        with self._at(path) as file, self._locks[hash(path.casefold()) % len(self._locks)]:
+            if new and os.path.lexists(file):  # such as a folder, or its name in other letter case
+                raise FetchError("Another file or a folder has taken its place. Rename one of them.", INVALID)
+            os.replace(_draft(file, path), file)
+
+    def delete(self, path: str) -> None:
+        with self._at(path) as file:
+            _remove(_draft(file, path))
+            _remove(file)
+            with suppress(OSError):  # as far up as the folders are empty
+                while (file := os.path.dirname(file)) != self._root:
+                    os.rmdir(file)
+
+    def paths(self) -> list[str]:
+        def refuse(error: OSError) -> None:
+            if not isinstance(error, PermissionError):  # such as lost+found, where no export has written
+                raise BuildError(f"{self._owner}: {error.filename} cannot be listed: {error.strerror}. Check it.")
+
+        walk = os.walk(self._root, onerror=refuse)
+        paths = (f"{folder}/{name}"[len(self._root) + 1 :] for folder, _, names in walk for name in names)
+        return [path for path in paths if not path_fault(path)]
+
+    def records(self) -> list[str]:
+        return list(filter(is_record, os.listdir(self._root)))
+
+    def load(self, record: str) -> bytes:
+        with _keeping_record(self._owner), self._at(record) as file, _unless_absent(), open(file, "rb") as stream:
+            return stream.read()
+        return b""
+
+    def save(self, record: str, data: bytes) -> None:
+        with _keeping_record(self._owner), self._at(record) as file:
+            if data:
+                with _created(_draft(file, record)) as draft:
+                    draft.write(data)
+                self.sync_draft(record)
+                self.publish(record, new=False)
+            else:
+                self.delete(record)
+            with suppress(OSError):
+                sync_to_disk(self._root)
+
+    def drop_draft(self, path: str) -> None:
+        with self._at(path) as file:
+            _remove(_draft(file, path))
+
+    def sync(self) -> None:
+        for folder in {str(each) for used in self._inside for each in (used, *PurePosixPath(used).parents)}:
+            with suppress(OSError):  # it has gone, or its file system does not sync folders
+                sync_to_disk(os.path.join(self._root, folder))
+        self._inside.clear()
+
+    @contextmanager
+    def _at(self, path: str) -> Iterator[str]:
+        file, folder = f"{self._root}/{path}", path.rpartition("/")[0]
+        if folder not in self._inside:
+            if not is_within(os.path.realpath(os.path.dirname(file)), self._root):
+                raise FetchError(f"A link on its way leads out of {self._root}. Remove the link.", INVALID)
+            self._inside.add(folder)
+        try:
+            yield file
+        except (FileExistsError, NotADirectoryError, IsADirectoryError):
+            raise FetchError("A file and a folder would have the same name. Rename one of them.", INVALID) from None
+        except OSError as error:
+            if error.errno == errno.ENAMETOOLONG:
+                raise FetchError("Its name is too long for this disk. Shorten it.", INVALID) from None
+            raise FetchError(f"{file} cannot be written: {error.strerror}. Check the folder.", TRANSIENT) from None
+
+
+def is_record(path: str) -> bool:
+    return path.startswith(RECORD_PREFIX)
+
+
+@contextmanager
+def _keeping_record(owner: str) -> Iterator[None]:
+    try:
+        yield
+    except FetchError as refusal:
+        raise BuildError(f"{owner}: the record of its files cannot be kept. {refusal.failure.error}") from refusal
+
+
+def _draft(file: str, path: str) -> str:
+    """Always the same name, so that the next build clears away what a crash left.
+
+    It stands for the whole path, since `Trip/a` and `trip/a` may lie in one folder.
+    """
+    return f"{file.rpartition('/')[0]}/.{hashlib.sha256(path.encode()).hexdigest()[:16]}.part"
+
+
+def _created(file: str) -> BinaryIO:
+    try:
+        return open(file, "xb", buffering=io.DEFAULT_BUFFER_SIZE)  # a given size saves two system calls
+    except (FileNotFoundError, FileExistsError):
+        os.makedirs(os.path.dirname(file), exist_ok=True)
+        _remove(file)
+        return open(file, "xb")
+
+
+def _remove(file: str) -> None:
+    with _unless_absent():
+        os.unlink(file)
+
+
+@contextmanager
+def _unless_absent() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+            raise
+
+
+def is_cleared(root: str) -> bool:
+    """Whether this is a local folder that is gone, or holds nothing but records."""
+    if root.startswith("s3://"):
+        return False
+    try:
+        with os.scandir(root) as entries:
+            return all(is_record(entry.name) for entry in entries)
+    except OSError as error:
+        return error.errno == errno.ENOENT

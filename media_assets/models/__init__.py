@@ -1,0 +1,1 @@
+"""Ready-made operations, on the public API only."""

@@ -1,0 +1,1 @@
+"""What Dagster's UI is told."""

@@ -1,0 +1,1 @@
+"""Reading files from disks, buckets and web servers."""

@@ -1,0 +1,1 @@
+"""The bytes of items, by their hash."""

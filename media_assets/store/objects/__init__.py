@@ -1,0 +1,1 @@
+"""Named objects in a folder or a bucket, and the log that commits them."""

@@ -1,0 +1,159 @@
+"""The rows of a set, or of a producer's bookkeeping, as an immutable value.
+
+Rows are only ever appended. Each has a key and a sequence number. One that *clears* ends all earlier rows with its
+key, and one that is also *deleted* is a tombstone. Merging drops ended rows and keeps tombstones, so the keys that
+changed since any position can always be found.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from media_assets.store.documents import Ledger, Segment
+from media_assets.store.rows import schema
+from media_assets.store.rows.keys import Keys, is_ascending
+from media_assets.store.rows.schema import Schema
+from media_assets.store.rows.segments import CLEARS, DELETED, KEY, SEQ, Segments, collect, describe
+
+SYSTEM: Schema = {KEY: pl.String(), SEQ: pl.Int64(), CLEARS: pl.Boolean(), DELETED: pl.Boolean()}
+_CUTOFF, _DIGEST = "__cutoff", "__digest"
+
+
+@dataclass(frozen=True)
+class Listing:
+    files: Segments
+    columns: Schema
+    segments: tuple[Segment, ...] = ()
+    stop: int = 0
+    unsaved: tuple[tuple[Segment, pl.DataFrame], ...] = ()
+
+    @classmethod
+    def open(cls, files: Segments, ledger: Ledger) -> "Listing":
+        return cls(files, schema.decode(ledger.schema), ledger.segments, ledger.stop)
+
+    @property
+    def schema(self) -> Schema:
+        return {**SYSTEM, **self.columns}
+
+    def emptied(self) -> "Listing":
+        return Listing(self.files, self.columns)
+
+    def with_columns(self, columns: Schema) -> "Listing":
+        return replace(self, columns=columns)
+
+    def keys_written(self, start: int, stop: int | None = None) -> pl.Series:
+        """The keys of all rows in a range, tombstones included."""
+        keys = collect(self._rows(None, start, stop).select(KEY))[KEY]
+        return keys if is_ascending(keys) else keys.unique(maintain_order=True)
+
+    def live(
+        self, keys: pl.Series | None = None, start: int = 0, stop: int | None = None, *, newest: bool = False
+    ) -> pl.LazyFrame:
+        """The rows in a range that nothing has ended, in no set order; with `newest`, only the last of each key."""
+        wanted = None if keys is None else Keys(keys)
+        rows = self._rows(wanted, start, stop)
+        # The oldest segment ends nothing: what it cleared went when it was written.
+        clearing = [s for s in (*self.segments[1:], *dict(self.unsaved)) if s.clears and s.stop > start]
+        if clearing:
+            if wanted is None and stop is not None and stop < self.stop:
+                wanted = Keys(self.keys_written(start, stop))
+            rows = _not_cleared(rows, self._rows(wanted, start, None, clearing))
+        rows = rows.filter(~pl.col(DELETED))
+        return rows.filter(pl.col(SEQ) == pl.col(SEQ).max().over(KEY)) if newest else rows
+
+    def get(self, keys: pl.Series | None = None, *, newest: bool = False) -> pl.DataFrame:
+        """The live rows with these keys, in key order."""
+        if not self._overlapping(None if keys is None else Keys(keys), 0, None):
+            return pl.DataFrame(schema=self.schema)
+        rows = collect(self.live(keys))
+        if is_ascending(rows[KEY]):  # as it is after most bulk loads
+            return rows
+        rows = rows.sort(KEY, SEQ)
+        return rows.filter(pl.col(KEY).is_last_distinct()) if newest else rows
+
+    def append(self, rows: pl.DataFrame) -> "Listing":
+        """Add rows, which have a key and may have the flags."""
+        if rows.is_empty():
+            return self
+        flags = [pl.lit(False).alias(flag) for flag in (CLEARS, DELETED) if flag not in rows.columns]
+        rows = rows.with_columns(*flags, pl.int_range(self.stop, self.stop + rows.height).alias(SEQ))
+        return replace(self, stop=self.stop + rows.height, unsaved=(*self.unsaved, (describe(rows), rows)))
+
+    def delete(self, keys: pl.Series) -> "Listing":
+        if keys.is_empty():
+            return self
+        return self.append(keys.to_frame(KEY).with_columns(pl.lit(True).alias(CLEARS), pl.lit(True).alias(DELETED)))
+
+    def sync(self, keys: pl.Series, rows: pl.DataFrame, compare: Sequence[str] | None = None) -> "Listing":
+        """Make `keys` hold exactly `rows`. A key whose rows are equal in the `compare` columns is left alone."""
+        old = self.get(keys)
+        if old.is_empty():
+            return self.append(rows)
+        rows = collect(schema.conform(rows.lazy(), rows.schema, {KEY: pl.String(), **self.columns}))
+        compare = list(self.columns) if compare is None else compare
+        same = collect(digests(old.lazy(), compare).join(digests(rows.lazy(), compare), on=[KEY, _DIGEST]))[KEY]
+        replaces = pl.col(KEY).is_in(old[KEY].implode()) & pl.col(KEY).is_first_distinct()
+        written = rows.filter(~Keys(same).filter).with_columns(replaces.alias(CLEARS))
+        return self.delete(old.filter(~Keys(rows[KEY]).filter)[KEY].unique(maintain_order=True)).append(written)
+
+    def amended(self, rows: pl.DataFrame) -> "Listing":
+        """With other values in some saved rows, which `rows` name by key and number. Readers see no change."""
+        keys, segments = Keys(rows[KEY]), list(self.segments)
+        for at, segment in enumerate(self.segments):
+            if keys.may_be_in(segment) and rows[SEQ].is_between(segment.start, segment.stop - 1).any():
+                updated = self.files.read(segment.location).update(rows, on=[KEY, SEQ])
+                segments[at] = describe(updated, *self.files.put(updated))
+        return replace(self, segments=tuple(segments))
+
+    def save(self) -> Ledger:
+        segments = self.segments
+        if self.unsaved:
+            rows = collect(self._rows(None, 0, None, list(dict(self.unsaved))))
+            clears = any(segment.clears for segment in (*segments, *dict(self.unsaved)))
+            segments = self.files.extend(
+                segments, rows, lambda merged: (_not_cleared(merged, merged) if clears else merged).sort(KEY, SEQ)
+            )
+        return Ledger(schema.encode(self.columns), segments, self.stop)
+
+    def _overlapping(
+        self, keys: Keys | None, start: int, stop: int | None, among: Sequence[Segment] | None = None
+    ) -> list[Segment]:
+        return [
+            segment
+            for segment in ((*self.segments, *dict(self.unsaved)) if among is None else among)
+            if segment.stop > start
+            and (stop is None or segment.start < stop)
+            and (keys is None or keys.may_be_in(segment))
+        ]
+
+    def _rows(
+        self, keys: Keys | None, start: int, stop: int | None, among: Sequence[Segment] | None = None
+    ) -> pl.LazyFrame:
+        want = self.schema
+        unsaved: Mapping[Segment, pl.DataFrame] = dict(self.unsaved)
+        segments = self._overlapping(keys, start, stop, among)
+        parts = self.files.narrowed([segment for segment in segments if segment not in unsaved], keys, want)
+        parts += [schema.conform(unsaved[s].lazy(), unsaved[s].schema, want) for s in segments if s in unsaved]
+        rows = pl.concat(parts) if parts else pl.LazyFrame(schema=want)
+        if start:
+            rows = rows.filter(pl.col(SEQ) >= start)
+        if stop is not None and stop < self.stop:
+            rows = rows.filter(pl.col(SEQ) < stop)
+        return rows if keys is None else keys.among(rows)
+
+
+def _not_cleared(rows: pl.LazyFrame, later: pl.LazyFrame) -> pl.LazyFrame:
+    cutoffs = later.filter(CLEARS).group_by(KEY).agg(pl.col(SEQ).max().alias(_CUTOFF))
+    return rows.join(cutoffs, on=KEY, how="left").filter(pl.col(SEQ) >= pl.col(_CUTOFF).fill_null(0)).drop(_CUTOFF)
+
+
+def row_hash(columns: Sequence[str], *extra: pl.Expr) -> pl.Expr:
+    """Comparable within one process only, so it is never stored."""
+    return pl.struct(KEY, pl.selectors.by_name(columns), *extra).hash().alias(_DIGEST)
+
+
+def digests(ordered_rows: pl.LazyFrame, columns: Sequence[str]) -> pl.LazyFrame:
+    """For each key, one number that stands for its rows and their order."""
+    ordinal = pl.int_range(pl.len()).over(KEY).alias(SEQ)
+    return ordered_rows.select(KEY, row_hash(columns, ordinal)).group_by(KEY).agg(pl.col(_DIGEST).sum())

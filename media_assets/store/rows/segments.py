@@ -1,0 +1,212 @@
+"""Parquet files sorted by key, merged in tiers so that they stay few and a lookup reads little."""
+
+import io
+import threading
+import zlib
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate, pairwise, takewhile
+from typing import Generic, NamedTuple, TypeVar
+
+import cachetools
+import polars as pl
+from msgspec.structs import replace
+
+from media_assets.errors import StoreError
+from media_assets.store.documents import Segment, Sieve
+from media_assets.store.objects.log import Log
+from media_assets.store.objects.storage import IN_FLIGHT, Storage
+from media_assets.store.rows import schema
+from media_assets.store.rows.keys import FEW_KEYS, Keys, passing_finely, sieves_of
+from media_assets.store.rows.keys import KEY as KEY
+from media_assets.store.rows.schema import Schema
+
+SEQ, CLEARS, DELETED = "__seq", "__clears", "__deleted"
+
+_ROW_GROUP = 4096
+# Smaller files are read whole, checked and kept. Of larger ones, Polars reads the parts that a query needs.
+_READ_WHOLE_BYTES, _SEARCH_WHOLE_BYTES = 8 << 20, 2 << 20
+_CACHE_BYTES = 128 << 20
+# A bulk load would rewrite each row several times if large segments merged in pairs, as small ones do.
+LARGE_ROWS, _LARGE_AT_ONCE = 32_000, 8
+# Segments stop merging here, which bounds the time and memory that one commit can cost.
+FULL_ROWS, _FULL_BYTES = 500_000, 64 << 20
+
+_Value = TypeVar("_Value")
+
+
+def collect(rows: pl.LazyFrame) -> pl.DataFrame:
+    """Most queries here are small, and the streaming engine takes twice as long to start."""
+    try:
+        return rows.collect(engine="in-memory")
+    except OSError as error:  # from a large segment, which Polars reads itself
+        raise StoreError(f"Could not read a listing: {error}. Check that the store can be reached.") from error
+
+
+def texts(values: Iterable[str]) -> pl.Series:
+    """For `is_in`."""
+    return pl.Series(list(values), dtype=pl.String).implode()
+
+
+def describe(rows: pl.DataFrame, location: str = "", size: int = 0) -> Segment:
+    first, last = rows[KEY].min(), rows[KEY].max()
+    keys = (None if first is None else str(first), None if last is None else str(last))
+    if SEQ not in rows.columns:
+        return Segment(location, rows.height, size, *keys)
+    start, stop = (int(str(bound)) for bound in (rows[SEQ].min(), rows[SEQ].max()))
+    return Segment(location, rows.height, size, *keys, start, stop + 1, rows[CLEARS].any())
+
+
+def _is_full(rows: int, size: int) -> bool:
+    return rows >= FULL_ROWS // 2 or size >= _FULL_BYTES
+
+
+def _unabsorbed(segments: Sequence[Segment], height: int) -> list[Segment]:
+    kept = list(segments)
+    open_ended = takewhile(lambda segment: not _is_full(segment.rows, segment.size), reversed(kept))
+    mergeable = [segment.rows for segment in open_ended]
+    crowded = sum(rows >= LARGE_ROWS for rows in mergeable) >= _LARGE_AT_ONCE - 1
+    for rows in mergeable:
+        if height >= FULL_ROWS or not (crowded or rows < min(2 * height, LARGE_ROWS)):
+            break
+        height += kept.pop().rows
+    return kept
+
+
+class _Cache(Generic[_Value]):
+    def __init__(self, size_of: Callable[[_Value], float]) -> None:
+        self._size_of, self._lock = size_of, threading.Lock()
+        self._values = cachetools.LRUCache[str, _Value](_CACHE_BYTES, size_of)
+
+    def get(self, location: str) -> _Value | None:
+        with self._lock:
+            return self._values.get(location)
+
+    def keep(self, location: str, value: _Value) -> _Value:
+        if self._size_of(value) < _CACHE_BYTES // 4:
+            with self._lock:
+                self._values[location] = value
+        return value
+
+
+# One for the process, since a single lookup in a large store can fill it, and no two files ever share a location.
+_sieves = _Cache[bytes](len)
+
+
+class _Found(NamedTuple):
+    keys: frozenset[str]
+    rows: pl.DataFrame
+
+
+class Segments:
+    def __init__(self, storage: Storage, log: Log) -> None:
+        self._storage, self.log = storage, log
+        self._whole = _Cache[pl.DataFrame](pl.DataFrame.estimated_size)
+        # An increment asks for the same few keys several times.
+        self._found = _Cache[_Found](lambda found: found.rows.estimated_size() + 100 * len(found.keys))
+
+    def put(self, rows: pl.DataFrame) -> tuple[str, int]:
+        """The location and size of a new file."""
+        return self._put(rows, _parquet(rows))
+
+    def scan(self, location: str, size: int, want: Schema | None) -> pl.LazyFrame:
+        if size > _READ_WHOLE_BYTES and self._whole.get(location) is None:
+            rows, found = self._scan_in_place(location)
+            return schema.conform(rows, found, want) if want else rows
+        return _conformed(self._checked(location), want)
+
+    def narrowed(self, segments: Sequence[Segment], keys: Keys | None, want: Schema) -> list[pl.LazyFrame]:
+        """The segments' rows, less some of those that have none of the keys."""
+        are_several = sum(self._whole.get(segment.location) is None for segment in segments) > 1
+        with ThreadPoolExecutor(IN_FLIGHT) as threads:
+            parts = (threads.map if are_several else map)(lambda each: self._narrowed(each, keys, want), segments)
+            return [part for part in parts if part is not None]
+
+    def extend(
+        self, segments: Sequence[Segment], rows: pl.DataFrame, tidy: Callable[[pl.LazyFrame], pl.LazyFrame]
+    ) -> tuple[Segment, ...]:
+        """`segments` plus `rows`, which absorb the newest segments that are not much larger."""
+        kept = _unabsorbed(segments, rows.height)
+        absorbed = [_conformed(self._checked(segment.location), rows.schema) for segment in segments[len(kept) :]]
+        merged = collect(tidy(pl.concat([*absorbed, rows.lazy()])))
+        data, place, fine_place = _parquet(merged), None, None
+        is_index = SEQ not in rows.columns
+        # Full segments pile up. Where their bounds do not tell them apart, each lookup would read them all.
+        if _is_full(merged.height, len(data)) and (is_index or any(map(Keys(merged[KEY]).may_be_in, kept))):
+            data, (place, fine_place) = _with_sieves(data, sieves_of(merged[KEY]))
+        return (*kept, replace(describe(merged, *self._put(merged, data)), sieve=place, fine_sieve=fine_place))
+
+    def read(self, location: str) -> pl.DataFrame:
+        """A whole file, checked."""
+        try:
+            return pl.read_parquet(self._storage.read_checked(location))
+        except FileNotFoundError as error:
+            raise self.log.missing(location) from error
+
+    def _scan_in_place(self, location: str) -> tuple[pl.LazyFrame, Schema]:
+        url = self._storage.url(location)
+        rows = pl.scan_parquet(url, glob=False, hive_partitioning=False, **self._storage.scan_options())
+        try:
+            return rows, rows.collect_schema()
+        except (OSError, pl.exceptions.PolarsError) as error:
+            if not self._storage.exists(location):
+                raise self.log.missing(location) from error
+            raise StoreError(f"Could not read {url}: {error}. Run `media-assets verify`.") from error
+
+    def _put(self, rows: pl.DataFrame, data: bytes) -> tuple[str, int]:
+        location = self._storage.write_checked("segments", ".parquet", data)
+        self._whole.keep(location, rows)
+        return location, len(data)
+
+    def _checked(self, location: str) -> pl.DataFrame:
+        whole = self._whole.get(location)
+        return self._whole.keep(location, self.read(location)) if whole is None else whole
+
+    def _narrowed(self, segment: Segment, keys: Keys | None, want: Schema) -> pl.LazyFrame | None:
+        location = segment.location
+        if keys is None or segment.size <= _SEARCH_WHOLE_BYTES or self._whole.get(location) is not None:
+            return self.scan(location, segment.size, want)
+        sought: Sequence[str] | None = keys.within(segment) if keys.are_few else None
+        if segment.sieve:
+            sought = keys.passing(sieve := self._sieve(location, segment.sieve))
+            # Of many keys a few pass each sieve by chance, and looking for those would be most of a bulk load's cost.
+            if segment.fine_sieve and not keys.are_few and 0 < len(sought) <= FEW_KEYS:
+                sought = passing_finely(sought, sieve, self._sieve(location, segment.fine_sieve))
+        if sought is None or len(sought) > FEW_KEYS:
+            return self.scan(location, segment.size, want).filter(keys.span)
+        if not sought:
+            return None
+        found = self._found.get(location)
+        if found is None or not found.keys.issuperset(sought):
+            rows = collect(self._scan_in_place(location)[0].filter(pl.col(KEY).is_in(texts(sought))))
+            found = self._found.keep(location, _Found(frozenset(sought), rows))
+        return _conformed(found.rows, want)
+
+    def _sieve(self, location: str, place: Sieve) -> bytes:
+        if (sieve := _sieves.get(name := f"{location}@{place.start}")) is not None:
+            return sieve
+        try:
+            sieve = self._storage.read(location, place.start, place.stop)
+        except FileNotFoundError as error:
+            raise self.log.missing(location) from error
+        if zlib.crc32(sieve) != place.crc32:
+            raise StoreError(f"{self._storage.url(location)} is damaged. Restore that file from a backup.")
+        return _sieves.keep(name, sieve)
+
+
+def _conformed(rows: pl.DataFrame, want: Schema | None) -> pl.LazyFrame:
+    return schema.conform(rows.lazy(), rows.schema, want) if want else rows.lazy()
+
+
+def _parquet(rows: pl.DataFrame) -> bytes:
+    buffer = io.BytesIO()
+    rows.write_parquet(buffer, compression="lz4", row_group_size=_ROW_GROUP)
+    return buffer.getvalue()
+
+
+def _with_sieves(parquet: bytes, sieves: Sequence[bytes]) -> tuple[bytes, list[Sieve]]:
+    """Just before the footer, where Parquet keeps its own filters, and its readers do not look."""
+    footer = len(parquet) - 8 - int.from_bytes(parquet[-8:-4], "little")
+    spans = pairwise(accumulate(map(len, sieves), initial=footer))
+    places = [Sieve(*span, zlib.crc32(sieve)) for span, sieve in zip(spans, sieves, strict=True)]
+    return b"".join([memoryview(parquet)[:footer], *sieves, parquet[footer:]]), places

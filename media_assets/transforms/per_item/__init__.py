@@ -1,0 +1,1 @@
+"""Transforms that call a function on each item or row."""

@@ -1,0 +1,177 @@
+"""How per-item results become the contents of a media set or of a table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any, ClassVar
+
+import polars as pl
+
+from media_assets.errors import InvalidInputError
+from media_assets.store.documents import Kind
+from media_assets.store.media import items
+from media_assets.store.media.mime import extension
+from media_assets.store.names import MAX_PATH_BYTES
+from media_assets.store.rows import schema
+from media_assets.store.rows.listing import Listing
+from media_assets.store.rows.schema import Schema
+from media_assets.store.rows.segments import KEY, collect
+from media_assets.store.transaction import Transaction
+from media_assets.transforms.per_item import columns
+from media_assets.transforms.per_item.worker.calling import ItemJob, MediaJob, RowsJob
+
+SOURCE = "derived_from_path"
+_TEXT = r"^text/|json$|xml$|yaml$|toml$|subrip$|rfc822$"
+
+ShapedRows = tuple[str, list[Any]]
+"""A shape and rows."""
+Framed = pl.DataFrame | InvalidInputError
+
+
+class Collector(ABC):
+    kind: ClassVar[Kind]
+    job: ClassVar[type[ItemJob]]
+
+    @abstractmethod
+    def frame(self, rows: Sequence[Any], shapes: Iterable[str], transaction: Transaction) -> pl.DataFrame:
+        """Rows from workers as a frame that can be kept."""
+
+    def framed(self, results: Sequence[ShapedRows], transaction: Transaction) -> Iterator[tuple[list[int], Framed]]:
+        """The numbers of some results with their rows, until each is in a frame or has an error of its own."""
+        return self.framed_as_one(results, list(range(len(results))), transaction)
+
+    def framed_as_one(
+        self, results: Sequence[ShapedRows], group: list[int], transaction: Transaction
+    ) -> Iterator[tuple[list[int], Framed]]:
+        if group:
+            shapes, rows = zip(
+                *(results if len(group) == len(results) else map(results.__getitem__, group)), strict=True
+            )
+            yield group, self.frame(list(chain.from_iterable(rows)), shapes, transaction)
+
+    @abstractmethod
+    def columns(self, shapes: Iterable[str]) -> Schema:
+        """The output's columns, when its live results have these shapes."""
+
+
+class MediaCollector(Collector):
+    kind, job = "media_set", MediaJob
+    RESULT: ClassVar[Schema] = {**dict.fromkeys(("name", "path", "mime", "metadata"), pl.String()), **items.BLOB}
+
+    def frame(self, rows: Sequence[Any], shapes: Iterable[str], transaction: Transaction) -> pl.DataFrame:
+        return transaction.adopt(pl.DataFrame(rows, schema=self.RESULT, orient="row"))
+
+    def columns(self, shapes: Iterable[str]) -> Schema:
+        return items.COLUMNS
+
+    def place(self, results: Sequence[pl.DataFrame], inputs: pl.DataFrame) -> pl.DataFrame:
+        """Results as items, keyed by the path that each claims."""
+        rows = pl.concat([pl.DataFrame(schema={KEY: pl.String, **self.RESULT}), *results], how="diagonal")
+        origins = inputs.select(KEY, input_mime="mime", derived_from=items.RID)
+        unnamed = pl.col("name").is_null() & pl.col("path").is_null()
+        # Bytes do not tell one kind of text from another, so text made of text keeps its type and its path.
+        still_text = unnamed & (pl.col("mime") == "text/plain") & pl.col("input_mime").str.contains(_TEXT)
+        suffixes = {mime: extension(mime) or ".bin" for mime in rows["mime"].unique()}
+        suffix = pl.col("mime").replace_strict(suffixes, default="", return_dtype=pl.String)
+        default = pl.when(pl.col("mime") == pl.col("input_mime")).then(KEY).otherwise(pl.col(KEY) + suffix)
+        return collect(
+            rows.lazy()
+            .join(origins.lazy(), on=KEY, maintain_order="left")
+            .with_columns(mime=pl.when(still_text).then("input_mime").otherwise("mime"))
+            .with_columns(
+                pl.coalesce("path", pl.col(KEY) + "/" + pl.col("name"), default).alias(KEY), pl.col(KEY).alias(SOURCE)
+            )
+            .drop("name", "path", "input_mime")
+        )
+
+    def refusals(self, claims: pl.DataFrame) -> pl.DataFrame:
+        """The inputs whose claims cannot be granted, each with an `error`."""
+        disputed = claims.filter(pl.col(KEY).is_duplicated()).group_by(KEY).agg(pl.col(SOURCE).unique().sort())
+        errors = dict.fromkeys(
+            claims.filter(pl.col(KEY).str.len_bytes() > MAX_PATH_BYTES)[SOURCE],
+            f"Its output path would be longer than {MAX_PATH_BYTES:,} bytes. Return an ma.File with a path.",
+        )
+        for path, sources in disputed.sort(KEY, descending=True).rows():
+            for source in sources:
+                rivals = ", ".join([repr(other) for other in sources[:6] if other != source][:5])
+                errors[source] = (
+                    f"Its output path {path!r} is also claimed by {rivals or 'another of its own results'}. "
+                    "Give each result a path of its own."
+                )
+        return pl.DataFrame(
+            {KEY: list(errors), "error": list(errors.values())}, schema={KEY: pl.String, "error": pl.String}
+        )
+
+    def write(self, output: Listing, claims: pl.DataFrame, records: pl.DataFrame) -> Listing:
+        """Replace what `records` say that some inputs had produced."""
+        earlier = records.select(pl.col("outputs").alias(KEY), pl.col(KEY).alias(SOURCE)).explode(KEY).drop_nulls()
+        if not earlier.is_empty():  # another input may have taken a path over while its owner waited
+            earlier = output.get(earlier[KEY]).join(earlier, on=[KEY, SOURCE], how="semi")
+        return output.sync(pl.concat([earlier[KEY], claims[KEY]]), items.stamped(claims), items.IDENTITY)
+
+
+class TableCollector(Collector):
+    kind, job = "table", RowsJob
+
+    def __init__(self, owner: str, declared: Mapping[str, Any] | None) -> None:
+        self._owner = owner
+        self.declared: Schema = {name: dtype for name, dtype in pl.Schema(declared or {}).items() if name != "path"}
+
+    def frame(self, rows: Sequence[Any], shapes: Iterable[str], transaction: Transaction) -> pl.DataFrame:
+        return columns.frame(self._owner, rows, shapes, self.declared)
+
+    def columns(self, shapes: Iterable[str]) -> Schema:
+        return {"path": pl.String(), **self.declared, **columns.inferred(self._owner, shapes, self.declared)}
+
+    def framed(self, results: Sequence[ShapedRows], transaction: Transaction) -> Iterator[tuple[list[int], Framed]]:
+        for group in self._without_clashes([shape for shape, _ in results]):
+            try:
+                yield from self.framed_as_one(results, group, transaction)
+            except InvalidInputError:
+                misfits = dict(self._misfits(results, group, transaction))
+                yield from (([index], error) for index, error in misfits.items())
+                yield from self.framed_as_one(results, [each for each in group if each not in misfits], transaction)
+
+    def _without_clashes(self, shapes: list[str]) -> list[list[int]]:
+        """Results whose types differ are kept apart, so that each stays as it was given."""
+        layouts: list[Schema] = []
+        groups: dict[str, object] = {}
+        for shape in dict.fromkeys(shapes):
+            groups[shape] = shape
+            with suppress(InvalidInputError):  # it clashes with itself
+                own = columns.inferred(self._owner, [shape])
+                merged = (schema.common_type(pl.Struct(each), pl.Struct(own), widen=False) for each in layouts)
+                number, both = next(
+                    ((n, each) for n, each in enumerate(merged) if each is not None), (len(layouts), pl.Struct(own))
+                )
+                groups[shape], layouts[number : number + 1] = number, [both.to_schema()]  # type: ignore[attr-defined]
+        if len(set(groups.values())) == 1:
+            return [list(range(len(shapes)))]
+        return [
+            [i for i, shape in enumerate(shapes) if groups[shape] == group] for group in dict.fromkeys(groups.values())
+        ]
+
+    def _misfits(
+        self, results: Sequence[ShapedRows], group: list[int], transaction: Transaction
+    ) -> Iterator[tuple[int, InvalidInputError]]:
+        try:
+            list(self.framed_as_one(results, group, transaction))
+        except InvalidInputError as error:
+            if len(group) == 1:
+                yield group[0], error
+            for half in (group[: len(group) // 2], group[len(group) // 2 :]) if group[1:] else ():
+                yield from self._misfits(results, half, transaction)
+
+    def gather(self, output: Listing, results: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        """Results as one frame, under the output's columns."""
+        want = {KEY: pl.String(), **output.columns}
+        parts = [pl.LazyFrame(schema=want), *(schema.conform(rows.lazy(), rows.schema, want) for rows in results)]
+        return collect(pl.concat(parts))
+
+    def write(self, output: Listing, results: Sequence[pl.DataFrame], keys: pl.Series, reshaped: pl.Series) -> Listing:
+        rows = self.gather(output, results).with_columns(path=KEY)
+        if not rows[KEY].equals(keys):
+            rows = rows.filter(pl.col(KEY).is_in(keys.implode()))
+        # Rows of another shape may look equal under today's columns, and differ again under tomorrow's.
+        return output.delete(reshaped).sync(keys, rows)

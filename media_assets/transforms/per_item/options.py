@@ -1,0 +1,131 @@
+"""The options that per-item transforms share."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, TypedDict
+
+from media_assets.compute.pool import available_cores
+from media_assets.compute.rate_limit import interval_s
+from media_assets.compute.work import Demand
+from media_assets.errors import DefinitionError
+from media_assets.nodes.node import Node, Rebuild, check_at_least
+from media_assets.store.names import did_you_mean
+
+LookupSets = Mapping[str, Node | str | tuple[Node | str, str]]
+_ASYNC_CALLS_PER_WORKER = 16
+
+
+class SharedOptions(TypedDict, total=False):
+    accepts: str | Sequence[str]
+    batch_limit: int
+    setup: Callable[[], Any]
+    lookups: LookupSets
+    version: str | int
+    depends_on: Sequence[object]
+    workers: int
+    cpus: float
+    gpus: float
+    max_concurrency: int
+    rate: str
+    timeout: float | None
+    retries: int
+    retry_on: type[Exception] | Sequence[type[Exception]]
+    max_failures: int
+    max_recompute: int
+    rebuild: Rebuild
+
+
+class ItemOptions(SharedOptions, total=False):
+    name: str
+
+
+@dataclass(frozen=True)
+class Options:
+    name: str | None = None
+    accepts: str | Sequence[str] = ()
+    batch_limit: int | None = None
+    setup: Callable[[], Any] | None = None
+    lookups: LookupSets = field(default_factory=dict)
+    version: str | int | None = None
+    depends_on: Sequence[object] = ()
+    workers: int | None = None
+    cpus: float = 1
+    gpus: float = 0
+    max_concurrency: int | None = None
+    rate: str | None = None
+    timeout: float | None = 3600
+    retries: int = 3
+    retry_on: type[Exception] | Sequence[type[Exception]] = ()
+    max_failures: int | None = None
+    max_recompute: int = 1000
+    rebuild: Rebuild = "normal"
+
+    def spread(self, asynchronous: bool, on_cluster: bool) -> tuple[Demand, int]:
+        """How many workers, and async calls in each. Together they never pass `max_concurrency`."""
+        workers, lanes = self.workers, _ASYNC_CALLS_PER_WORKER if asynchronous else 0
+        if (most := self.max_concurrency) is not None:
+            workers = min(most, workers or (math.ceil(most / (lanes or 1)) if on_cluster else available_cores()))
+            if asynchronous:
+                workers = min(range(workers, 0, -1), key=lambda count: most % count)
+                lanes = most // workers
+        return Demand(workers, self.workers is not None, self.cpus, self.gpus), lanes
+
+
+def listed(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | type) else list(value)
+
+
+def checked(name: str, given: Mapping[str, Any]) -> Options:
+    known = [each.name for each in fields(Options)]
+    for unknown in sorted(set(given) - set(known)):
+        raise DefinitionError(f"{name}: there is no option {unknown!r}.{did_you_mean(unknown, known)}")
+    options = Options(**given)
+    check_at_least(
+        1, name, batch_limit=options.batch_limit, workers=options.workers, max_concurrency=options.max_concurrency
+    )
+    check_at_least(
+        0, name, retries=options.retries, max_failures=options.max_failures, max_recompute=options.max_recompute
+    )
+    check_at_least(0.001, name, whole=False, timeout=options.timeout)
+    check_at_least(0.001, name, whole=False, cpus=options.cpus or 0)
+    if options.gpus != 0:
+        check_at_least(0.001, name, whole=False, gpus=options.gpus or 0)
+    if math.inf in (options.cpus, options.gpus) or (options.gpus > 1 and options.gpus % 1):
+        raise DefinitionError(
+            f"{name}: cpus={options.cpus!r} and gpus={options.gpus!r} cannot be reserved. Ask for a number of cores, "
+            "and for a share of one GPU or for whole ones."
+        )
+    if options.rate is not None:
+        interval_s(options.rate, name)
+    if not isinstance(options.lookups, Mapping) or not all(map(_is_lookup, options.lookups.values())):
+        raise DefinitionError(
+            f"{name}: lookups={options.lookups!r} cannot be used. Map each of the function's parameters to a set, or "
+            "to a table and its key column: lookups={'sidecars': originals, 'labels': ('labels', 'id')}."
+        )
+    for pattern in listed(options.accepts):
+        if not re.fullmatch(r"\*|[\w.+*-]+/[\w.+*-]+", str(pattern)):
+            raise DefinitionError(
+                f"{name}: accepts={pattern!r} is not a mime type. Use one like 'image/*' or 'application/pdf'."
+            )
+    for kind in listed(options.retry_on):
+        if not (isinstance(kind, type) and issubclass(kind, Exception)):
+            raise DefinitionError(f"{name}: retry_on holds {kind!r}. Pass exception classes.")
+    return options
+
+
+def check_signature(name: str, function: Callable[..., Any], *arguments: str, keywords: Iterable[str] = ()) -> None:
+    try:
+        inspect.signature(function).bind(*arguments, **dict.fromkeys(keywords))
+    except TypeError as error:
+        shown = ", ".join([*arguments, *(f"{keyword}=…" for keyword in keywords)])
+        raise DefinitionError(f"{name} cannot be called as f({shown}): {error}. Change its parameters.") from None
+
+
+def _is_lookup(given: object) -> bool:
+    match given:
+        case Node() | str() | tuple((Node() | str(), str())):
+            return True
+    return False

@@ -1,0 +1,1 @@
+"""What runs in the workers of a per-item transform."""

@@ -1,0 +1,117 @@
+"""One version of a set that is looked up by key."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from media_assets.errors import InvalidInputError
+from media_assets.failures import TRANSIENT
+from media_assets.store.documents import Ledger, Manifest
+from media_assets.store.head import Repository
+from media_assets.store.media import items
+from media_assets.store.rows.segments import KEY, SEQ, collect
+
+_WANTED = "__wanted"
+# A query costs about as much as indexing this many rows, so the whole is indexed once queries have cost as much.
+_ROWS_PER_QUERY = 5_000
+_MOST_INDEXED = 2_000_000
+
+Pin = tuple[str, str, str, Ledger | None]
+
+
+class LookupIndex:
+    FAILED = "failed"
+    """The stamp of a key that failed where its set is made."""
+
+    def __init__(self, repository: Repository, name: str, location: str, column: str, failures: Ledger | None) -> None:
+        """`failures` are those of the per-item transform that makes the set."""
+        self.pin: Pin = name, location, column, failures
+        self._failed: dict[str, str] = {}
+        if failures and column == "path":
+            self._failed = dict(
+                collect(repository.listing(failures).live().select(KEY, "cause").sort(KEY, "cause")).rows()
+            )
+        self._manifest = repository.load(location, Manifest)
+        self._listing, self._column = repository.listing(self._manifest.ledger), column
+        self.is_media = self._manifest.kind == "media_set"
+        self._has_key = column == "path" if self.is_media else column in self._listing.columns
+        if not self._has_key and (self.is_media or self._manifest.count):
+            raise InvalidInputError(
+                f"{name!r} cannot be looked up by {column!r}. A media set goes by path, and a table by one of its "
+                f"columns: lookups={{'labels': ({name!r}, 'id')}}."
+            )
+        self._queries = 0
+        self._whole: _Index | None = None
+
+    @property
+    def mark(self) -> list[Any]:
+        """Enough to tell later what has changed since."""
+        layout = self._digest((self._manifest.generation, self._column, dict(self._listing.columns)))
+        return [self._manifest.id, layout, self._listing.stop, *([self._digest(self._failed)] if self._failed else [])]
+
+    def changed_since(self, mark: list[Any]) -> pl.Series | None:
+        """The keys that may give something else by now. None if any may."""
+        _, layout, stop, *failed = mark
+        if layout != self.mark[1] or failed != self.mark[3:] or not self._has_key:
+            return None
+        written = self._listing.keys_written(stop)
+        if self.is_media or (self._column == "path" and not written.has_nulls()):
+            return written
+        if written.null_count() < written.len():  # rows were overwritten, and their keys are no longer known
+            return None
+        return collect(self._listing.live(start=stop).select(self._key)).to_series()
+
+    def find(self, key: str) -> list[Any]:
+        self._queries += 1
+        if not self._whole and self._listing.stop <= min(self._queries * _ROWS_PER_QUERY, _MOST_INDEXED):
+            self._whole = self._index(None)
+        return (self._whole or self._index(pl.Series([key]))).rows(key)
+
+    def stamps(self, keys: pl.Series) -> Iterable[str]:
+        index = self._index(keys)
+        return (self.stamp(key, index.rows(key)) for key in keys)
+
+    def stamp(self, key: str, found: list[Any]) -> str:
+        if self._failed and self._has_failed(key, found):
+            return self.FAILED
+        return self._digest([row[1:4] for row in found] if self.is_media else found) if found else ""
+
+    def _has_failed(self, key: str, found: list[Any]) -> bool:
+        """An item that waits keeps its outputs. A media set's paths begin with those of their inputs."""
+        if found:
+            return not self.is_media and self._failed.get(key, TRANSIENT) != TRANSIENT
+        inputs = [key[: cut.start()] for cut in re.finditer(r"[./]", key)] if self.is_media else []
+        return any(each in self._failed for each in (key, *inputs))
+
+    @property
+    def _key(self) -> pl.Expr:
+        return pl.nth(list(self._listing.schema).index(KEY if self.is_media else self._column)).cast(pl.String)
+
+    def _index(self, keys: pl.Series | None) -> "_Index":
+        if not self._has_key:
+            return _Index(pl.DataFrame(schema={_WANTED: pl.String}), named=True)
+        rows = self._listing.live(keys if self.is_media else None, newest=self.is_media)
+        rows = rows.with_columns(self._key.alias(_WANTED))
+        if keys is not None:
+            rows = rows.filter(pl.col(_WANTED).is_in(keys.implode()))
+        columns = pl.selectors.by_name(list(items.HANDLE if self.is_media else self._listing.columns))
+        return _Index(collect(rows.sort(KEY, SEQ, nulls_last=True).select(_WANTED, columns)), named=not self.is_media)
+
+    @staticmethod
+    def _digest(value: object) -> str:
+        return hashlib.sha256(repr(value).encode()).hexdigest()[:24]
+
+
+class _Index:
+    def __init__(self, rows: pl.DataFrame, *, named: bool) -> None:
+        self._rows, self._named = rows.drop(_WANTED), named
+        self._places: dict[str, list[int]] = {}
+        for place, key in enumerate(rows[_WANTED]):
+            self._places.setdefault(key, []).append(place)
+
+    def rows(self, key: str) -> list[Any]:
+        places = self._places.get(key, ())
+        return [self._rows.row(place, named=True) if self._named else self._rows.row(place) for place in places]
