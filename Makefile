@@ -14,13 +14,16 @@ run: .venv/runnable  ## Build the library from SOURCE, or from generated sample 
 
 install: .venv/installed
 
-# No test tools: some have no wheels for older Macs. Nor has PyAV for all, and compiling it needs FFmpeg's headers.
+# No test tools: some have no wheels for older Macs. Nor have all the decoders, and compiling those needs C libraries.
 .venv/runnable: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable .
-	@$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --only-binary av av || \
-		echo "PyAV could not be installed here, so audio and video get only a type and a size."
+	@for extra in av images; do \
+		$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt \
+			$(addprefix --only-binary ,av imagecodecs rawpy resvg-py) --editable ".[$$extra]" || \
+		echo "The $$extra extra could not be installed here, so the files that need it are listed as failures."; \
+	done
 	$(BIN)/python -m compileall -q media_assets
 	touch $@
 
@@ -42,7 +45,7 @@ smoke-floors: SMOKE_PYTHON = $(OLDEST_PYTHON)
 smoke-floors: RESOLUTION = lowest-direct
 smoke-newest smoke-floors: install  ## A short suite without the pins, at each end of what pyproject.toml allows
 	$(BIN)/uv venv --quiet --clear --python $(SMOKE_PYTHON) .venv/$@
-	$(BIN)/uv pip install --quiet --python .venv/$@/bin/python --resolution $(RESOLUTION) --editable ".[av,delta,gcs]"
+	$(BIN)/uv pip install --quiet --python .venv/$@/bin/python --resolution $(RESOLUTION) --editable ".[av,delta,gcs,images]"
 	$(BIN)/uv pip install --quiet --python .venv/$@/bin/python hypothesis pytest
 	RESOLUTION=$(RESOLUTION) MOTO_PYTHON=$(abspath $(BIN)/python) .venv/$@/bin/pytest --quiet -p no:cacheprovider $(SMOKE)
 
@@ -57,7 +60,7 @@ test-browser: install  ## Needs Chromium, on PATH or in $CHROMIUM
 
 constraints: install  ## Pin today's newest versions
 	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate --extra dev pyproject.toml --output-file constraints.txt
-	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate $(addprefix --extra ,av delta gcs ray) pyproject.toml deployments/*/requirements.txt --output-file $(IMAGE)/constraints.txt
+	$(BIN)/uv pip compile --quiet --upgrade --universal --no-header --no-annotate $(addprefix --extra ,av delta gcs images ray) pyproject.toml deployments/*/requirements.txt --output-file $(IMAGE)/constraints.txt
 
 test-long: install  ## Crash, race and property tests at full size: hours
 	$(BIN)/pytest -m 'long and not cluster'

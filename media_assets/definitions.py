@@ -1,7 +1,6 @@
 """A ready-made media library over the folder in `$MEDIA_ASSETS_SOURCE`, or over generated sample files."""
 
 import os
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,10 +9,8 @@ import polars as pl
 import media_assets as ma
 
 _SOURCE = os.environ.get("MEDIA_ASSETS_SOURCE")
-# Empty without the `av` extra. The transforms below reach them, so installing it puts those out of date.
-_AUDIO = ma.audio.MIME_TYPES if ma.audio.available() else ()
-_VIDEO = ma.video.MIME_TYPES if ma.video.available() else ()
-_IMAGES, _PDF = ma.images.MIME_TYPES, ma.pdf.MIME_TYPES
+# Whole families, so that a format which cannot be decoded is listed as a failure.
+_VISIBLE = ("image/*", "video/*", "application/pdf")
 
 originals = ma.folder_source(
     "originals", _SOURCE or ma.sample_folder(".media_assets_samples"), copy=False, expendable=not _SOURCE
@@ -22,6 +19,7 @@ originals = ma.folder_source(
 
 @ma.map_rows(
     originals,
+    accepts=("*", "audio/*", *_VISIBLE),  # naming these, too, lists the files that are media in name only
     schema={
         "mime": pl.String,
         "size": pl.Int64,
@@ -31,37 +29,39 @@ originals = ma.folder_source(
         "duration_s": pl.Float64,
         "taken_at": pl.Datetime("us"),
     },
-    max_recompute=sys.maxsize,  # probing is cheap, and a sensor must not hold back what the extra brings
 )
 def catalog(item: ma.Item) -> dict[str, object]:
     """One row for each file: its type and size, its size as displayed, its length, and when it was taken."""
     row: dict[str, object] = {"mime": item.mime, "size": item.size}
-    if item.mime in _IMAGES:
+    if item.mime.startswith("image/"):
         image = ma.images.probe(item)
         row |= {"width": image.width, "height": image.height, "pages": image.frames, "taken_at": image.taken_at}
-    elif item.mime in _PDF:
+    elif item.mime == "application/pdf":
         row |= ma.pdf.probe(item)._asdict()
-    elif item.mime in _VIDEO:
+    elif item.mime.startswith("video/") and ma.video.available():
         video = ma.video.probe(item)
         taken_at = video.created_at and video.created_at.replace(tzinfo=None)
         row |= {"width": video.width, "height": video.height, "duration_s": video.duration_s, "taken_at": taken_at}
-    elif item.mime in _AUDIO:
+    elif item.mime.startswith("audio/") and ma.audio.available():
         row["duration_s"] = ma.audio.probe(item).duration_s
     return row
 
 
-@ma.map_media(originals, accepts=(*_IMAGES, *_PDF, *_VIDEO))
+@ma.map_media(originals, accepts=_VISIBLE)
 def thumbnails(item: ma.Item) -> ma.File | bytes | None:
     """An upright JPEG of each image, PDF and video, at most 256 pixels a side, with no EXIF or GPS."""
-    if item.mime in _IMAGES:
+    if item.mime.startswith("image/"):
         small = ma.images.thumbnail(item, 256)
         return ma.File(small, metadata={"perceptual_hash": ma.images.perceptual_hash(ma.Item.from_bytes(small))})
-    if item.mime in _PDF:
+    if item.mime == "application/pdf":
         return ma.pdf.thumbnail(item, 256)
-    return ma.video.thumbnail(item, 256) if ma.video.probe(item).width else None
+    try:
+        return ma.video.thumbnail(item, 256) if ma.video.probe(item).width else None
+    except ma.MissingExtraError as error:  # as a verdict on the item, it does not stop the build
+        raise ma.DecodeError(f"Cannot decode {item.label!r}: {error}") from error
 
 
-@ma.map_rows(originals, accepts=_PDF, schema={"page": pl.Int64, "text": pl.String})
+@ma.map_rows(originals, accepts="application/pdf", schema={"page": pl.Int64, "text": pl.String})
 def page_text(item: ma.Item) -> Iterator[dict[str, object]]:
     """One row for each page of each PDF, counted from 1."""
     for page, text in enumerate(ma.pdf.text(item), 1):

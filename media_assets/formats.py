@@ -8,7 +8,7 @@ class Format(NamedTuple):
     extensions: str
     """The usual one comes first."""
     reader: str | None
-    """A module of `media.stills`, Pillow's plugin, or FFmpeg's demuxers. None if nothing decodes it."""
+    """A module of `media.stills`, Pillow's plugin (capitalised), or FFmpeg's demuxers. None if nothing decodes it."""
     signature: bytes | None = None
     """A regular expression for the first bytes. The first row that matches wins."""
 
@@ -24,20 +24,20 @@ _HEIF_BRANDS = rb"....ftyp(?:m[is]f1(?:....){1,6}?)?"
 _MATROSKA = rb"\x1a\x45\xdf\xa3.{1,64}?\x42\x82.{1,8}?"
 
 FORMATS = (
-    Format("image/jpeg", ".jpg .jpeg .jpe .jfif", "JPEG", rb"\xff\xd8\xff"),
-    Format("image/png", ".png .apng", "PNG", rb"\x89PNG"),
-    Format("image/gif", ".gif", "GIF", rb"GIF8"),
-    Format("image/webp", ".webp", "WEBP", rb"RIFF....WEBP"),
-    Format("image/bmp", ".bmp", "BMP", rb"BM"),
-    Format("image/avif", ".avif", "AVIF", _HEIF_BRANDS + rb"avi[fs]"),
+    Format("image/jpeg", ".jpg .jpeg .jpe .jfif", "jpeg", rb"\xff\xd8\xff"),
+    Format("image/png", ".png .apng", "png", rb"\x89PNG"),
+    Format("image/gif", ".gif", "Gif", rb"GIF8"),
+    Format("image/webp", ".webp", "WebP", rb"RIFF....WEBP"),
+    Format("image/bmp", ".bmp", "Bmp", rb"BM"),
+    Format("image/avif", ".avif", "avif", _HEIF_BRANDS + rb"avi[fs]"),
     Format("image/heic", ".heic .heics .hif", "heif", _HEIF_BRANDS + rb"he[iv][cxms]"),
     Format("image/heif", ".heif .heifs", "heif", rb"....ftypm[is]f1"),
-    Format("image/jxl", ".jxl", "jxl", rb"\xff\x0a|\0\0\0\x0cJXL "),
-    Format("image/jpx", ".jpx .jpf", "JPEG2000", rb"\0\0\0\x0cjP  .{8}ftypjpx "),
-    Format("image/jp2", ".jp2", "JPEG2000", rb"\0\0\0\x0cjP  "),
-    Format("image/j2c", ".j2c .j2k", "JPEG2000", rb"\xff\x4f\xff\x51"),
-    Format("image/vnd.adobe.photoshop", ".psd .psb", "PSD", rb"8BPS"),
-    Format("image/x-icon", ".ico", "ICO", rb"\0\0\x01\0(?!ftyp|free|moov|wide)"),
+    Format("image/jxl", ".jxl", "jxl", rb"\xff\x0a|\0\0\0\x0cJXL \r\n\x87\n"),
+    Format("image/jpx", ".jpx .jpf", "Jpeg2K", rb"\0\0\0\x0cjP  .{8}ftypjpx "),
+    Format("image/jp2", ".jp2", "Jpeg2K", rb"\0\0\0\x0cjP  "),
+    Format("image/j2c", ".j2c .j2k", "Jpeg2K", rb"\xff\x4f\xff\x51"),
+    Format("image/vnd.adobe.photoshop", ".psd .psb", "psd", rb"8BPS"),
+    Format("image/x-icon", ".ico", "Ico", rb"\0\0\x01\0(?!ftyp|free|moov|wide)"),
     Format("image/svg+xml", ".svg", "svg"),  # text, so its name tells
     Format("image/x-canon-cr2", ".cr2", "raw", rb"II\*\0....CR\x02"),
     Format("image/x-canon-cr3", ".cr3", "raw", rb"....ftypcrx "),
@@ -46,13 +46,15 @@ FORMATS = (
     Format("image/x-minolta-mrw", ".mrw", "raw", rb"\0MRM"),
     Format("image/x-olympus-orf", ".orf", "raw", rb"IIR[OS]|MMOR"),
     Format("image/x-panasonic-rw2", ".rw2 .rwl", "raw", rb"IIU\0"),
+    Format("image/x-phaseone-iiq", ".iiq", "raw", rb"II\*\0....IIII|MM\0\*....MMMM"),
     Format("image/tiff", ".tif .tiff", "tiff", rb"II[*+]\0|MM\0[*+]"),
     # These start as a TIFF does, and are told by its tags.
     Format("image/x-adobe-dng", ".dng", "raw"),
     Format("image/x-nikon-nef", ".nef .nrw", "raw"),
     Format("image/x-pentax-pef", ".pef", "raw"),
     Format("image/x-sony-arw", ".arw .sr2", "raw"),
-    Format("image/x-dcraw", ".3fr .erf .iiq .srw", "raw"),
+    Format("image/x-dcraw", ".3fr .erf .srw", "raw"),
+    Format("image/vnd.dwg", ".dwg", None, rb"AC10"),
     Format("image/vnd.ms-photo", ".jxr .wdp", None, rb"II\xbc"),
     Format("image/x-exr", ".exr", None, rb"v/1\x01"),
     Format("image/x-sigma-x3f", ".x3f", None, rb"FOVb"),
@@ -97,5 +99,9 @@ CLAIMS = {
 }
 
 
-def decodable(prefix: str) -> tuple[str, ...]:
-    return tuple(sorted(format.mime for format in FORMATS if format.reader and format.mime.startswith(prefix)))
+def known(prefix: str | tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(sorted(mime for mime in BY_MIME if mime.startswith(prefix)))
+
+
+def decodable(prefix: str | tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(mime for mime in known(prefix) if BY_MIME[mime].reader)

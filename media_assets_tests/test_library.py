@@ -77,6 +77,60 @@ def test_duplicates_are_equal_files_and_pictures_that_look_alike(store, monkeypa
     ]
 
 
+def build_without(libraries, folder):
+    (site := Path("site")).mkdir()
+    (site / "sitecustomize.py").write_text(f"import sys; sys.modules.update(dict.fromkeys({libraries}))")
+    command("media-assets", "build", MEDIA_ASSETS_SOURCE=folder.root, PYTHONPATH=site.absolute())
+
+
+def test_what_cannot_be_decoded_is_listed_truly_and_taken_up_with_the_extra(store, monkeypatch, folder):
+    drawing = '<svg xmlns="http://www.w3.org/2000/svg" width="40" height="30"/>'
+    folder.write({"a.png": picture(1), "b.svg": drawing, "c.xcf": b"gimp xcf v011\0", "d.mp3": b"", "e.txt": ""})
+    build_without(["resvg_py"], folder)
+    errors = dict(store.media_set("thumbnails").failures()["path", "error"].rows())
+    assert errors.keys() == {"b.svg", "c.xcf"} and "corrupt" not in str(errors)
+    assert 'pip install ".[images]"' in errors["b.svg"] and "image/x-xcf is not supported" in errors["c.xcf"]
+    assert sorted(store.table("catalog").failures()["path"]) == ["c.xcf", "d.mp3"]
+
+    assert ma.build(library(monkeypatch, folder))["thumbnails"].processed == 2
+    assert store.media_set("thumbnails").dataframe()["path"].sort().to_list() == ["a.png.jpg", "b.svg.jpg"]
+
+
+@pytest.mark.skipif(not SHARED_MEDIA.is_dir(), reason="the public sample files are not here")
+def test_awkward_files_are_read_rightly(store, monkeypatch):
+    root = SHARED_MEDIA.with_name("awkward-media")
+    ma.build(library(monkeypatch, root))
+    catalog = store.table("catalog").dataframe().rows_by_key("path", named=True, unique=True)
+    thumbnails, text = store.media_set("thumbnails"), store.table("page_text")
+    assert sorted(thumbnails.failures()["path"]) == ["imagemeta/sample.arw", "imagemeta/sample.nef"]  # cut short
+
+    def thumbnail(path):
+        return np.asarray(Image.open(thumbnails.get_media_item_by_path(f"{path}.jpg").open()), float)
+
+    for path, check, expected, *_ in pl.read_csv(root.with_name("awkward-expected.csv"), infer_schema=False).rows():
+        row, item = catalog[path], ma.Item.from_file(root / path)
+        if check in ("size", "raw_size"):
+            size = tuple(map(int, expected.split("x")))
+            assert (row["width"], row["height"]) == pytest.approx(size, rel=0.1 * (check == "raw_size")), path
+            assert check == "raw_size" or thumbnail(path).std() > 10, path
+        elif check in ("pages", "duration_s"):
+            assert row[check] == pytest.approx(float(expected), abs=0.3), path
+        elif check == "taken_at":
+            assert str(row[check]) == expected, path
+        elif check == "text_has":
+            assert expected in "".join(text.dataframe().filter(path=path)["text"]), path
+        elif check == "text_lacks":
+            assert "XFA form" in text.failures().filter(path=path)["error"].item()
+        elif check == "seconds_loaded":
+            assert len(ma.audio.load(item)) / 16_000 == pytest.approx(float(expected), abs=0.1), path
+        elif check == "clips":
+            assert all([*ma.video.frames(ma.Item.from_bytes(clip.data))] for clip in ma.video.clips(item, 2)), path
+        elif check == "picture":  # not noise
+            assert np.abs(np.diff(thumbnail(path), axis=1)).mean() < 20, path
+        else:
+            assert check == "greys" and {0, 64} <= set(np.asarray(ma.images.load(item)).flat), path
+
+
 def test_audio_and_video_are_listed_without_the_extra_and_picked_up_with_it(store, monkeypatch, folder):
     av = pytest.importorskip("av")
     for name, codec in (("film.webm", "libvpx"), ("sound.webm", "libopus"), ("sound.flac", "flac")):
@@ -88,13 +142,10 @@ def test_audio_and_video_are_listed_without_the_extra_and_picked_up_with_it(stor
                 stream, frame.rate = file.add_stream(codec, 48_000), 48_000
             file.mux([*stream.encode(frame), *stream.encode()])
 
-    with monkeypatch.context() as without:
-        without.setitem(sys.modules, "av", None)
-        Path("sitecustomize.py").write_text("import sys; sys.modules['av'] = None")
-        without.setenv("PYTHONPATH", os.getcwd())  # for the workers
-        ma.build(library(monkeypatch, folder))
+    build_without(["av"], folder)
     assert store.table("catalog").dataframe()["duration_s"].to_list() == [None] * 3
     assert len(store.media_set("thumbnails")) == len(store.table("duplicates")) == 0
+    assert store.media_set("thumbnails").failures()["error"].str.contains("the 'av' extra").to_list() == [True] * 2
 
     ma.build(library(monkeypatch, folder))
     assert store.table("catalog").dataframe()["duration_s"].to_list() == pytest.approx([1] * 3, abs=0.15)

@@ -74,7 +74,7 @@ def test_no_python_is_promised_that_dagster_refuses():
 @pytest.mark.skipif(os.environ.get("RESOLUTION") != "lowest-direct", reason="it is part of make smoke-floors")
 def test_the_declared_floors_are_what_is_under_test():
     """The resolver passes over a floor that another package does not allow, and says nothing."""
-    extras = [each for name in ("av", "delta", "gcs") for each in PROJECT["optional-dependencies"][name]]
+    extras = [each for name in ("av", "delta", "gcs", "images") for each in PROJECT["optional-dependencies"][name]]
     declared = map(Requirement, PROJECT["dependencies"] + extras)
     floors = {each.name: Version(rule.version) for each in declared for rule in each.specifier if rule.operator == ">="}
     assert {name: Version(version(name)) for name in floors} == floors

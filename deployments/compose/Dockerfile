@@ -2,8 +2,8 @@
 # Code versions are of bytecode, so use this minor version of Python wherever the same store is built.
 FROM python:3.11-slim
 
-# Any of av, delta, gcs and ray, separated by commas.
-ARG EXTRAS=av
+# Any of av, delta, gcs, images and ray, separated by commas.
+ARG EXTRAS=av,images
 
 COPY pyproject.toml README.md LICENSE deployments/compose/requirements.txt deployments/compose/constraints.txt /src/
 COPY deployments/local /src/deployments/local

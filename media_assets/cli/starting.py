@@ -20,7 +20,7 @@ _FILES = {
     ".gitignore": "gitignore.txt",
 }
 _LISTS = (".gitignore", "requirements.txt")
-_EXTRAS = {"av": "av", "delta": "deltalake", "gcs": "gcsfs", "ray": "ray"}
+_EXTRAS = {"av": "av", "delta": "deltalake", "gcs": "gcsfs", "images": "rawpy", "ray": "ray"}
 
 
 @app.command()

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from media_assets.media import containers
-from media_assets.media.containers import available as available
+from media_assets import formats
 from media_assets.media.decoding import Damaged, Refusal, require_positive
+from media_assets.media.ffmpeg import containers
+from media_assets.media.ffmpeg.containers import available as available
 from media_assets.store.media.item import Item
 
 if TYPE_CHECKING:
@@ -22,10 +23,12 @@ if TYPE_CHECKING:
 
 Samples = NDArray[np.float32]
 
-# When results change for a mime type, or for "*", raise its number here: those items then run again.
-REVISIONS: dict[str, int] = {}
+MIME_TYPES = formats.decodable("audio/")
 
-MIME_TYPES = ("audio/aac", "audio/aiff", "audio/amr", "audio/flac", "audio/mp4", "audio/mpeg", "audio/ogg", "audio/wav")
+# When results change, raise a number here: those items then run again. See `images.REVISIONS`.
+REVISIONS = {"audio/midi": 1} if available() else dict.fromkeys(formats.known(("audio/", "video/")), -1)
+
+_LONGEST_PACKET_S = 2
 
 
 class AudioInfo(NamedTuple):
@@ -110,14 +113,21 @@ def _resampled(item: Item, sample_rate: int, mono: bool) -> Iterator[Samples]:
 
 
 def _frames(container: InputContainer, track: AudioStream) -> Iterator[AudioFrame]:
-    from av import InvalidDataError
+    """Silence stands for a bad packet, so that what follows keeps its time."""
+    from av import AudioFrame
 
-    for packet in containers.packets(container, track):
-        try:
-            yield from track.decode(packet)
-        except InvalidDataError:
-            if container.format.name != "mp3":  # sound MP3s often have tags or padding between their frames
-                raise
+    lost_s = 0.0
+    for packet, frames in containers.decoded(containers.packets(container, track)):
+        # In an MP3, such a packet is usually a tag or padding between sound frames.
+        if frames is None and container.format.name != "mp3":
+            lost_s += min(_LONGEST_PACKET_S, float((packet.duration or 0) * packet.time_base))
+        for frame in frames or ():
+            if samples := round(lost_s * frame.sample_rate):
+                silence = AudioFrame("flt", frame.layout.name, samples)
+                silence.planes[0].update(bytes(silence.planes[0].buffer_size))
+                silence.sample_rate, lost_s = frame.sample_rate, 0.0
+                yield silence
+            yield frame
 
 
 def _regrouped(pieces: Iterable[Samples], length: int) -> Iterator[Samples]:

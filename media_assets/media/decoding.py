@@ -1,6 +1,7 @@
 """Hands an item's bytes to a decoder, and tells a bad file from a failure to fetch it or a fault in the software."""
 
 import io
+import re
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,10 +9,14 @@ from typing import Any, BinaryIO, TypeVar
 
 from media_assets.errors import DecodeError, InvalidInputError, MediaAssetsError, TransientError
 from media_assets.store.media.item import Item
+from media_assets.store.media.mime import HEAD_BYTES, sniff, tiff_or_raw
 
 T = TypeVar("T")
 
 _READ_WHOLE_BYTES = 16 * 2**20
+_OWN_ERRORS = ("av", "imagecodecs", "pypdfium2", "rawpy")
+_PARSERS = {"PIL", "tifffile"}  # these raise all sorts, down to a TypeError for a bad TIFF tag
+_LACKS_A_FEATURE = re.compile(r"unsupported|not supported|not (yet )?implemented|cannot handle", re.IGNORECASE)
 
 
 class Damaged(ValueError):
@@ -22,11 +27,24 @@ class Refusal(Exception):
     """Why a file is not decoded, and the remedy. `decoding` adds the item's name."""
 
 
+class Unsupported(Refusal):
+    """A file that may well be sound."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"{what} is not supported. Convert the file, or exclude it.")
+
+
 class Source:
     """The bytes under a decoder."""
 
     def __init__(self, stream: BinaryIO, fetch_errors: list[Exception]) -> None:
         self.stream, self._fetch_errors = stream, fetch_errors
+
+    def mime(self) -> str:
+        """What the bytes alone say."""
+        self.stream.seek(0)
+        mime = sniff(self.stream.read(HEAD_BYTES), "")
+        return (tiff_or_raw(self.stream) or mime) if mime == "image/tiff" else mime
 
     def checked(self, result: T) -> T:
         """`result`, unless a fetch failed on the way to it: decoders make do with the bytes that they got."""
@@ -64,13 +82,11 @@ def require_positive(**arguments: float | None) -> None:
 
 
 def _is_verdict(error: Exception) -> bool:
-    """FFmpeg and PDFium have errors of their own. Pillow raises all sorts, down to a TypeError for a bad TIFF tag."""
-    if isinstance(error, Refusal | Damaged) or type(error).__module__.startswith(("av.", "pypdfium2.")):
+    if isinstance(error, Refusal | Damaged) or type(error).__module__.partition(".")[0] in _OWN_ERRORS:
         return True
     entered = {frame.f_globals.get("__package__") for frame, _ in traceback.walk_tb(error.__traceback__)}
-    # These come when Pillow and a plugin do not fit each other.
-    misfits = (AttributeError, ImportError, NameError, *([TypeError] if "pi_heif" in entered else []))
-    return bool(entered & {"PIL", "pi_heif"}) and not isinstance(error, misfits)
+    # These come when a library and a plugin do not fit each other.
+    return bool(entered & _PARSERS) and not isinstance(error, AttributeError | ImportError | NameError)
 
 
 def _excuse(error: Exception) -> str:
@@ -84,6 +100,8 @@ def _explain(error: Exception) -> str:
     if isinstance(error, Refusal):
         return str(error)
     cause = (getattr(error, "strerror", None) or str(error) or type(error).__name__).strip().rstrip(".")
+    if isinstance(error, NotImplementedError) or _LACKS_A_FEATURE.search(cause):
+        return str(Unsupported(f"this variant of its format ({cause})"))
     return f"it is truncated or corrupt ({cause}). Replace the file with a good copy, or exclude it."
 
 

@@ -7,18 +7,17 @@ from contextlib import closing, contextmanager
 from typing import NamedTuple, TypeVar
 
 import pypdfium2 as pdfium
-from PIL import Image
 
-from media_assets.limits import PAGES
 from media_assets.media import pictures
 from media_assets.media.decoding import Refusal, Source, decoding, require_positive
+from media_assets.media.documents.text import page_text
 from media_assets.media.pictures import Format
 from media_assets.store.media.item import Item
 
 T = TypeVar("T")
 
-# When results change for a mime type, or for "*", raise its number here: those items then run again.
-REVISIONS: dict[str, int] = {}
+# When results change, raise a number here: those items then run again. See `images.REVISIONS`.
+REVISIONS = {"text application/pdf": 1, "render application/pdf": 1}
 
 MIME_TYPES = ("application/pdf",)
 
@@ -47,8 +46,8 @@ def page_count(item: Item) -> int:
 
 
 def text(item: Item) -> Iterator[str]:
-    """The text of each page. A scan with no text layer gives empty strings."""
-    return _each_page(item, _text)
+    """The text of each page, then what was filled in or typed on it. A scan with no text layer gives empty strings."""
+    return _each_page(item, page_text)
 
 
 def render(
@@ -56,23 +55,32 @@ def render(
 ) -> Iterator[bytes]:
     """A picture of each page, at `dpi` or at whatever less keeps both sides within `max_size`."""
     require_positive(dpi=dpi, max_size=max_size)
+    pictures.check_encoding(format, quality)
     pages = _each_page(item, lambda page: _draw(page, dpi, max_size or math.inf))
-    return (pictures.encode(picture, format, quality) for picture in pages)
+    if format == "png":
+        from media_assets.media.documents import png  # it needs NumPy, which text does not
+
+        return (png.encode(bitmap.to_numpy()) for bitmap in pages)
+    return (pictures.encode(bitmap.to_pil(), format, quality) for bitmap in pages)
 
 
 def thumbnail(item: Item, size: int = 256, *, format: Format = "jpeg", quality: int = 80) -> bytes:
     """The first page, with `size` as its longer side."""
     require_positive(size=size)
-    (picture,) = _each_page(item, lambda page: _draw(page, math.inf, size), first_only=True)
-    return pictures.encode(picture, format, quality)
+    (bitmap,) = _each_page(item, lambda page: _draw(page, math.inf, size), first_only=True)
+    return pictures.encode(bitmap.to_pil(), format, quality)
 
 
 def _each_page(item: Item, read: Callable[[pdfium.PdfPage], T], *, first_only: bool = False) -> Iterator[T]:
     with decoding(item, "a PDF") as source:
         with _document(source) as document, _PDFIUM:
             count = 1 if first_only else len(document)
-        if count > PAGES.value:
-            raise Refusal(f"it has {count:,} pages, which is over {PAGES}. Split it, or raise {PAGES.variable}.")
+            if not first_only and document.get_formtype() == pdfium.raw.FORMTYPE_XFA_FULL:
+                raise Refusal(
+                    "it is an XFA form, which is not supported: its pages only ask for another viewer. Print it to a "
+                    "PDF from Adobe Reader, or exclude it."
+                )
+        pictures.check_pages(count)
         for first in range(0, count, _PAGES_PER_OPENING):
             with _document(source) as document:
                 for index in range(first, min(first + _PAGES_PER_OPENING, count)):
@@ -98,18 +106,10 @@ def _document(source: Source) -> Iterator[pdfium.PdfDocument]:
             document.close()
 
 
-def _text(page: pdfium.PdfPage) -> str:
-    with closing(page.get_textpage()) as layer:
-        found: str = layer.get_text_bounded()
-    # PDFium leaves a marker where it joined a word that was hyphenated across lines.
-    return found.replace("\r\n", "\n").replace("\x02", "").replace("\ufffe", "")
-
-
-def _draw(page: pdfium.PdfPage, dpi: float, max_size: float) -> Image.Image:
+def _draw(page: pdfium.PdfPage, dpi: float, max_size: float) -> pdfium.PdfBitmap:
     width, height = page.get_size()
     # Sizes are rounded up, so a hair is taken off: 792 points at 150 dpi must not become 1,651 pixels.
     scale = min(dpi / _POINTS_PER_INCH, max_size / max(width, height)) * (1 - 1e-9)
     pictures.check_pixels(math.ceil(width * scale), math.ceil(height * scale))
-    with closing(page.render(scale=scale)) as bitmap:
-        picture: Image.Image = bitmap.to_pil().convert("RGB")
-    return picture
+    with closing(page.render(scale=scale, rev_byteorder=True)) as bitmap:
+        return bitmap  # Python owns the pixels, so they can be read once PDFium has let go

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from PIL import Image
 
 from media_assets.errors import InvalidInputError
-from media_assets.limits import PIXELS
+from media_assets.limits import PAGES, PIXELS
 from media_assets.media.decoding import Refusal
 
 Format = Literal["jpeg", "png", "webp"]
@@ -16,6 +16,11 @@ def too_large(what: str) -> Refusal:
     return Refusal(
         f"{what} is over {PIXELS}. If you trust the file and have the memory, raise {PIXELS.variable} and retry it."
     )
+
+
+def check_pages(count: int, at_least: str = "") -> None:
+    if count > PAGES.value:
+        raise Refusal(f"it has {at_least}{count:,} pages, which is over {PAGES}. Split it, or raise {PAGES.variable}.")
 
 
 def check_pixels(width: int, height: int) -> None:
@@ -31,11 +36,15 @@ def fit(size: tuple[int, int], max_size: int | None) -> tuple[int, int]:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def encode(picture: Image.Image, format: Format, quality: int = 80) -> bytes:
+def check_encoding(format: Format, quality: int) -> None:
     if format not in get_args(Format):
         raise InvalidInputError(f"format={format!r} is not supported. Use one of {', '.join(get_args(Format))}.")
     if not 1 <= quality <= 100:
         raise InvalidInputError(f"quality={quality!r} cannot be used. Give a number from 1 to 100.")
+
+
+def encode(picture: Image.Image, format: Format, quality: int = 80) -> bytes:
+    check_encoding(format, quality)
     buffer = io.BytesIO()
     # For PNG, the default level of 6 takes much longer to save little.
     picture.save(buffer, format, quality=quality, compress_level=3)

@@ -2,38 +2,28 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import count
 from typing import NamedTuple
 
 from PIL import Image
 
+from media_assets import formats
 from media_assets.errors import InvalidInputError
-from media_assets.media import containers, pictures
-from media_assets.media.containers import available as available
+from media_assets.media import pictures
 from media_assets.media.decoding import require_positive
+from media_assets.media.ffmpeg import containers
+from media_assets.media.ffmpeg.clips import Clip as Clip
+from media_assets.media.ffmpeg.clips import cut
+from media_assets.media.ffmpeg.containers import available as available
+from media_assets.media.ffmpeg.track import VideoTrack, require_video_stream, video_stream
 from media_assets.media.pictures import Format
-from media_assets.media.video_clips import Clip as Clip
-from media_assets.media.video_clips import cut
-from media_assets.media.video_track import VideoTrack, require_video_stream, video_stream
 from media_assets.store.media.item import Item
 
-# When results change for a mime type, or for "*", raise its number here: those items then run again.
-REVISIONS: dict[str, int] = {}
+MIME_TYPES = formats.decodable("video/")
 
-MIME_TYPES = (
-    "video/3gpp",
-    "video/mp2t",
-    "video/mp4",
-    "video/mpeg",
-    "video/ogg",
-    "video/quicktime",
-    "video/webm",
-    "video/x-flv",
-    "video/x-matroska",
-    "video/x-ms-wmv",
-    "video/x-msvideo",
-)
+# When results change, raise a number here: those items then run again. See `images.REVISIONS`.
+REVISIONS = dict.fromkeys(formats.known("video/"), 1 if available() else -1)
 
 _ASSUMED_DURATION_S = 10  # for the poster of a recording that states none
 
@@ -60,9 +50,8 @@ class Frame(NamedTuple):
 def probe(item: Item) -> VideoInfo:
     """What the header and the first frame say."""
     with containers.opened(item, "video") as (container, _):
-        duration_s, has_audio, created_at = containers.duration_s(container), bool(container.streams.audio), None
-        with suppress(KeyError, ValueError):
-            created_at = datetime.fromisoformat(container.metadata["creation_time"])
+        duration_s, has_audio = containers.duration_s(container), bool(container.streams.audio)
+        created_at = _created_at(container.metadata)
         if has_audio and video_stream(container) is None:
             return VideoInfo(None, None, duration_s, None, None, has_audio, created_at)
         track = VideoTrack(container)
@@ -104,9 +93,20 @@ def clips(item: Item, seconds: float = 30) -> Iterator[Clip]:
     return _clips(item, seconds)
 
 
+def _created_at(tags: dict[str, str]) -> datetime | None:
+    """Exporting or trimming sets `creation_time` anew, and leaves the phone's own tags alone."""
+    for name in ("com.apple.quicktime.creationdate", "date"):
+        with suppress(KeyError, ValueError, OverflowError):
+            if (stated := datetime.fromisoformat(tags[name])).tzinfo:
+                return stated.astimezone(UTC)
+    with suppress(KeyError, ValueError):
+        return datetime.fromisoformat(tags["creation_time"])
+    return None
+
+
 def _frames(item: Item, every_s: float, max_size: int | None) -> Iterator[Frame]:
     with containers.opened(item, "video") as (container, source):
-        track = VideoTrack(container)
+        track = VideoTrack(container, every_s)
         times = (float(number * every_s) for number in count())
         for time_s, frame in track.frames_at(times):
             yield source.checked(Frame(time_s, track.picture(frame, max_size)))

@@ -15,7 +15,7 @@ def test_the_requirement_has_the_extras_that_are_installed(monkeypatch):
     for module in ("gcsfs", "ray"):
         monkeypatch.setitem(sys.modules, module, None)
     starting.init()
-    assert Requirement(Path("requirements.txt").read_text().splitlines()[0]).extras == {"av", "delta"}
+    assert Requirement(Path("requirements.txt").read_text().splitlines()[0]).extras == {"av", "delta", "images"}
 
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
     assert set(starting._EXTRAS) == set(project["optional-dependencies"]) - {"dev"}

@@ -52,6 +52,9 @@ def test_a_clip_is_written_as_wav_without_loss():
         ("ipod", "aac"),
         ("adts", "aac"),
         ("aiff", "pcm_s16be"),
+        ("mp2", "mp2"),
+        ("caf", "pcm_s16be"),
+        ("wv", "wavpack"),
     ],
 )
 def test_formats(format, codec):
@@ -87,3 +90,19 @@ def test_damaged_and_empty_recordings_are_refused():
     for data in (b"", b"not sound", tone_wav(0), flac[:-1000]):
         with pytest.raises(ma.DecodeError, match="'bad' as audio"):
             ma.audio.load(ma.Item.from_bytes(data, "bad"))
+
+
+def test_recordings_with_an_unusual_start():
+    mp3 = recording(1, "mp3", "libmp3lame", 44_100)
+    for mime, data in {
+        "audio/mpeg": bytes(500) + mp3[mp3.index(b"\xff\xfb") :],
+        "audio/ac3": recording(1, "ac3", "ac3", 48_000),
+        "audio/amr-wb": b"#!AMR-WB\n" + (b"\x04" + bytes(17)) * 50,
+    }.items():
+        item = ma.Item.from_bytes(data)
+        assert (item.mime, len(ma.audio.load(item, 1000))) == (mime, pytest.approx(1000, abs=100))
+
+
+def test_a_known_format_with_no_decoder_is_not_called_corrupt():
+    with pytest.raises(ma.DecodeError, match="audio/midi is not supported"):
+        ma.audio.probe(ma.Item.from_bytes(b"MThd\0\0\0\6"))

@@ -1,3 +1,4 @@
+import re
 import struct
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from PIL import ExifTags, Image, ImageCms
 import media_assets as ma
 from media_assets_tests.media.files import BLUE, GREEN, RED, WHITE, corners, image_item, opened, quadrants, texture
 
-FORMATS = ["jpeg", "png", "webp", "gif", "tiff", "bmp", "avif"]
+FORMATS = ["jpeg", "png", "webp", "gif", "tiff", "bmp", "avif", "jpeg2000"]
 # How a camera stores an upright scene, for each EXIF orientation.
 STORED = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -156,7 +157,7 @@ def test_a_truncated_image_is_refused_by_name(format, kept):
         ma.images.thumbnail(ma.Item.from_bytes(data[: 16 + int(len(data) * kept)], "trip/cut"), 16)
 
 
-@pytest.mark.parametrize("data", [b"", b"<html>", *(image_item(quadrants(), f).read() for f in ("eps", "ppm", "ico"))])
+@pytest.mark.parametrize("data", [b"", b"<html>", *(image_item(quadrants(), f).read() for f in ("eps", "ppm", "pcx"))])
 def test_other_formats_are_refused(data):
     with pytest.raises(ma.DecodeError, match=r"'a\.jpg'.*MIME_TYPES"):
         ma.images.load(ma.Item.from_bytes(data, "a.jpg"))
@@ -170,6 +171,49 @@ def test_an_oversized_image_is_refused_from_its_header(side):
     item = ma.Item.from_bytes(data[:12] + header + zlib.crc32(header).to_bytes(4) + data[33:])
     with pytest.raises(ma.DecodeError, match=r"limit of 200,000,000 pixels.*MEDIA_ASSETS_MAX_PIXELS"):
         ma.images.thumbnail(item)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("format", ["jpeg", "png", "tiff", "bmp", "avif", "jpeg2000"])
+def test_pillows_own_limit_is_neither_applied_nor_changed(format, monkeypatch):
+    item = image_item(quadrants(), format)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert ma.images.probe(item)[:2] == ma.images.load(item).size == (64, 32)
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"subsampling": 0}])
+def test_a_jpeg_may_lack_its_end_marker_and_nothing_else(options):
+    data = image_item(texture((200, 120)), "jpeg", **options).read()
+    for missing in (1, 2):
+        assert ma.images.thumbnail(ma.Item.from_bytes(data[:-missing]), 50) == ma.images.thumbnail(
+            ma.Item.from_bytes(data), 50
+        )
+    markers = [found.start() for found in re.finditer(rb"\xff[\xc4\xd0-\xd7\xda]", data)]
+    for length in (len(data) - 20, *markers[-3:]):
+        with pytest.raises(ma.DecodeError, match="truncated or corrupt"):
+            ma.images.thumbnail(ma.Item.from_bytes(data[:length]), 50)
+
+
+@pytest.mark.parametrize("format", ["jpeg", "webp", "tiff", "avif"])
+@pytest.mark.parametrize(
+    "stated",
+    [
+        b'<d photoshop:DateCreated="2019-10-16T19:01+02:00" xmp:CreateDate="2021-01-01T00:00:00"/>',
+        b"<d><photoshop:DateCreated>2019-10-16</photoshop:DateCreated><xmp:CreateDate>2019-10-16T19:01:00Z</",
+    ],
+)
+def test_a_date_may_be_only_in_xmp(format, stated):
+    item = image_item(quadrants(), format, **({"tiffinfo": {700: stated}} if format == "tiff" else {"xmp": stated}))
+    assert ma.images.probe(item).taken_at == datetime(2019, 10, 16, 19, 1)
+
+
+def test_a_date_may_be_only_in_iptc():
+    records = b"\x1c\2\x37\0\x0820090909\x1c\2\x3c\0\x0b170000+0100 "
+    block = b"Photoshop 3.0\x008BIM\4\4\0\0" + len(records).to_bytes(4) + records
+    jpeg = image_item(quadrants(), "jpeg", extra=b"\xff\xed" + (len(block) + 2).to_bytes(2) + block)
+    for item in (jpeg, image_item(quadrants(), "tiff", tiffinfo={33723: records})):
+        assert ma.images.probe(item).taken_at == datetime(2009, 9, 9, 17)
 
 
 def test_the_pixel_limit_is_a_setting(monkeypatch):
@@ -190,7 +234,7 @@ def test_a_thumbnail_needs_no_heavy_imports():
     script = (
         "import sys, media_assets as ma\n"
         "ma.images.thumbnail(ma.Item.from_bytes(sys.stdin.buffer.read()))\n"
-        "print(*{'av', 'dagster', 'numpy', 'pi_heif', 'polars', 'pypdfium2'} & set(sys.modules))"
+        "print(*{'av', 'dagster', 'numpy', 'polars', 'pypdfium2', 'rawpy', 'tifffile'} & set(sys.modules))"
     )
     jpeg = image_item(quadrants(), "jpeg").read()
     assert subprocess.check_output([sys.executable, "-c", script], input=jpeg).strip() == b""

@@ -1,6 +1,5 @@
-"""The faster way to decode a PNG must give Pillow's pixels, and its verdict on a damaged file."""
+"""PNG files of every kind, sound and damaged."""
 
-import io
 import struct
 import zlib
 
@@ -8,8 +7,7 @@ import pytest
 from PIL import ExifTags, Image
 
 import media_assets as ma
-from media_assets.media import png
-from media_assets_tests.media.files import image_item, texture
+from media_assets_tests.media.files import image_item, opened, texture
 
 PICTURE = texture((301, 263))
 HEADER = struct.pack(">IIBBBBB", *PICTURE.size, 8, 2, 0, 0, 0)
@@ -40,28 +38,6 @@ def outcome(data):
         return str(error)
 
 
-@pytest.fixture
-def same_as_pillow(monkeypatch):
-    def check(data):
-        result = outcome(data)
-        monkeypatch.setattr(png, "decode_ahead", lambda image: None)
-        assert result == outcome(data)
-        return result
-
-    return check
-
-
-@pytest.mark.parametrize("mode", ["L", "P", "RGB", "RGBA"])
-def test_pillow_does_not_inflate_the_common_kinds(mode):
-    picture = PICTURE.convert(mode)
-    stream = io.BytesIO(image_item(picture).read())
-    image = Image.open(stream)
-    png.decode_ahead(image)
-    stream.seek(image.tile[0].offset)
-    stream.write(bytes(100))
-    assert image.tobytes() == picture.tobytes()
-
-
 @pytest.mark.parametrize(
     ("mode", "options"),
     [
@@ -74,18 +50,20 @@ def test_pillow_does_not_inflate_the_common_kinds(mode):
         ("RGB", {"save_all": True, "append_images": [PICTURE.rotate(180)], "default_image": True}),
     ],
 )
-def test_every_kind_gives_pillows_pixels(mode, options, same_as_pillow):
+def test_every_kind_gives_pillows_pixels(mode, options):
     picture = PICTURE.convert("L").convert(mode) if mode == "I;16" else PICTURE.convert(mode)
     if mode.endswith("A"):
         picture.putalpha(PICTURE.getchannel("G"))
-    assert same_as_pillow(image_item(picture, **options).read())[0].size == PICTURE.size
+    data = image_item(picture, **options).read()
+    expected = opened(data).point(lambda value: value / 257 + 0.5) if mode == "I;16" else opened(data)
+    assert outcome(data)[0].convert("RGBA").tobytes() == expected.convert("RGBA").tobytes()
 
 
 @pytest.mark.parametrize("place", ["before", "after"])
-def test_exif_counts_on_either_side_of_the_pixels(place, same_as_pillow):
+def test_exif_counts_on_either_side_of_the_pixels(place):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
-    assert same_as_pillow(file(**{place: chunk(b"eXIf", exif.tobytes()[6:])}))[0].size == (263, 301)
+    assert outcome(file(**{place: chunk(b"eXIf", exif.tobytes()[6:])}))[0].size == (263, 301)
 
 
 REFUSED = {
@@ -107,10 +85,15 @@ ODD = {
 
 
 @pytest.mark.parametrize("damage", REFUSED)
-def test_a_damaged_file_is_refused(damage, same_as_pillow):
-    assert "truncated or corrupt" in same_as_pillow(REFUSED[damage])
+def test_a_damaged_file_is_refused(damage):
+    assert "truncated or corrupt" in outcome(REFUSED[damage])
 
 
 @pytest.mark.parametrize("oddity", ODD)
-def test_an_odd_file_gets_pillows_verdict(oddity, same_as_pillow):
-    same_as_pillow(ODD[oddity])
+def test_an_odd_file_gets_pillows_verdict(oddity):
+    try:
+        expected = opened(ODD[oddity]).tobytes()
+    except OSError:
+        assert "truncated or corrupt" in outcome(ODD[oddity])
+    else:
+        assert outcome(ODD[oddity])[0].tobytes() == expected

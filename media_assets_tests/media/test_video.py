@@ -1,4 +1,7 @@
+import io
 import socket
+import struct
+from bisect import bisect
 from fractions import Fraction
 
 import pytest
@@ -119,3 +122,121 @@ def test_playlists_are_not_followed(tmp_path, monkeypatch):
                 ma.video.probe(ma.Item.from_bytes(playlist.encode(), "list.m3u8"))
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+@pytest.mark.parametrize(("size", "expected"), [((1280, 720), (0, 216, 0)), ((720, 576), GREEN)])
+def test_hd_that_states_no_matrix_is_bt709(size, expected):
+    item = ma.Item.from_bytes(movie([Image.new("RGB", size, GREEN)]))
+    assert ma.video.poster(item).getpixel((9, 9)) == pytest.approx(expected, abs=3)
+
+
+@pytest.mark.parametrize(("transfer", "white"), [(16, 148), (18, 191)], ids=["PQ", "HLG"])
+def test_hdr_is_tone_mapped(transfer, white):
+    def as_hdr(stream):
+        stream.codec_context.color_primaries, stream.codec_context.color_trc = 9, transfer
+
+    paper, lamp = (Image.new("RGB", (64, 32), (level,) * 3) for level in (white, white + 30))
+    frames = ma.video.frames(ma.Item.from_bytes(movie([paper, lamp], prepare=as_hdr)), 0.2)
+    paper, lamp = (frame.image.getpixel((9, 9))[1] for frame in frames)
+    assert 215 < paper < lamp < 255
+
+
+def test_a_phones_own_date_outranks_that_of_the_export():
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", "mov", container_options={"movflags": "use_metadata_tags"}) as output:
+        output.metadata["creation_time"] = "2024-01-01T00:00:00Z"
+        output.metadata["com.apple.quicktime.creationdate"] = "2020-06-01T14:00:00+0200"
+        stream = output.add_stream("mpeg4", 5, width=64, height=32)
+        output.mux(stream.encode(av.VideoFrame(64, 32)) + stream.encode(None))
+    assert str(ma.video.probe(ma.Item.from_bytes(buffer.getvalue())).created_at) == "2020-06-01 12:00:00+00:00"
+
+
+@pytest.mark.parametrize(
+    ("format", "codec", "sound", "extension"),
+    [
+        ("asf", "wmv2", "adpcm_ms", ".wmv"),
+        ("flv", "flv", "nellymoser", ".flv"),
+        ("avi", "msmpeg4v2", "adpcm_ms", ".avi"),
+        ("3gp", "h263", "aac", ".3gp"),
+        ("mov", "libx264", "pcm_s16le", ".mov"),
+    ],
+)
+def test_what_mp4_cannot_hold_is_cut_with_its_sound(format, codec, sound, extension):
+    item = ma.Item.from_bytes(movie([quadrants((128, 96))] * 20, format, codec, sound=sound))
+    clips = list(ma.video.clips(item, 2))
+    items = [ma.Item.from_bytes(clip.data) for clip in clips]
+    assert [clip.extension for clip in clips] == [extension] * 2
+    assert [corners(ma.video.poster(each)) for each in items] == [[RED, GREEN, BLUE, WHITE]] * 2
+    assert sum(len(ma.audio.load(each, 1000)) for each in items) == pytest.approx(4000, abs=400)
+
+
+def test_amr_with_several_frames_in_a_packet_is_cut():
+    buffer = io.BytesIO()
+    with av.open(io.BytesIO(b"#!AMR\n" + (b"\x3c" + bytes(31)) * 50)) as sound, av.open(buffer, "w", "3gp") as output:
+        video = output.add_stream("h263", 5, width=128, height=96)
+        audio = output.add_stream_from_template(sound.streams[0], opaque=True)
+        output.mux(video.encode(av.VideoFrame(128, 96)) + video.encode(None))
+        for packet in list(sound.demux())[:50]:
+            packet.stream = audio
+            output.mux(packet)
+    # FFmpeg writes no such file, so every five frames are then declared one sample.
+    data = buffer.getvalue().replace(
+        struct.pack(">4sIII", b"stsz", 0, 32, 50), struct.pack(">4sIII", b"stsz", 0, 160, 10)
+    )
+    data = data.replace(struct.pack(">III", 1, 50, 160), struct.pack(">III", 1, 10, 800))
+    assert data != buffer.getvalue()
+    [clip] = ma.video.clips(ma.Item.from_bytes(data))
+    assert len(ma.audio.load(ma.Item.from_bytes(clip.data), 1000)) == pytest.approx(1000, abs=50)
+
+
+@pytest.mark.parametrize("count", [2, 5, 30])
+@pytest.mark.parametrize("format", ["mp4", "matroska"])
+def test_hevc_is_cut_for_apples_players(format, count):
+    def tagged(stream):
+        stream.codec_context.options = {"x265-params": "log-level=none"}
+        if format == "mp4":
+            stream.codec_context.codec_tag = "hvc1"
+
+    [clip] = ma.video.clips(ma.Item.from_bytes(movie(counting_frames(count), format, "libx265", prepare=tagged)))
+    assert b"hvc1" in clip.data and b"hev1" not in clip.data
+    assert [frame_number(f.image) for f in ma.video.frames(ma.Item.from_bytes(clip.data), 0.2)] == list(range(count))
+
+
+def spoiled(data, kind, numbers):
+    with av.open(io.BytesIO(data)) as container:
+        packets, data = list(container.demux(**{kind: 0})), bytearray(data)
+        for packet in map(packets.__getitem__, numbers):
+            data[packet.pos : packet.pos + packet.size] = b"\xff" * packet.size
+    return ma.Item.from_bytes(bytes(data))
+
+
+def test_one_bad_packet_is_passed_over_but_many_are_not():
+    data = movie(counting_frames(50), sound="aac")
+    assert [frame_number(f.image) for f in ma.video.frames(spoiled(data, "video", [19]), 2)] == [0, 10, 20, 30, 40]
+    assert len(ma.audio.load(spoiled(data, "audio", [20]), 8000)) == len(ma.audio.load(ma.Item.from_bytes(data), 8000))
+    with pytest.raises(ma.DecodeError, match="30 of its audio packets"):
+        ma.audio.load(spoiled(data, "audio", range(20, 50)))
+
+
+def test_a_padded_webm_and_a_mov_that_starts_with_free_space():
+    webm = movie([quadrants()], "webm", "libvpx")
+    webm = webm[:4] + bytes([webm[4] + 1]) + webm[5:].replace(b"\x84webm", b"\x85webm\0", 1)
+    for data, mime in (webm, "video/webm"), (movie([quadrants()], "mov").replace(b"ftyp", b"free"), "video/quicktime"):
+        item = ma.Item.from_bytes(data)
+        assert (item.mime, ma.video.poster(item).size) == (mime, (64, 32))
+
+
+@pytest.mark.parametrize("every_s", [0.1, 0.37, 1, 6])
+def test_frames_that_are_reordered_and_unevenly_spaced(every_s):
+    ticks = [number + 40 * (number // 23) for number in range(200)]  # at 25 a second, with pauses
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", "mp4") as output:
+        stream = output.add_stream("libx264", 25, width=64, height=32, options={"x264-params": "b-adapt=0:scenecut=0"})
+        for tick, image in zip(ticks, counting_frames(200), strict=True):
+            frame = av.VideoFrame.from_image(image)
+            frame.pts = tick
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))
+    frames = list(ma.video.frames(ma.Item.from_bytes(buffer.getvalue()), every_s))
+    assert len(frames) > 20 / every_s
+    assert [frame_number(f.image) for f in frames] == [bisect(ticks, f.time_s * 25 + 0.01) - 1 for f in frames]

@@ -136,6 +136,7 @@ def test_a_revised_decoder_runs_the_items_of_its_types_again(store, calls, monke
         calls.note(item.mime)
         return {"width": ma.images.probe(item).width}
 
+    monkeypatch.setattr(ma.images, "REVISIONS", {})
     ma.build(widths)
     calls.take()
     for revisions, expected in [({"image/png": 1}, ["image/png"]), ({"image/png": 1, "image/jpeg": 1}, ["image/jpeg"])]:

@@ -1,12 +1,14 @@
 """What kind of file some bytes are. The answer never depends on the machine's own mime tables."""
 
 import codecs
+import io
 import re
-import struct
 from functools import cache
+from typing import BinaryIO
 
 import filetype
 
+from media_assets import tiff_tags
 from media_assets.formats import BY_MIME, CLAIMS, FORMATS
 
 HEAD_BYTES = 8192
@@ -45,14 +47,13 @@ _SIGNED = [format for format in FORMATS if format.signature]
 _SIGNATURE = re.compile(b"|".join(b"(%s)" % format.signature for format in _SIGNED), re.DOTALL)
 _PARQUET = "application/vnd.apache.parquet"
 
-_SUBFILE_TYPE, _PHOTOMETRIC, _MAKE, _SUB_DIRECTORIES, _DNG_VERSION = 254, 262, 271, 330, 50706  # TIFF tags
 _MOSAIC = 32803
 _RAW_BY_MAKE = {
     b"NIKON": "image/x-nikon-nef",
     b"PENTAX": "image/x-pentax-pef",
     b"RICOH": "image/x-pentax-pef",
     b"SONY": "image/x-sony-arw",
-    **dict.fromkeys((b"HASSELBLAD", b"PHASE ONE", b"SAMSUNG", b"SEIKO EPSON"), "image/x-dcraw"),
+    **dict.fromkeys((b"HASSELBLAD", b"SAMSUNG", b"SEIKO EPSON"), "image/x-dcraw"),
 }
 
 
@@ -62,7 +63,7 @@ def sniff(head: bytes, path: str) -> str:
     if _is_text(head) and not _TEXT_FORMATS.match(head.removeprefix(codecs.BOM_UTF8).lstrip()):
         return _TEXT_TYPES.get(_suffix(path)) or _late_pdf(head) or "text/plain"
     if (mime := _signed(head)) == "image/tiff":
-        return _tiff_or_raw(head, path)
+        return tiff_or_raw(io.BytesIO(head)) or _raw_by_name(path)
     if head.startswith(b"ID3"):  # any raw stream of sound may have such a tag
         length = sum((byte & 0x7F) << shift for byte, shift in zip(head[6:10], (21, 14, 7, 0), strict=False))
         tagged = _signed(head[10 + length :]) or ""
@@ -70,6 +71,22 @@ def sniff(head: bytes, path: str) -> str:
     if head.startswith(b"PAR1"):
         return _PARQUET
     return mime or filetype.guess_mime(head) or _late_pdf(head) or UNKNOWN
+
+
+def tiff_or_raw(stream: BinaryIO) -> str | None:
+    """None if the tags are out of reach. An edited photo keeps its camera's make, but starts with a whole picture."""
+    if (tags := next(tiff_tags.directories(stream), None)) is None:
+        return None
+    if tiff_tags.DNG_VERSION in tags:
+        return "image/x-adobe-dng"
+    is_preview = tiff_tags.SUB_DIRECTORIES in tags and (
+        tags.get(tiff_tags.SUBFILE_TYPE) == 1 or tiff_tags.WIDTH not in tags
+    )
+    if not (is_preview or tags.get(tiff_tags.PHOTOMETRIC) == _MOSAIC):
+        return "image/tiff"
+    stream.seek(min(tags.get(tiff_tags.MAKE, 0), 2**32))
+    make = stream.read(16).upper()
+    return next((mime for name, mime in _RAW_BY_MAKE.items() if make.startswith(name)), "image/tiff")
 
 
 def extension(mime: str) -> str:
@@ -91,25 +108,9 @@ def _late_pdf(head: bytes) -> str | None:
     return "application/pdf" if start > 0 and _LATE_PDF.match(head, start) else None
 
 
-def _tiff_or_raw(head: bytes, path: str) -> str:
-    """An edited photo keeps its camera's make. But only a raw file starts with a mosaic, or with a mere preview."""
-    if b"+" in head[2:4]:  # no camera writes BigTIFF
-        return "image/tiff"
-    order = "<" if head.startswith(b"II") else ">"
-    try:
-        (start,) = struct.unpack_from(order + "I", head, 4)
-        (count,) = struct.unpack_from(order + "H", head, start)
-        entries = [struct.unpack_from(order + "HHI4s", head, start + 2 + 12 * number) for number in range(count)]
-    except struct.error:  # the tags lie further in
-        named = BY_MIME[CLAIMS.get(_suffix(path), "image/tiff")]
-        return named.mime if named.reader == "raw" and not named.signature else "image/tiff"
-    tags = {tag: struct.unpack_from(order + ("H" if kind == 3 else "I"), value)[0] for tag, kind, _, value in entries}
-    if _DNG_VERSION in tags:
-        return "image/x-adobe-dng"
-    make = head[tags.get(_MAKE, 0) :][:16].upper()
-    is_preview = _SUB_DIRECTORIES in tags and tags.get(_SUBFILE_TYPE, 1) == 1
-    is_raw = is_preview or tags.get(_PHOTOMETRIC) == _MOSAIC
-    return next((mime for name, mime in _RAW_BY_MAKE.items() if is_raw and make.startswith(name)), "image/tiff")
+def _raw_by_name(path: str) -> str:
+    named = BY_MIME[CLAIMS.get(_suffix(path), "image/tiff")]
+    return named.mime if named.reader == "raw" and not named.signature else "image/tiff"
 
 
 def _is_text(head: bytes) -> bool:

@@ -10,7 +10,7 @@ def sample_folder(folder: str | os.PathLike[str]) -> Path:
     folder = Path(folder).expanduser()
     if folder.exists():
         return folder
-    from media_assets.media.sample_files import sample_files
+    from media_assets.media.samples.files import sample_files
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".samples-", dir=folder.parent) as scratch:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from media_assets.errors import MissingExtraError
-from media_assets.media.decoding import Damaged, Refusal, Source, decoding
+from media_assets.formats import BY_MIME, decodable
+from media_assets.media.decoding import Damaged, Source, Unsupported, decoding
 from media_assets.store.media.item import Item
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 _OPTIONS = {
     # Self-contained formats only. Playlists (hls, dash, concat, sdp) would make FFmpeg open what they name.
-    "format_whitelist": "aac,aiff,amr,asf,avi,flac,flv,matroska,mov,mp3,mpeg,mpegts,mpegvideo,ogg,wav",
+    "format_whitelist": ",".join({str(BY_MIME[mime].reader) for mime in decodable(("audio/", "video/"))}),
     "protocol_whitelist": "none",
     "fflags": "+genpts",
 }
@@ -39,17 +40,25 @@ def require_av(kind: str) -> None:
 def opened(item: Item, kind: str) -> Iterator[tuple[InputContainer, Source]]:
     require_av(kind)
     with decoding(item, kind) as source:
-        import av
-
-        # Before 19, PyAV refuses a file whose tags are not UTF-8. Since then it accepts them, and not this argument.
-        lenient: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-        with av.open(source.stream, "r", container_options=_OPTIONS, **lenient) as container:
+        if (format := BY_MIME.get(mime := source.mime())) and not format.reader:
+            raise Unsupported(mime)
+        with demuxer(source.stream) as container:
             yield container, source
+
+
+def demuxer(stream: BinaryIO) -> InputContainer:
+    import av
+
+    stream.seek(0)
+    # Before 19, PyAV refuses a file whose tags are not UTF-8. Since then it accepts them, and not this argument.
+    lenient: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+    container: InputContainer = av.open(stream, "r", container_options=_OPTIONS, **lenient)
+    return container
 
 
 def require_decoder(track: Stream) -> None:
     if track.codec_context is None:
-        raise Refusal(f"FFmpeg has no decoder for its {track.type} track. Convert the file, or exclude it.")
+        raise Unsupported(f"the codec of its {track.type} track")
 
 
 def duration_s(container: InputContainer) -> float | None:
@@ -67,3 +76,26 @@ def packets(container: InputContainer, *streams: Stream) -> Iterator[Packet[Any]
     stated = duration_s(container) or 0
     if container.format.name.startswith(_EXACT_DURATION) and reached < stated - max(1, stated / 100):
         raise Damaged(f"it ends before its stated {stated:.1f} s")
+
+
+def decoded(track_packets: Iterable[Packet[Any]]) -> Iterator[tuple[Packet[Any], list[Any] | None]]:
+    """Each packet with its frames, or with None if it is bad. Players, too, go on past a few of those."""
+    from av import FFmpegError
+
+    good, bad, last = 0, 0, None
+    for packet in track_packets:
+        try:
+            frames = packet.decode()
+        except MemoryError:
+            raise
+        except FFmpegError as error:
+            # A broadcast starts anywhere, so nothing counts before the first frame.
+            bad, last = bad + bool(good), error
+            yield packet, None
+        else:
+            good += len(frames)
+            yield packet, frames
+    if last and not good:
+        raise last
+    if bad > max(1, good / 10):
+        raise Damaged(f"{bad:,} of its {packet.stream.type} packets cannot be decoded")

@@ -5,7 +5,7 @@ from itertools import product
 
 from PIL import ExifTags, Image
 
-from media_assets.media.sample_scenes import PALETTES, SCENES, paint
+from media_assets.media.samples.scenes import PALETTES, SCENES, paint
 
 _WIDE, _TALL, _SQUARE = (720, 480), (420, 600), (512, 512)
 _SIZES = (_WIDE, _TALL, _WIDE, _SQUARE, _WIDE)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from array import array
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
-from media_assets.media import containers, pictures
+from media_assets.media import colour, pictures
 from media_assets.media.decoding import Damaged, Refusal
+from media_assets.media.ffmpeg import containers
 
 if TYPE_CHECKING:
-    from av import VideoFrame, VideoStream
+    from av import Packet, VideoFrame, VideoStream
     from av.container import InputContainer
 
 # By the signs of the display matrix's upper left 2 x 2. Its angle alone would lose mirroring.
@@ -25,6 +27,7 @@ _UPRIGHT: dict[tuple[int, ...], Image.Transpose] = {
     (0, -1, -1, 0): Image.Transpose.TRANSVERSE,
     (0, -1, 1, 0): Image.Transpose.ROTATE_90,
 }
+_BT709, _UNSTATED = 1, 2
 _SEEK_FROM_S = 5  # about the gap between key frames: over more, seeking beats decoding everything
 _ROUNDING_S = 0.001  # Matroska keeps times in milliseconds
 
@@ -42,19 +45,25 @@ def require_video_stream(container: InputContainer) -> VideoStream:
     return stream
 
 
-class VideoTrack:
-    """Times are in seconds from the first frame."""
+def to_picture(frame: VideoFrame, size: tuple[int, int]) -> Image.Image:
+    plane = frame.reformat(*size, "rgb24", interpolation="BICUBIC").planes[0]
+    return Image.frombytes("RGB", size, bytes(plane), "raw", "RGB", plane.line_size)
 
-    def __init__(self, container: InputContainer) -> None:
+
+class VideoTrack:
+    """Times are in seconds from the first frame. With `every_s`, only its multiples may be asked for."""
+
+    def __init__(self, container: InputContainer, every_s: float | None = None) -> None:
         stream = require_video_stream(container)
         pictures.check_pixels(stream.codec_context.width, stream.codec_context.height)
         self._container, self.stream = container, stream
+        self._every_s: float | None = None
         self._after_first = self._decoded()
         first = next(self._after_first, None)
         if first is None:
             raise Damaged("it has no frames")
         self.first = first
-        self._origin = first.time or 0.0
+        self._origin, self._every_s = first.time or 0.0, every_s
         self._stored_size = max(1, round(first.width * (stream.sample_aspect_ratio or 1))), first.height
         pictures.check_pixels(*self._stored_size)
         signs = _matrix_signs(first)
@@ -78,9 +87,12 @@ class VideoTrack:
             yield time_s, shown
 
     def picture(self, frame: VideoFrame, max_size: int | None) -> Image.Image:
-        width, height = pictures.fit(self._stored_size, max_size)
-        plane = frame.reformat(width, height, "rgb24", interpolation="BICUBIC").planes[0]
-        picture = Image.frombytes("RGB", (width, height), bytes(plane), "raw", "RGB", plane.line_size)
+        shorter, longer = sorted((frame.width, frame.height))
+        # Players take HD that states no matrix for BT.709, and FFmpeg takes it for BT.601.
+        if frame.colorspace == _UNSTATED and (longer >= 1280 or shorter > 576):
+            frame.colorspace = _BT709
+        picture = to_picture(frame, pictures.fit(self._stored_size, max_size))
+        picture = colour.from_signal(picture, colour.Signal(frame.color_primaries, frame.color_trc))
         return picture if self._turn is None else picture.transpose(self._turn)
 
     def _seek(self, time_s: float) -> tuple[VideoFrame, Iterator[VideoFrame]]:
@@ -93,8 +105,22 @@ class VideoTrack:
         raise Damaged(f"it has no key frame before {time_s:.1f} s")
 
     def _decoded(self) -> Iterator[VideoFrame]:
+        for _, frames in containers.decoded(self._packets()):
+            yield from frames or ()
+
+    def _packets(self) -> Iterator[Packet[Any]]:
+        """The decoder may skip a frame that none refers to, if another replaces it before the next time that is due."""
+        decoder, latest = self.stream.codec_context, -math.inf
         for packet in containers.packets(self._container, self.stream):
-            yield from self.stream.decode(packet)
+            decoder.skip_frame = "DEFAULT"
+            # In other codecs, FFmpeg also skips some frames that are referred to.
+            if self._every_s and decoder.name == "h264" and packet.pts is not None:
+                time_s = float(packet.pts * packet.time_base) - self._origin
+                due_s = math.ceil((time_s - 2 * _ROUNDING_S) / self._every_s) * self._every_s
+                if time_s < latest < due_s:
+                    decoder.skip_frame = "NONREF"
+                latest = max(latest, time_s)
+            yield packet
 
     def _time(self, frame: VideoFrame) -> float:
         return (frame.time or 0.0) - self._origin

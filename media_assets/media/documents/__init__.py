@@ -1,0 +1,1 @@
+"""What PDF needs beyond PDFium."""

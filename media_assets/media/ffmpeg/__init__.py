@@ -1,0 +1,1 @@
+"""Audio and video through FFmpeg, from the `av` extra."""
