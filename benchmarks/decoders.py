@@ -1,9 +1,13 @@
 """The built-in decoders in a pipeline, on few and many real files, beside the cores' limit for the same calls."""
 
 import argparse
+import io
 import tempfile
 import time
+import timeit
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import media_assets as ma
@@ -41,6 +45,31 @@ def counting(decode: Callable[[ma.Item], int]) -> object:
 defs = ma.to_definitions([counting(decode) for decode in FILES])
 
 
+def cpu_ms(call: Callable[[], object]) -> float:
+    return 1000 * min(timeit.repeat(call, timer=time.process_time, number=1, repeat=5))
+
+
+def single_calls(media: Path) -> list[dict[str, object]]:
+    """Each beside what its library takes for the part that cannot be avoided, or for the plain way."""
+    import av
+    import pypdfium2
+
+    def drawing(data: bytes) -> None:
+        for page in pypdfium2.PdfDocument(data):
+            page.render(scale=150 / 72).close()
+
+    def decoding(data: bytes) -> None:
+        with av.open(io.BytesIO(data)) as container:
+            deque(container.decode(*container.streams.video), 0)
+
+    cases = [("arrow.heic", ma.images.thumbnail, decoding), (FILES[pdf_pages], pdf_pages, drawing)]
+    rows = []
+    for name, ours, plain in [*cases, (FILES[video_frames], video_frames, decoding)]:
+        item = ma.Item.from_file(next(media.rglob(name)))
+        rows.append({"file": name, "ms": cpu_ms(partial(ours, item)), "plain_ms": cpu_ms(partial(plain, item.read()))})
+    return rows
+
+
 def main() -> None:
     from compare import SHARED
     from timing import measure, print_table, program
@@ -73,6 +102,7 @@ def main() -> None:
                     {"step": name, "files": size, "work_s": took, "limit_s": size * cpu_s[decode] / available_cores()}
                 )
     print_table(rows)
+    print_table(single_calls(options.media))
 
 
 if __name__ == "__main__":
