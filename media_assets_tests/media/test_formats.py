@@ -5,6 +5,7 @@ import socket
 import struct
 import sys
 import zlib
+from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 
@@ -225,3 +226,14 @@ def test_a_pattern_cannot_take_more_memory_than_the_limit_allows():
     tile = '<pattern id="p" width="4e4" height="4e4" patternUnits="userSpaceOnUse"><circle r="9"/></pattern>'
     with pytest.raises(ma.DecodeError, match="MEDIA_ASSETS_MAX_PIXELS"):
         ma.images.load(item_of(svg(contents=tile + '<rect width="64" height="32" fill="url(#p)"/>')))
+
+
+def test_without_its_extra_a_format_says_which_to_install(made, monkeypatch):
+    mime, data = made
+    extra = {"image/heic": "av", "image/jxl": "images", "image/svg+xml": "images", "image/x-adobe-dng": "images"}.get(
+        mime
+    )
+    for library in ("av", "imagecodecs", "rawpy", "resvg_py", "tifffile"):
+        monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(ma.DecodeError, match=f"needs the '{extra}' extra") if extra else nullcontext():
+        ma.images.load(item_of(data))
