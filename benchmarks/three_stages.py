@@ -97,14 +97,15 @@ def unused_port():
 
 
 def main():
-    import loky
     import timm
     import torch
+
+    from media_assets.compute.pool import available_cores
 
     importlib.import_module("media_assets.dataframes.processing")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=int, default=1000)
-    count, cores = parser.parse_args().photos, loky.cpu_count()
+    count, cores = parser.parse_args().photos, available_cores()
     model = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True).eval()
     with tempfile.TemporaryDirectory() as folder:
         files, threads = make_photos(folder, count), torch.get_num_threads()

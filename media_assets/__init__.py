@@ -7,11 +7,8 @@ if sys.platform == "win32":
 
 import lazy_loader
 
-from media_assets.compute.allocation import collector_paused
-
 # Loaded on first use, so that a worker starts without Dagster, Polars or decoders that it does not need.
-_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-__getattr__ = collector_paused()(_load)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 if "IPython" in sys.modules:
     from media_assets.explorer.notebook import register_pictures

@@ -1,5 +1,6 @@
 from .compute.tensors import Done as Done
 from .dataframes.processing import process_dataframe as process_dataframe
+from .dataframes.processing import process_dataframe_async as process_dataframe_async
 from .dataframes.sampling import sample_rows as sample_rows
 from .errors import BuildError as BuildError
 from .errors import CollectedError as CollectedError
@@ -15,6 +16,8 @@ from .errors import SourceError as SourceError
 from .errors import StoreError as StoreError
 from .errors import TransientError as TransientError
 from .explorer.gallery import gallery as gallery
+from .exports.export import Export as Export
+from .exports.export import ExportChanges as ExportChanges
 from .exports.folder.node import folder_export as folder_export
 from .media import audio as audio
 from .media import images as images
@@ -27,6 +30,8 @@ from .orchestration.automation.options import Sensor as Sensor
 from .orchestration.automation.options import schedule as schedule
 from .orchestration.build import build as build
 from .orchestration.entry import to_definitions as to_definitions
+from .orchestration.io_managers import MediaSetIOManager as MediaSetIOManager
+from .orchestration.io_managers import TableIOManager as TableIOManager
 from .pipeline.project import accept as accept
 from .pipeline.project import plan as plan
 from .previews.preview import preview as preview
@@ -37,6 +42,7 @@ from .store.media.item import Item as Item
 from .store.sets import MediaSet as MediaSet
 from .store.sets import Table as Table
 from .store.store import Store as Store
+from .store.transaction import Write as Write
 from .store.write_requests import Modify as Modify
 from .store.write_requests import Replace as Replace
 from .transforms.outputs import MediaSetOutput as MediaSetOutput

@@ -1,5 +1,7 @@
 """The `media-assets` command. Each subcommand imports what it needs when it runs, so that all of them start quickly."""
 
+import atexit
+import gc
 import sys
 import traceback
 from typing import Annotated
@@ -43,6 +45,13 @@ def _options(
     pass
 
 
+def start() -> None:
+    """The process is ours, so the cycle collector may run seldom: it would take a fifth of a short command."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    main()
+
+
 def main() -> None:
     try:
         app()
@@ -70,4 +79,4 @@ def _explained(error: Exception) -> str | None:
 
 
 if __name__ == "__main__":
-    main()
+    start()

@@ -1,7 +1,5 @@
 """Finding the store and the set that a command names."""
 
-import atexit
-import gc
 from typing import TYPE_CHECKING
 
 import typer
@@ -32,7 +30,6 @@ def existing_branch(url: str | None, branch: str | None) -> "ma.Store":
 
 
 def _open(url: str | None, branch: str | None) -> "ma.Store":
-    atexit.register(gc.freeze)  # the last collection takes a fifth of a short command, and no user's code needs it
     store = ma.Store(url, branch)
     if not store.head().state.number:
         raise NotFoundError(

@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from media_assets.compute.allocation import collector_paused
-
 if TYPE_CHECKING:
     import polars as pl
 
@@ -38,6 +36,5 @@ class FrameTasks(Sequence[Any]):
         return _rows, (columns.write_json(),)
 
 
-@collector_paused()
 def _rows(columns: str) -> list[tuple[Any, ...]]:
     return list(zip(*msgspec.json.decode(columns)[0].values(), strict=True))

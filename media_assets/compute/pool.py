@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any
 
 from media_assets.compute import worker
@@ -25,6 +26,7 @@ from media_assets.errors import BuildError
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS")
 # Otherwise glibc gives each item's buffers back to the kernel, and faults them in again for the next.
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+_QUOTAS = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 _FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGHUP)
 
 
@@ -33,9 +35,13 @@ class WorkerKilledError(BuildError):
 
 
 def available_cores() -> int:
-    import loky  # knows about affinity masks and container quotas
-
-    return int(loky.cpu_count())
+    """Within the affinity mask and the container's quota."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for files in _QUOTAS:
+        with suppress(OSError, ValueError):
+            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", each).read_text() for each in files).split())
+            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
+    return cores
 
 
 class _Process(Worker):

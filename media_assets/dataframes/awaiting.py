@@ -2,6 +2,7 @@
 
 import asyncio
 import dis
+import inspect
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
@@ -16,12 +17,14 @@ BlockingWork = Callable[[Complete, threading.Event], _T]
 
 
 def is_awaited(caller: FrameType) -> bool:
-    """Whether `caller` awaits the call that it is making.
+    """Whether `caller` awaits the call that it is making, or returns it to one that does.
 
     A running event loop does not tell: a notebook has one, and its plain calls want a plain result.
     """
     following = (each.opname for each in dis.get_instructions(caller.f_code) if each.offset > caller.f_lasti)
-    return next(following, None) == "GET_AWAITABLE"
+    step = next(following, None)
+    is_passed_on = step == "RETURN_VALUE" and not caller.f_code.co_flags & inspect.CO_COROUTINE
+    return is_awaited(caller.f_back) if is_passed_on and caller.f_back else step == "GET_AWAITABLE"
 
 
 def plainly(work: BlockingWork[_T]) -> _T:

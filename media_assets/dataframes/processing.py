@@ -59,7 +59,7 @@ def process_dataframe(
     `preprocess_func(row, iter_id, rng_seed)` gives a dict of tensors. `batchprocess_func(batch)` gets them stacked, in
     this process. `postprocess_func(tensors)` gets its result unstacked, and gives the row.
 
-    Call it plainly or `await` it. To get a coroutine for `asyncio.run` or `gather`, pass context_vars={"async": True}.
+    Call it plainly or `await` it. `process_dataframe_async` gives a coroutine for `asyncio.run` or `gather`.
     """
     pairs = sample_rows(df, rng_seed, num_iters, iter_policy, resampling_col)
     require_whole(1, batch_size=batch_size, max_concurrency=max_concurrency, workers=1 if workers is None else workers)
@@ -95,6 +95,11 @@ def process_dataframe(
         return _frame(rows, like=df)
 
     return in_background(work) if given.get("async") or is_awaited(sys._getframe(1)) else plainly(work)
+
+
+async def process_dataframe_async(*arguments: Any, **options: Any) -> Any:
+    """`process_dataframe` as a coroutine."""
+    return await process_dataframe(*arguments, **options)
 
 
 def _run(stages: Stages, df: Any, pairs: Pairs, cancelled: threading.Event) -> list[dict[str, Any]]:

@@ -155,7 +155,7 @@ class StoredWindow(Window):
         rows = self.view.removed(newest=False)
         return _height(rows if self.source.counted is None else rows.filter(self.source.counted))
 
-    def reader(self, default: ReadMode) -> SetReader:
+    def reader(self, default: ReadMode) -> "MediaSetBatch | TableBatch":
         view = _BatchView(self.view.listing, self.view.start, self.view.stop, default, self.view.seen, self.abandoned)
         return (MediaSetBatch if self.source.kind == "media_set" else TableBatch)(
             self.source.name, self.repository, view

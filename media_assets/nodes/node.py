@@ -1,15 +1,16 @@
-"""What sources and transforms have in common: they say what is waiting, and run it in increments."""
+"""What sources, transforms and exports have in common: they say what is waiting, and propose increments."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from media_assets.errors import DefinitionError, InvalidInputError
-from media_assets.store.documents import Changes, Kind
+from media_assets.store.documents import Changes, Kind, Progress
 from media_assets.store.head import Head
 from media_assets.store.names import check_choice, set_name
-from media_assets.store.transaction import Transaction
+from media_assets.store.rows.listing import Listing
+from media_assets.store.transaction import Apply, Transaction, Write
 
 Rebuild = Literal["normal", "explicit", "protected"]
 FIRST_BUILD = "it is the first build on this branch"
@@ -52,7 +53,9 @@ class Request:
     """Leave a large recompute to a person."""
     partition: str | None = None
     """Stop after this increment."""
-    commit: Callable[[Transaction], None] = Transaction.commit
+    resumed: bool = False
+    """An increment of this build has committed already."""
+    apply: Apply = Write.apply
     report: Callable[[int, int], None] = lambda done, total: None
     neighbours: Collection[str] = ()
     """The names of the pipeline's nodes."""
@@ -75,6 +78,23 @@ class Outcome:
     tally: Mapping[str, int] = field(default_factory=dict)
     """A node's own counts, such as what became of a manifest's rows."""
     note: str | None = None
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """What one increment would commit. Once the node is asked for its next, `transaction.head` shows the result."""
+
+    transaction: Transaction
+    outcome: Outcome | None = None
+    writes: Sequence[Write] = ()
+    progress: Mapping[str, Progress] = field(default_factory=dict)
+    ledgers: Mapping[str, Listing] = field(default_factory=dict)
+    """They join the progress."""
+    is_routine: bool = False
+    """Its outcome is worth telling only if it commits something."""
+
+
+Proposals = Generator[Proposal, None, None]
 
 
 class Node(ABC):
@@ -122,8 +142,8 @@ class Node(ABC):
         return self.pending(head)
 
     @abstractmethod
-    def build(self, request: Request) -> Generator[Outcome, None, None]:
-        """Run and commit the waiting increments, one for each step of the iterator."""
+    def propose(self, request: Request) -> Proposals:
+        """Do the work of each waiting increment in turn. After a conflict it is asked afresh."""
 
     def forced_reason(self, request: Request) -> str | None:
         """Why this request runs the node even if it is up to date."""

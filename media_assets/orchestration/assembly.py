@@ -5,7 +5,6 @@ from typing import Any
 
 import dagster as dg
 
-from media_assets.compute.allocation import keep_what_is_loaded
 from media_assets.errors import DefinitionError
 from media_assets.nodes.node import Node
 from media_assets.orchestration import naming
@@ -15,15 +14,16 @@ from media_assets.orchestration.automation.maintenance import maintenance, weekl
 from media_assets.orchestration.automation.options import Schedule, Sensor
 from media_assets.orchestration.automation.schedules import schedule_for
 from media_assets.orchestration.automation.sensors import sensor_for
-from media_assets.orchestration.io_managers import IO_MANAGERS
+from media_assets.orchestration.io_managers import IO_MANAGERS, SetIOManager
 from media_assets.orchestration.resources import RUN, SETTINGS, BuildSettings, Watcher, run_config, run_resource
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.project import RESOURCE, Project, StoreLike
 
 
 def resources_for(project: Project, watcher: Watcher | None = None) -> dict[str, Any]:
-    managers = {manager.key: manager.definition() for manager in IO_MANAGERS.values()}
-    return {RESOURCE: project, SETTINGS: BuildSettings(), RUN: run_resource(watcher), **managers}
+    given = {manager.key: manager() for manager in IO_MANAGERS.values()} | dict(project.resources)
+    given = {key: each.definition() if isinstance(each, SetIOManager) else each for key, each in given.items()}
+    return {RESOURCE: project, SETTINGS: BuildSettings(), RUN: run_resource(watcher), **given}
 
 
 def assemble(
@@ -33,17 +33,16 @@ def assemble(
     for part in flat:
         if not isinstance(part, Node | Schedule | dg.AssetsDefinition | dg.AssetSpec):
             raise DefinitionError(f"to_definitions got {part!r:.100}. Pass nodes, schedules or Dagster assets.")
-    project = Project(Graph(part for part in flat if isinstance(part, Node)), store)
+    project = Project(Graph(part for part in flat if isinstance(part, Node)), store, resources or {})
     built = [node for node in project.graph.nodes if node.rebuild != "protected"]
     selection = dg.AssetSelection.assets(*(naming.asset_key(name) for node in built for name in node.assets))
     jobs = {
         name: dg.define_asset_job(name, selection, description=description, config=run_config(**settings))
         for name, (description, settings) in (JOBS if built else {}).items()
     }
-    resources = resources_for(project) | (resources or {})
+    resources = resources_for(project)
     increments = [increments_job(node, resources) for node in built if node.batched]
     schedules = [part for part in flat if isinstance(part, Schedule)]
-    keep_what_is_loaded()
     return dg.Definitions(
         assets=[
             *(asset for node in project.graph.nodes for asset in assets_of(node)),

@@ -9,13 +9,13 @@ import dagster as dg
 from media_assets.nodes.node import Node
 from media_assets.orchestration import naming
 from media_assets.orchestration.automation import launches
-from media_assets.orchestration.io_managers import IO_MANAGERS, MediaSetIOManager
+from media_assets.orchestration.io_managers import IO_MANAGERS
 from media_assets.orchestration.resources import RUN
 from media_assets.orchestration.step import NodeStep
 from media_assets.orchestration.ui import partitions
 from media_assets.pipeline.planner import what_waits
 
-_RESOURCES = {RUN, MediaSetIOManager.key}
+_RESOURCES = {RUN, *(manager.key for manager in IO_MANAGERS.values())}
 
 
 def assets_of(node: Node) -> list[dg.AssetsDefinition | dg.AssetSpec]:

@@ -1,13 +1,14 @@
 """`build`: plan, then launch a Dagster run in this process."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from media_assets.errors import InvalidInputError
 from media_assets.nodes.partition_keys import PartitionKey
 from media_assets.pipeline.goal import Goal, Strategy
 from media_assets.pipeline.planner import make_plan
-from media_assets.pipeline.project import Project, StoreLike, gather
+from media_assets.pipeline.project import StoreLike, gather
 from media_assets.pipeline.summary import BuildResult
 from media_assets.sources.source import scanning_once
 
@@ -52,4 +53,4 @@ def build(
         from media_assets.orchestration.in_process import launch  # Dagster takes a second to import
 
         with project.running():
-            return launch(Project(project.graph, opened), plan, settings, on_progress)
+            return launch(replace(project, store=opened), plan, settings, on_progress)

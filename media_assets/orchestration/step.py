@@ -1,10 +1,9 @@
 """One node's step in a Dagster run."""
 
-import os
-import sys
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -12,9 +11,9 @@ import dagster as dg
 from media_assets.errors import MediaAssetsError
 from media_assets.nodes.node import Node, Outcome, Pending, Request
 from media_assets.nodes.partition_keys import PartitionKey
-from media_assets.orchestration import naming
+from media_assets.nodes.runner import run
+from media_assets.orchestration import io_managers, naming
 from media_assets.orchestration.automation import launches
-from media_assets.orchestration.io_managers import MediaSetIOManager
 from media_assets.orchestration.resources import RUN, Run
 from media_assets.orchestration.scope import RunScope
 from media_assets.orchestration.ui import display, partitions
@@ -42,7 +41,7 @@ class NodeStep:
         self._outcomes: list[Outcome] = []
         self._passed_over: str | None = None
 
-    def events(self, outputs: Collection[dg.AssetKey] = ()) -> Iterator[dg.MaterializeResult[Summary]]:
+    def events(self, outputs: Collection[dg.AssetKey] = ()) -> Iterator[dg.MaterializeResult[None]]:
         """Build, then yield the sets in `outputs`. The node's others, which committed with them, are only logged."""
         try:
             self._build()
@@ -65,8 +64,7 @@ class NodeStep:
             if key in outputs and (not self._passed_over or self._is_awaited()):
                 metadata = self._metadata(summary, pending) if watcher.recorded else {}
                 version = dg.DataVersion(tags.pop(DATA_VERSION))
-                written: dict[str, Any] = {"value": summary} if summary.increments else {}  # for the IO manager
-                yield dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=version, tags=tags, **written)
+                yield dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=version, tags=tags)
             elif summary.increments and watcher.recorded:
                 records = Records(self._context.instance, self._graph, [node])
                 self._context.log_event(records.materialization(name, tags, self._metadata(summary, pending)))
@@ -109,7 +107,10 @@ class NodeStep:
             context.log.info(f"{node.name} is not built: {self._passed_over}")
             return
         self._announce(node, pending)
-        with closing(node.build(self._request(request_for(role, goal, head)))) as outcomes:
+        for name in node.upstream:
+            if manifest := head.manifest(name):
+                io_managers.load(context, head, name, manifest.kind)
+        with closing(run(node, self._request(request_for(role, goal, head)))) as outcomes:
             for outcome in outcomes:
                 self._record(outcome, pending)
         if self._partition and not self._outcomes:
@@ -132,7 +133,7 @@ class NodeStep:
             request,
             confirm_delete=bool(set(confirmed) & set(node.assets)),
             partition=self._partition,
-            commit=getattr(self._context.resources, MediaSetIOManager.key).commit,
+            apply=partial(io_managers.apply, self._context),
             report=report,
             neighbours=self._graph.producers.keys(),
         )
@@ -174,7 +175,7 @@ class NodeStep:
     def _metadata(self, summary: Summary, pending: Pending) -> display.Metadata:
         head, name = self._store.head(), summary.name
         shown = {}
-        if not _is_throwaway_command():
+        if not _is_throwaway(self._context):
             shown = display.contents(head, name, self._before.manifest(name), self._scope.earlier.latest(name))
         metadata = display.of_build(summary, head, pending, shown) | partitions.board(
             self._outcomes, pending.increments
@@ -182,7 +183,7 @@ class NodeStep:
         return metadata | {"mode": "not built", "note": self._passed_over} if self._passed_over else metadata
 
 
-def _is_throwaway_command() -> bool:
-    """Without a home, these commands delete their instance as they end, so no UI will show pictures of their sets."""
-    command = " ".join([os.path.basename(sys.argv[0]), *sys.argv[1:3]])
-    return command.startswith(("dagster asset materialize", "dg launch")) and not os.environ.get("DAGSTER_HOME")
+def _is_throwaway(context: dg.OpExecutionContext) -> bool:
+    """A command with no home deletes its instance as it ends, so no UI will show pictures of its sets."""
+    is_launched = context.run.remote_job_origin is not None
+    return not (is_launched or context.instance.is_ephemeral) and ".tmp_dagster_home" in context.instance.root_directory

@@ -1,9 +1,9 @@
 """A pipeline with its store, and the ways in which users name one."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from media_assets.errors import DefinitionError
@@ -26,6 +26,7 @@ StoreLike = Store | str | os.PathLike[str] | None
 class Project:
     graph: Graph
     store: StoreLike = None
+    resources: Mapping[str, Any] = field(default_factory=dict)
 
     def open_store(self, branch: str | None = None) -> Store:
         """The environment is read now, not when the pipeline was defined."""
@@ -54,6 +55,7 @@ def gather(what: Iterable[Any], store: StoreLike) -> tuple[Project, tuple[str, .
     """The project and the targets. A node or a name is a target; definitions or a list only supply nodes."""
     nodes: list[Node] = []
     targets: list[str] = []
+    resources: dict[str, Any] = {}
     for each in what:
         if isinstance(each, str):
             targets.append(each)
@@ -64,14 +66,14 @@ def gather(what: Iterable[Any], store: StoreLike) -> tuple[Project, tuple[str, .
             nodes += each
         elif isinstance(project := (getattr(each, "resources", None) or {}).get(RESOURCE, each), Project):
             nodes += project.graph.nodes
-            store = store or project.store
+            store, resources = store or project.store, {**project.resources, **resources}
         else:
             raise DefinitionError(
                 f"{each!r:.100} is not a node, a name, a list of nodes or the result of to_definitions."
             )
     if not nodes:
         raise DefinitionError("No pipeline was given. Pass nodes, or the result of to_definitions.")
-    project = Project(Graph(nodes), store)
+    project = Project(Graph(nodes), store, resources)
     for code in project.code:
         code.review()
     return project, tuple(targets)

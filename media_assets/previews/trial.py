@@ -13,6 +13,7 @@ from media_assets.errors import BuildError, DefinitionError, NotFoundError
 from media_assets.failures import FUNCTION, TRANSIENT, Failure
 from media_assets.nodes.inputs import Input, MediaSetInput, TableInput
 from media_assets.nodes.node import Node, Request
+from media_assets.nodes.runner import run
 from media_assets.pipeline.graph import Graph, reach
 from media_assets.previews.cache import PreviewCache
 from media_assets.previews.inputs import accepted, main_input, main_set, root_set, side_sets
@@ -23,10 +24,10 @@ from media_assets.store import difference
 from media_assets.store.documents import Branch, Kind
 from media_assets.store.head import Head
 from media_assets.store.media import items
-from media_assets.store.rows.listing import SYSTEM, Listing, row_hash
+from media_assets.store.rows.listing import SYSTEM, row_hash
 from media_assets.store.rows.segments import KEY, SEQ, collect
 from media_assets.store.scratch import repointed
-from media_assets.store.transaction import Transaction
+from media_assets.store.transaction import Transaction, Write
 from media_assets.transforms.engine import Engine
 from media_assets.versioning.version import Version
 
@@ -125,7 +126,7 @@ class Trial:
         files = FileSample(sample, pl.any_horizontal(wanted or [True]))
         self.head = repointed(self.head, source.assets, Branch())
         self._build(source.only(files.choose), step)
-        read = collect(self._listing(source.name).live(newest=True))
+        read = collect(self.head.listing(source.name).live(newest=True))
         step.items, step.scale = read.height, files.scale(read)
         self._scales[source.name] = step.scale
 
@@ -154,12 +155,12 @@ class Trial:
         """Write the sample of an input to a set of its own, which leaves the whole for those who look things up."""
         kind: Kind = "table"
         if manifest := source.in_store and self.head.manifest(source.name):
-            listing, taken, kind = self._listing(source.name), copy.copy(source), manifest.kind
+            listing, taken, kind = self.head.listing(source.name), copy.copy(source), manifest.kind
             rows = listing.live() if kind == "table" else listing.live(newest=True).filter(accepted(source))
-            columns = listing.columns
+            empty = listing.emptied()
         else:
             table = source.window(self.head, None, restart=True, limit=None).reader("current").scan()  # type: ignore[attr-defined]
-            columns, taken = dict(table.collect_schema()), TableInput(step.name)
+            empty, taken = self.head.repository.listing(None, dict(table.collect_schema())), TableInput(step.name)
             rows = table.with_row_index(SEQ).with_columns(pl.lit(None, pl.String).alias(KEY))
         chosen = (sample.of_any_path() if source.name in self._scales else sample).rows(rows)
         whole = int(collect(rows.select(pl.len())).item()) * self._scales.get(source.name, 1)
@@ -169,8 +170,8 @@ class Trial:
             fitting = f" that matches {sample.glob!r}" if sample.glob else ""
             self.notes.append(f"{step.name} has nothing to work on: {source.name} gave it no item{fitting}.")
         transaction = Transaction(self.head)
-        listing = self.head.repository.listing(None, columns).append(chosen.drop(set(SYSTEM) - {KEY}, strict=False))
-        transaction.write(taken.name, kind, listing, "replace", producer=None)
+        listing = empty.append(chosen.drop(set(SYSTEM) - {KEY}, strict=False))
+        Write(transaction, taken.name, kind, listing, "replace").apply()
         transaction.commit()
         self.head = transaction.head
         return taken
@@ -179,7 +180,7 @@ class Trial:
         """False if running it again might give something else."""
         seconds, raised, began = 0.0, None, time.monotonic()
         try:
-            for outcome in node.build(Request(self.head, report=partial(self._report, step.name))):
+            for outcome in run(node, Request(self.head, report=partial(self._report, step.name))):
                 seconds += time.monotonic() - began if outcome.busy_s is None else outcome.busy_s
                 step.processed, began = step.processed + outcome.processed, time.monotonic()
                 if outcome.aborted:
@@ -201,10 +202,6 @@ class Trial:
         failures = self.head.failures(node.assets[0]).select("path", "error", "cause", "traceback").rows()
         return [(path, Failure(error, cause, with_code(traceback))) for path, error, cause, traceback in failures]
 
-    def _listing(self, name: str) -> Listing:
-        manifest = self.head.manifest(name)
-        return self.head.repository.listing(manifest.ledger if manifest else None, items.COLUMNS)
-
     def _input_content(self, source: Input) -> Hashable:
         if source.in_store:
             return self._content(source.name), str(accepted(source)), source.batch_limit
@@ -215,7 +212,7 @@ class Trial:
         manifest = self.head.manifest(name)
         if manifest is None or manifest == self._real.manifest(name):
             return manifest and manifest.id
-        listing = self._listing(name)
+        listing = self.head.listing(name)
         columns = [column for column in listing.columns if manifest.kind == "table" or column not in _INCIDENTAL]
         digest = row_hash(columns, pl.int_range(pl.len()).alias(SEQ)).sum()
         return repr(listing.columns), collect(difference.visible(manifest.kind, listing).select(digest)).item()

@@ -3,19 +3,17 @@
 import copy
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import polars as pl
 
-from media_assets.errors import ConflictError
-from media_assets.nodes.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request
+from media_assets.nodes.node import FIRST_BUILD, Node, Pending, Proposals, Rebuild, Request
 from media_assets.sources.state import SourceState
 from media_assets.store.head import Head
 
-_MAX_CONFLICTS = 20
 _FRESH_S = 10
 _Survey = TypeVar("_Survey")
 
@@ -63,7 +61,7 @@ class Source(Node, Generic[_Survey]):
     def _waiting(self, state: SourceState, survey: _Survey) -> Pending: ...
 
     @abstractmethod
-    def _follow(self, state: SourceState, survey: _Survey, request: Request) -> Iterator[Outcome]: ...
+    def _follow(self, state: SourceState, survey: _Survey, request: Request) -> Proposals: ...
 
     def pending(self, head: Head) -> Pending:
         began, state = time.monotonic(), self._state(head)
@@ -74,21 +72,11 @@ class Source(Node, Generic[_Survey]):
         waiting = self._waiting(state, survey)
         return waiting if state.exists else Pending(FIRST_BUILD, waiting.items, FIRST_BUILD, token=waiting.token)
 
-    def build(self, request: Request) -> Generator[Outcome, None, None]:
-        head, look = request.head, (_looks.get() or {}).pop(self, None)
-        for conflicts in range(_MAX_CONFLICTS + 1):
-            state = self._state(head)
-            if look and not request.force and look.basis == self._basis(head) and time.monotonic() < look.fresh_until:
-                survey = look.survey
-            else:
-                survey = self._survey(state, reread=request.force)
-            try:
-                yield from self._follow(state, survey, request)
-                return
-            except ConflictError:  # another build got there first, so less is left
-                if conflicts == _MAX_CONFLICTS:
-                    raise
-                head, look = head.refreshed(), None
+    def propose(self, request: Request) -> Proposals:
+        state, look = self._state(request.head), (_looks.get() or {}).pop(self, None)
+        is_fresh = look and look.basis == self._basis(request.head) and time.monotonic() < look.fresh_until
+        survey = look.survey if look and is_fresh and not request.force else self._survey(state, reread=request.force)
+        return self._follow(state, survey, request)
 
     def _state(self, head: Head) -> SourceState:
         return SourceState(head, self.name, self.version)

@@ -1,27 +1,29 @@
 """What a source has in the store: its set, a stamp of each file that it read, and its failures."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
 
+import msgspec
 import polars as pl
 
 from media_assets import formats
 from media_assets.failures import Failure
-from media_assets.store.documents import Changes, Progress
-from media_assets.store.head import FAILURE_COLUMNS, FAILURES, UPLOAD_PREFIX, Head, check_kind, failure_rows
+from media_assets.nodes.node import FIRST_BUILD, Outcome, Proposal, Proposals
+from media_assets.store.documents import FAILURES, Progress, SourceProgress
+from media_assets.store.head import FAILURE_COLUMNS, UPLOAD_PREFIX, Head, check_kind, failure_rows
 from media_assets.store.media import items
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY, collect
-from media_assets.store.transaction import Transaction
+from media_assets.store.transaction import Transaction, Write
 
 FILE: Schema = {"stamp": pl.String(), "sha256": pl.String(), "sha1": pl.String()}
 _FAILURE: Schema = {**FAILURE_COLUMNS, "stamp": pl.String()}
-_FILES, _FORMATS = "files", "formats"
+_FILES = "files"
 
 
 class SourceState:
-    """An `upload` writes to the set as a person would: it is not the set's producer, and its notes are kept apart.
+    """An `upload` writes to the set as a person would: it is not the set's producer, and its progress is kept apart.
 
     A source that `adopts` builds on whatever the set holds, so a stamp is good for as long as the bytes are there.
     """
@@ -41,7 +43,7 @@ class SourceState:
         self.output = listing(check_kind(self._name, manifest, "media_set").ledger if manifest else None, items.COLUMNS)
         self.files = listing(ledgers.get(_FILES), FILE).with_columns(FILE)
         self.failures = listing(ledgers.get(FAILURES), _FAILURE)
-        self.notes = progress.notes if progress else {}
+        self.progress = progress.source if progress else SourceProgress()
         written = (progress.outputs.get(self._name), progress.version) if progress else None
         if manifest is None or written != (manifest.id, self._version):
             # Someone else wrote to the set, or the source was redefined. A file with no stamp is read again.
@@ -49,7 +51,7 @@ class SourceState:
             if self._adopts:
                 now = now.join(self.files.live().select(KEY, *FILE), on=[KEY, "sha256"], how="left")
             self.files = self.files.emptied().append(collect(now))
-        if known and known.notes.get(_FORMATS) != formats.REVISION:
+        if known and known.source.formats != formats.REVISION:
             self._doubt_types()
 
     def _doubt_types(self) -> None:
@@ -59,39 +61,31 @@ class SourceState:
         rows = self.files.get(collect(doubted.select(KEY))[KEY]).drop_nulls("stamp").with_columns(stamp=pl.lit(""))
         self.files = self.files.sync(rows[KEY], rows.select(KEY, *FILE))
 
-    def commit(
+    def propose(
         self,
-        commit: Callable[[Transaction], None],
+        outcome: Outcome,
         keys: pl.Series,
         rows: pl.DataFrame,
         failures: Mapping[str, Failure],
-        *,
         stamps: Mapping[str, str] = {},
-        notes: Mapping[str, Any] = {},
-    ) -> Changes | None:
-        """Make `keys` hold `rows`, which are items with their files' stamps. None if that changes nothing at all.
+    ) -> Proposals:
+        """Make `keys` hold `rows`, which are items with their files' stamps.
 
         `failures` take the place of those reported before; `stamps` say which state of a file had the failure.
         """
         transaction = Transaction(self.head)
         rows = transaction.adopt(rows)
         output = self.output.sync(keys, items.stamped(rows.drop("stamp", "sha1")), items.IDENTITY)
-        changes = transaction.write(
-            self._name, "media_set", output, "modify", producer=self._producer, transactionless=self._transactionless
-        )
+        write = Write(transaction, self._name, "media_set", output, "modify", self._producer, self._transactionless)
         ledgers = {
-            _FILES: self.files.sync(keys, rows.select(KEY, *FILE)).save(),
-            FAILURES: reporting(self.failures, failures, stamps).save(),
+            _FILES: self.files.sync(keys, rows.select(KEY, *FILE)),
+            FAILURES: reporting(self.failures, failures, stamps),
         }
-        outputs = {self._name: transaction.id_after(self._name)}
-        notes = {**notes, _FORMATS: formats.REVISION}
-        progress = Progress(self._name, self._version, outputs=outputs, ledgers=ledgers, notes=notes)
-        transaction.remember(self._key, progress)
-        if transaction.is_empty:
-            return None
-        commit(transaction)
+        source = msgspec.structs.replace(self.progress, formats=formats.REVISION)
+        progress = Progress(self._name, self._version, source=source)
+        outcome = outcome if self.exists else replace(outcome, snapshot_reason=FIRST_BUILD)
+        yield Proposal(transaction, outcome, [write], {self._key: progress}, ledgers, is_routine=rows.is_empty())
         self._follow(transaction.head)
-        return changes
 
 
 def reporting(listing: Listing, failures: Mapping[str, Failure], stamps: Mapping[str, str] = {}) -> Listing:

@@ -34,6 +34,16 @@ def changed_keys(kind: Kind, old: Listing, new: Listing, keys: pl.Series | None 
     return collect(both.select(KEY, change.alias(CHANGE)).drop_nulls(CHANGE).sort(KEY))
 
 
+def with_key_columns(kind: Kind, keyed: pl.DataFrame, old: Listing, new: Listing) -> pl.DataFrame:
+    """`keyed` after the columns that its keys stand for."""
+    if kind == "media_set":
+        return keyed.select(pl.col(KEY).alias("path"), pl.all())
+    sides = (each.live(keyed[KEY]).select(KEY, pl.selectors.by_name(new.key)) for each in (new, old) if each.stop)
+    empty = pl.LazyFrame(schema={KEY: pl.String(), **{name: new.columns.get(name, pl.Null()) for name in new.key}})
+    known = pl.concat([empty, *sides], how="vertical_relaxed").unique(KEY)
+    return collect(known.join(keyed.lazy(), on=KEY, maintain_order="right"))
+
+
 def changed_rows(old: Listing, new: Listing) -> pl.DataFrame:
     """The rows of a table that only one side has. Of equal rows, the surplus counts."""
     digest = row_hash(list(new.columns))
@@ -66,7 +76,7 @@ def count_replaced(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int
         return _all_added(kind, new, 0)
     keyless_before, _ = _heights(kind, old)
     keyless, height = _heights(kind, new)
-    return _tally(changed_keys(kind, old, new), keyless, keyless_before), height
+    return tally(changed_keys(kind, old, new), keyless, keyless_before), height
 
 
 def count_modified(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int]:
@@ -77,7 +87,7 @@ def count_modified(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int
         return _all_added(kind, new, old.stop)
     written = _keys_from(kind, new, old.stop)
     after = new.get(keys, newest=kind == "media_set")
-    changes = _tally(changed_keys(kind, old, new, keys), written.null_count(), 0)
+    changes = tally(changed_keys(kind, old, new, keys), written.null_count(), 0)
     return changes, after.height - before.height + written.null_count()
 
 
@@ -96,7 +106,7 @@ def _heights(kind: Kind, listing: Listing) -> tuple[int, int]:
     return keyless, height
 
 
-def _tally(keys: pl.DataFrame, rows_added: int, rows_removed: int) -> Changes:
+def tally(keys: pl.DataFrame, rows_added: int, rows_removed: int) -> Changes:
     counts = dict(keys[CHANGE].value_counts().rows())
     return Changes(
         counts.get("added", 0) + rows_added, counts.get("changed", 0), counts.get("removed", 0) + rows_removed

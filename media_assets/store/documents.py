@@ -1,7 +1,7 @@
 """The JSON documents that a store is made of. All are immutable; docs/format.md describes the layout."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -9,7 +9,11 @@ from msgspec.structs import replace
 
 from media_assets.errors import StoreError
 
-FORMAT = 1
+FORMAT = 2
+FEATURES: frozenset[str] = frozenset()
+"""The additions to the format that this release understands."""
+FAILURES, RECORDS = "failures", "records"
+"""The ledgers of a producer's failed items, and of the inputs from which a per-item transform has results."""
 Kind = Literal["media_set", "table"]
 WriteMode = Literal["modify", "replace"]
 Moment = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -39,11 +43,12 @@ class Segment(Struct, frozen=True):
 
 
 class Ledger(Struct, frozen=True):
-    """A sequence of rows, oldest segment first."""
+    """A sequence of rows, oldest segment first. `key` names the columns by which a table's rows are known."""
 
     schema: str
     segments: tuple[Segment, ...] = ()
     stop: int = 0
+    key: tuple[str, ...] = ()
 
 
 class Changes(Struct, frozen=True):
@@ -98,8 +103,49 @@ class Basis(Struct, frozen=True):
     runtime: dict[str, str]
 
 
+class LookupMark(Struct, frozen=True, array_like=True):
+    """A set that is looked up, in enough detail to tell later what has changed since."""
+
+    manifest_id: str
+    layout: str
+    stop: int
+    failures: str = ""
+
+
+class ItemProgress(Struct, frozen=True, omit_defaults=True):
+    shapes: dict[str, int] = {}
+    """How many results have each set of columns and types."""
+    lookups: dict[str, LookupMark] = {}
+    accepted: tuple[str, ...] = ()
+    """Earlier versions whose results count as this one's."""
+    shared: str = ""
+    """An earlier version that stood for several functions, so that its results count for none."""
+    since: int = 0
+    """Results from before this time are not used, because a build was forced."""
+    is_light: bool = False
+    is_upgraded: bool = False
+    """What runs the code has changed, which may have cured its failures."""
+
+
+class SourceProgress(Struct, frozen=True, omit_defaults=True):
+    is_expendable: bool = False
+    matched: str | None = None
+    """An `include` that has taken files, and so is no slip when it takes none."""
+    formats: int = 0
+    """The revision of the list of formats by which its files were typed."""
+
+
+class ExportProgress(Struct, frozen=True, omit_defaults=True):
+    destination: str = ""
+    from_store: str = ""
+    """The destination, relative to the store."""
+    checks_all: bool = False
+    record: tuple[str, str] | None = None
+    """The name and digest of its record at the destination."""
+
+
 class Progress(Struct, frozen=True, omit_defaults=True):
-    """What a source or transform remembers between builds. `staged` is a rebuild going on out of sight."""
+    """What a node remembers between builds. `staged` is a rebuild going on out of sight."""
 
     producer: str
     version: str
@@ -110,7 +156,14 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     positions: dict[str, Position] = {}
     outputs: dict[str, str | None] = {}
     ledgers: dict[str, Ledger] = {}
-    notes: dict[str, Any] = {}
+    settings: dict[str, str] = {}
+    """Named things besides the version whose change needs a snapshot."""
+    replaces: tuple[str, ...] = ()
+    """The outputs that a staged rebuild will replace, rather than modify."""
+    writes_outside: bool = False
+    items: ItemProgress = ItemProgress()
+    source: SourceProgress = SourceProgress()
+    export: ExportProgress = ExportProgress()
     staged: "Progress | None" = None
     basis: Basis | None = None
     former_inputs: tuple[str, ...] = ()
@@ -139,6 +192,7 @@ class State(Struct, frozen=True):
     """One log entry: the whole store at one moment."""
 
     format: int = FORMAT
+    features: tuple[str, ...] = ()
     number: int = 0
     transaction: str = ""
     committed_at: Moment | None = None
@@ -161,6 +215,7 @@ class State(Struct, frozen=True):
 
 class Versioned(Struct):
     format: int
+    features: frozenset[str] = frozenset()
 
 
 _Document = TypeVar("_Document", bound=Struct)

@@ -11,7 +11,8 @@ import polars as pl
 from media_assets.errors import InvalidInputError, NotFoundError
 from media_assets.failures import Failure
 from media_assets.store.blobs.reader import BlobReader
-from media_assets.store.documents import Branch, Kind, Ledger, Manifest, Progress, State, parse
+from media_assets.store.documents import FAILURES, Branch, Kind, Ledger, Manifest, Progress, State, parse
+from media_assets.store.migration import manifest_of_today, progress_of_today
 from media_assets.store.names import MAIN, did_you_mean
 from media_assets.store.objects.log import Log
 from media_assets.store.objects.storage import Storage
@@ -23,7 +24,6 @@ from media_assets.store.rows.segments import KEY, Segments
 
 UPLOAD_PREFIX = "load:"
 """Before a set's name, the key of what uploads to it remember."""
-FAILURES = "failures"
 FAILURE_COLUMNS: Schema = {"error": pl.String(), "traceback": pl.String(), "cause": pl.String()}
 _NO_FAILURES = pl.DataFrame(schema={"path": pl.String(), **FAILURE_COLUMNS})
 
@@ -45,9 +45,11 @@ class Repository:
 
     def load(self, location: str, kind: type[_Document]) -> _Document:
         try:
-            return parse(self._read(location), kind, self.storage.url(location))
+            data = self._read(location)
         except FileNotFoundError as error:
             raise self.log.missing(location) from error
+        document = parse(progress_of_today(data) if kind is Progress else data, kind, self.storage.url(location))
+        return manifest_of_today(document) if isinstance(document, Manifest) else document
 
     def save(self, document: Manifest | Progress) -> str:
         folder = "manifests" if isinstance(document, Manifest) else "progress"
@@ -88,6 +90,10 @@ class Head:
                 f"Build it or write to it first.{did_you_mean(name, self.readable())}"
             )
         return check_kind(name, manifest, kind)
+
+    def listing(self, name: str) -> Listing:
+        """Of a set of either kind, which must exist."""
+        return self.repository.listing((self.manifest(name) or self.require(name, "media_set")).ledger)
 
     def progress(self, key: str) -> Progress | None:
         location = self.pointers.progress.get(key)

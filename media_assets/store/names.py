@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from media_assets.errors import InvalidInputError
 
@@ -64,4 +64,11 @@ def check_choice(value: object, choices: Iterable[str], what: str) -> None:
     if value not in (choices := list(choices)):
         raise InvalidInputError(
             f"{what} cannot be {value!r}. Use one of: {', '.join(choices)}.{did_you_mean(value, choices)}"
+        )
+
+
+def require_columns(owner: str, wanted: Iterable[str], columns: Collection[str]) -> None:
+    for name in (name for name in wanted if name not in columns):
+        raise InvalidInputError(
+            f"{owner}: there is no column {name!r}. Use one of: {', '.join(columns)}.{did_you_mean(name, columns)}"
         )

@@ -1,6 +1,7 @@
 """The reading vocabulary, shared by a transform's inputs and outputs and by sets opened from a store."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -17,6 +18,8 @@ from media_assets.store.rows.view import ReadMode, View
 class SetReader(ABC):
     name: str
     _repository: Repository
+    _sorts = True
+    """A transform's result must not depend on the order in which its input happened to be written."""
 
     @abstractmethod
     def _view(self, mode: ReadMode | None = None) -> View: ...
@@ -27,6 +30,21 @@ class SetReader(ABC):
 
 class MediaSetReader(SetReader):
     _listed: "_Listed | None" = None
+
+    key = ("path",)
+
+    def scan(self, mode: ReadMode | None = None, *, sort: bool = False) -> pl.LazyFrame:
+        """The newest item at each path. Outside a transform they come in no set order, unless you `sort`."""
+        rows = self._view(mode).rows(mode, True, self.name, items.RID)
+        return rows.sort(KEY).select(items.PUBLIC) if sort or self._sorts else rows.select(items.PUBLIC)
+
+    def items(self, paths: Iterable[str] | None = None) -> Iterator[Item]:
+        """In path order: all of them, or those of `paths` that are there."""
+        view, keys = self._view(), None if paths is None else pl.Series(list(paths), dtype=pl.String)
+        rows = (
+            view.rows(None, True, self.name) if keys is None else view.listing.live(keys, stop=view.stop, newest=True)
+        )
+        return (Item(row, self._repository.blobs) for row in collect(rows.sort(KEY).select(items.HANDLE)).iter_rows())
 
     def dataframe(
         self, mode: ReadMode | None = None, *, deduplicate_by_path: bool = True, metadata: bool = False
@@ -39,7 +57,7 @@ class MediaSetReader(SetReader):
         rows = collect(view.rows(mode, deduplicate_by_path, self.name, items.RID).sort(KEY, SEQ))
         newest = deduplicate_by_path and mode in (None, "added", "current")
         self._listed = _Listed(rows, view if newest else None, self._listed)
-        return expanded(items.public(rows)) if metadata else items.public(rows)
+        return expanded(rows.select(items.PUBLIC)) if metadata else rows.select(items.PUBLIC)
 
     def get_media_item(self, media_item_rid: str) -> Item:
         return Item(self._row(media_item_rid), self._repository.blobs)
@@ -94,12 +112,20 @@ class _Listed:
 
 
 class TableReader(SetReader):
-    def scan(self, mode: ReadMode | None = None) -> pl.LazyFrame:
-        """The rows in the order written; those of a per-item table in path order."""
+    @property
+    def key(self) -> tuple[str, ...]:
+        """The columns by which rows are known, if any. In a per-item table, several rows may share their values."""
+        return self._view().listing.key
+
+    def scan(self, mode: ReadMode | None = None, *, sort: bool = False) -> pl.LazyFrame:
+        """Outside a transform, a keyed table's rows come in no set order, unless you `sort`."""
         view = self._view(mode)
         rows = view.rows(mode, False, self.name)
-        columns = view.seen.listing.columns if mode == "removed" and view.seen else view.listing.columns
-        return rows.sort(KEY, SEQ, nulls_last=True).select(pl.selectors.by_name(list(columns)))
+        listing = view.seen.listing if mode == "removed" and view.seen else view.listing
+        if sort or self._sorts or not listing.key:
+            rows = rows.sort(*(pl.selectors.by_name(name) for name in listing.key if name in listing.columns), SEQ)
+        return rows.select(pl.selectors.by_name(list(listing.columns)))
 
     def dataframe(self, mode: ReadMode | None = None) -> pl.DataFrame:
-        return self.scan(mode).collect()
+        """The rows by key, and otherwise in the order written."""
+        return self.scan(mode, sort=True).collect()

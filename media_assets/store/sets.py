@@ -1,7 +1,7 @@
 """Media sets and tables as opened from a store: one version to read, its history, and uploads."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import ClassVar, Generic, Self, TypeVar
 
@@ -15,8 +15,9 @@ from media_assets.store.readers import MediaSetReader, SetReader, TableReader
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY
+from media_assets.store.rows.table_keys import KeyColumns, as_columns
 from media_assets.store.rows.view import ReadMode, View
-from media_assets.store.transaction import Transaction
+from media_assets.store.transaction import Apply, Transaction, Write
 from media_assets.store.writers import MediaSetWriter, SetWriter, TableWriter, Terms
 
 _HISTORY: Schema = {
@@ -34,9 +35,10 @@ class StoredSet(SetReader, Generic[_Writer]):
 
     kind: ClassVar[Kind]
     _writer: type[_Writer]
+    _sorts = False
 
-    def __init__(self, head: Head, name: str, commit: Callable[[Transaction], None] = Transaction.commit) -> None:
-        self.name, self._repository, self._commit = name, head.repository, commit
+    def __init__(self, head: Head, name: str, apply: Apply = Write.apply) -> None:
+        self.name, self._repository, self._apply = name, head.repository, apply
         self._pin(head)
 
     def exists(self) -> bool:
@@ -89,25 +91,43 @@ class StoredSet(SetReader, Generic[_Writer]):
                 return earlier
         raise NotFoundError(f"{self.name!r} has no version {version!r}. history() lists those that are kept.")
 
+    def changes(self, since: int | Self) -> pl.DataFrame:
+        """The key columns and `change` (added, changed or removed) of what differs from a version or another set."""
+        old, new = self._since(since), self._listing()
+        if self.kind == "table" and (not new.key or (old.stop and old.key != new.key)):
+            raise InvalidInputError(f"{self.name!r} has no key, or had another then. diff() compares whole rows.")
+        follows = (
+            isinstance(since, int) and since and self.at(since)._required().generation == self._required().generation
+        )
+        changed = difference.changed_keys(self.kind, old, new, new.keys_written(old.stop) if follows else None)
+        return difference.with_key_columns(self.kind, changed, old, new).drop(KEY)
+
     def restore(self, version: int) -> None:
         """Make an earlier version the newest, in a commit that replaces."""
         transaction = Transaction(self.refresh()._head)
         if self._required().transactionless:
             raise InvalidInputError(f"{self.name!r} is transactionless, so it cannot be restored. Copy the items back.")
-        transaction.write(self.name, self.kind, self.at(version)._listing(), "replace", producer=None)
-        self._commit(transaction)
+        Write(transaction, self.name, self.kind, self.at(version)._listing(), "replace").apply_through(self._apply)
+        transaction.commit()
         self._pin(transaction.head)
 
     @contextmanager
-    def write(self, mode: WriteMode = "modify", *, transactionless: bool = False) -> Iterator[_Writer]:
-        """Commits on a clean exit, creating the set if need be. A set stays transactionless once it was written so."""
+    def write(
+        self, mode: WriteMode = "modify", *, transactionless: bool = False, key: KeyColumns | None = None
+    ) -> Iterator[_Writer]:
+        """Commits on a clean exit, creating the set if need be. A table's `key`, and being transactionless, last."""
         manifest = self.refresh()._manifest
-        terms = Terms(transactionless=transactionless or bool(manifest and manifest.transactionless))
+        if key and self.kind == "media_set":
+            raise InvalidInputError(f"{self.name!r} is a media set, whose key is the path. Leave key= out.")
+        terms = Terms(
+            transactionless=transactionless or bool(manifest and manifest.transactionless),
+            key=as_columns(key) if key is not None else manifest.ledger.key if manifest else (),
+        )
         writer = self._writer(self._head, self.name, self._listing() if manifest else None, mode, terms)
         try:
-            with writer.opened(self._commit):
+            with writer.opened(self._apply):
                 yield writer
-            writer.commit(self._commit)
+            writer.commit(self._apply)
         finally:
             self._pin(writer._head)
 
@@ -147,7 +167,7 @@ class MediaSet(StoredSet[MediaSetWriter], MediaSetReader):
 
     def diff(self, earlier: "int | MediaSet") -> pl.DataFrame:
         """The `path` and `change` (added, changed or removed) of what differs from a version, or from another set."""
-        return difference.changed_keys(self.kind, self._since(earlier), self._listing()).rename({KEY: "path"})
+        return self.changes(earlier)
 
 
 class Table(StoredSet[TableWriter], TableReader):

@@ -1,13 +1,15 @@
 """Everything that one commit changes: sets, a producer's progress, and the shared indexes."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 import polars as pl
 from msgspec.structs import replace
 
-from media_assets.errors import ConflictError, TransientError
+from media_assets.errors import ConflictError, InvalidInputError, TransientError
 from media_assets.store import difference, fence
 from media_assets.store.blobs.writer import BlobWriter
 from media_assets.store.documents import Branch, Changes, Kind, Manifest, Progress, Segment, State, WriteMode
@@ -49,35 +51,32 @@ class Transaction:
     def __init__(self, head: Head) -> None:
         self.head = head
         self.manifests: dict[str, Manifest] = {}
+        self.changes: dict[str, Changes] = {}
+        """For each write that was applied."""
         self._progress: dict[str, Progress] = {}
         self._index_rows: dict[str, pl.DataFrame] = {}
         self._guarded: set[str] = set()
         self._adopted: list[pl.Series] = []
 
-    def write(
-        self,
-        name: str,
-        kind: Kind,
-        listing: Listing,
-        mode: WriteMode,
-        *,
-        producer: str | None,
-        transactionless: bool = False,
-        unless_equal: bool = False,
-    ) -> Changes:
-        """Make `listing` the next version of a set. A producer's output never starts from main's contents."""
+    def _write(self, write: "Write") -> Changes:
+        name, kind, listing, mode, producer = write.name, write.kind, write.listing, write.mode, write.producer
         self._guarded.add(name)
         own = producer is not None
         base = self.head.manifest(name, own=own)
         alike = base is not None and base.kind == kind
         old = self.head.repository.listing(base.ledger if base and alike else None, listing.columns)
-        same_columns = list(old.columns.items()) == list(listing.columns.items())
+        same_columns = (list(old.columns.items()), old.key) == (list(listing.columns.items()), listing.key)
         if base is None or mode == "replace":
             changes, count = difference.count_replaced(kind, old, listing)
-            if unless_equal and alike and same_columns and (not changes or difference.same_rows(kind, old, listing)):
+            if (
+                write.unless_equal
+                and alike
+                and same_columns
+                and (not changes or difference.same_rows(kind, old, listing))
+            ):
                 return self._amend(name, base, relinked(old, listing.get(newest=True)) if kind == "media_set" else old)
             generation, writers = new_id(), set[str | None]()
-        elif listing.stop == old.stop and same_columns and base.transactionless == transactionless:
+        elif listing.stop == old.stop and same_columns and base.transactionless == write.transactionless:
             return self._amend(name, base, listing)
         else:
             changes, growth = difference.count_modified(kind, old, listing)
@@ -88,7 +87,7 @@ class Transaction:
             generation=generation,
             parent=(self.head.pointers.sets if own else self.head.readable()).get(name),
             kind=kind,
-            transactionless=transactionless,
+            transactionless=write.transactionless,
             committed_at=datetime.now(UTC),
             mode=mode,
             producer=producer,
@@ -184,7 +183,7 @@ class Transaction:
     def rebase(self) -> None:
         """Forget the sets, keep the adopted blobs, and go on from the store as it is now."""
         self.head = self.head.refreshed()
-        self.manifests.clear()
+        self.manifests, self.changes = {}, {}
 
     def commit(self) -> None:
         """Afterwards `head` shows the result. With nothing to say, nothing is written."""
@@ -233,3 +232,36 @@ class Transaction:
                 f"{moved[0]!r} was changed by another writer on branch {self.head.branch!r}, so nothing was "
                 "committed. Try again."
             )
+
+
+@dataclass(frozen=True)
+class Write:
+    """The next version of one set. Once it is applied, it commits with the rest of its transaction.
+
+    A producer's output never starts from main's contents.
+    """
+
+    transaction: Transaction
+    name: str
+    kind: Kind
+    listing: Listing
+    mode: WriteMode
+    producer: str | None = None
+    transactionless: bool = False
+    unless_equal: bool = False
+
+    def apply(self) -> None:
+        self.transaction.changes[self.name] = self.transaction._write(self)
+
+    def apply_through(self, apply: "Apply") -> Changes:
+        """In a Dagster run, that is the set's IO manager."""
+        apply(self)
+        if self.name not in self.transaction.changes:
+            raise InvalidInputError(
+                f"{self.name}: its IO manager did not apply the write, so nothing was committed. Subclass "
+                "ma.MediaSetIOManager or ma.TableIOManager, and either call the base class or raise."
+            )
+        return self.transaction.changes[self.name]
+
+
+Apply = Callable[[Write], None]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import polars as pl
 
@@ -17,14 +17,17 @@ class Replace:
     """Leave only these: for a media set a mapping of paths to contents, for a table a Polars frame."""
 
     contents: Contents
+    _: KW_ONLY
+    key: str | Sequence[str] | None = None
     mode: ClassVar[WriteMode] = "replace"
 
 
 @dataclass(frozen=True)
 class Modify:
-    """Add these to what is there. In a media set, the paths in `delete` go first."""
+    """Add these to what is there. The paths or keys in `delete` go first."""
 
     contents: Contents = field(default_factory=dict)
     _: KW_ONLY
-    delete: Sequence[str] = ()
+    delete: Sequence[Any] = ()
+    key: str | Sequence[str] | None = None
     mode: ClassVar[WriteMode] = "modify"

@@ -2,10 +2,10 @@
 
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, ClassVar, get_args
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, get_args
 
 import polars as pl
 import tenacity
@@ -22,20 +22,21 @@ from media_assets.store.rows import schema
 from media_assets.store.rows.listing import SYSTEM, Listing
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import CLEARS, DELETED, KEY
+from media_assets.store.rows.table_keys import key_texts, require_distinct
 from media_assets.store.rows.view import ReadMode, Seen, View
-from media_assets.store.transaction import Transaction
+from media_assets.store.transaction import Apply, Transaction, Write
 
 _PUBLISH_EVERY_S = 0.5
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(NamedTuple):
     """On what terms a set is written. `producer` is None for an upload."""
 
     producer: str | None = None
     transactionless: bool = False
     append_only: bool = False
     hide_previous: bool = False
+    key: tuple[str, ...] = ()
 
 
 def _is_hopeless(retries: tenacity.RetryCallState) -> bool:
@@ -55,6 +56,7 @@ class SetWriter(SetReader):
         self._cached_view: View | None = None
         self._was_read = self._closed = False
         self._committed = Changes()
+        self._forget()
         self.set_write_mode(mode)
 
     def set_write_mode(self, mode: WriteMode) -> None:
@@ -71,7 +73,7 @@ class SetWriter(SetReader):
         """The set's next contents, with their bytes durable and adopted by `transaction`."""
         return self._listing()
 
-    def commit(self, commit: Callable[[Transaction], None] = Transaction.commit) -> Changes:
+    def commit(self, apply: Apply = Write.apply) -> Changes:
         """Commit this set alone, and say what all its commits changed.
 
         Writes that did not depend on reading the set are applied to whatever is there by then.
@@ -92,22 +94,16 @@ class SetWriter(SetReader):
                     if attempt.retry_state.attempt_number > 1:
                         transaction.rebase()
                         self._follow(transaction.head)
-                    changes = transaction.write(
-                        self.name,
-                        self.kind,
-                        self._listing(),
-                        self.mode,
-                        producer=self.terms.producer,
-                        transactionless=self.terms.transactionless,
-                    )
-                    commit(transaction)
+                    write = Write(transaction, self.name, self.kind, self._listing(), self.mode, *self.terms[:2])
+                    changes = write.apply_through(apply)
+                    transaction.commit()
             self._forget()
             self._follow(transaction.head)
             self._committed += changes
             return self._committed
 
     @contextmanager
-    def opened(self, commit: Callable[[Transaction], None] = Transaction.commit) -> Iterator[None]:
+    def opened(self, apply: Apply = Write.apply) -> Iterator[None]:
         """The time in which writes are taken. A transactionless set publishes them as they come, whatever follows."""
         done = threading.Event()
 
@@ -115,7 +111,7 @@ class SetWriter(SetReader):
             while not done.wait(_PUBLISH_EVERY_S):
                 if self._has_writes():
                     try:
-                        self.commit(commit)
+                        self.commit(apply)
                     except Exception:
                         return  # the writes are still held, and the last commit reports the error
 
@@ -130,7 +126,7 @@ class SetWriter(SetReader):
             if self.terms.transactionless:
                 publisher.join()
                 if self._has_writes():
-                    self.commit(commit)
+                    self.commit(apply)
 
     def _follow(self, head: Head) -> None:
         manifest = head.manifest(self.name, own=self.terms.producer is not None)
@@ -195,7 +191,6 @@ class MediaSetWriter(SetWriter, MediaSetReader):
     def __init__(self, head: Head, name: str, base: Listing | None, mode: WriteMode, terms: Terms) -> None:
         super().__init__(head, name, base, mode, terms)
         self._blobs = BlobWriter(head.repository.storage)
-        self._forget()
 
     def put_media_item(self, data: Content, path: str, *, metadata: Mapping[str, Any] | None = None) -> str:
         """Add bytes, a binary stream, a local `Path` or an `Item`, shadowing what is at `path`. Returns the new id."""
@@ -272,12 +267,8 @@ class TableWriter(SetWriter, TableReader):
     kind = "table"
     _columns: ClassVar[Schema] = {}
 
-    def __init__(self, head: Head, name: str, base: Listing | None, mode: WriteMode, terms: Terms) -> None:
-        super().__init__(head, name, base, mode, terms)
-        self._forget()
-
     def write_dataframe(self, df: pl.DataFrame | pl.LazyFrame) -> None:
-        """Add rows. It may be called several times."""
+        """Add rows, which take the place of any that have their keys. It may be called several times."""
         if not isinstance(df, pl.DataFrame | pl.LazyFrame):
             raise InvalidInputError(f"{self.name}: a {type(df).__name__} cannot be written. Pass a Polars frame.")
         rows = df.lazy().collect()
@@ -286,22 +277,48 @@ class TableWriter(SetWriter, TableReader):
                 raise InvalidInputError(
                     f"{self.name}: column {column!r} has a reserved name or holds Python objects. Rename or convert it."
                 )
+        key = self.terms.key
+        keys = key_texts(self.name, rows, key) if key else pl.repeat(None, rows.height, dtype=pl.String, eager=True)
         with self._writing():
-            self._frames.append(rows)
+            self._edits.append((keys.alias(KEY), rows))
+
+    def delete_rows(self, keys: pl.DataFrame | Sequence[Any]) -> None:
+        """Remove rows by key: give a frame with the key's columns, or the keys' values."""
+        if not (key := self.terms.key):
+            raise InvalidInputError(f"{self.name!r} has no key to delete rows by. Write it with key=, or replace it.")
+        self._check_may("have rows deleted")
+        if not isinstance(keys, pl.DataFrame):
+            values = [keys] if isinstance(keys, str) else list(keys)
+            keys = pl.DataFrame(values if key[1:] else [(each,) for each in values], list(key), orient="row")
+        with self._writing():
+            self._edits.append((key_texts(self.name, keys, key), None))
 
     def _apply(self, listing: Listing) -> Listing:
-        if not self._frames and not listing.columns:
-            return listing.with_columns(self._base.columns)
-        for rows in self._frames:
+        key = self.terms.key
+        if listing.stop and listing.key != key:
+            raise InvalidInputError(
+                f"{self.name!r} has the key {list(listing.key)}. To change that, replace the table."
+            )
+        listing, written = replace(listing, key=key), pl.Series(KEY, dtype=pl.String)
+        for keys, rows in self._edits:
+            if rows is None:
+                listing = listing.delete(listing.get(keys)[KEY].unique())
+                written = written.filter(~written.is_in(keys.implode()))
+                continue
             listing = listing.with_columns(schema.merge(listing.columns, rows.schema, self.name))
-            listing = listing.append(rows.with_columns(pl.repeat(None, rows.height, dtype=pl.String).alias(KEY)))
-        return listing
+            for text in listing.get(keys)[KEY].head(1) if key and self.terms.append_only else ():
+                self._check_may(f"have {text!r} overwritten")
+            listing = listing.sync(keys, rows.hstack([keys])) if key else listing.append(rows.with_columns(keys))
+            written.append(keys)
+        require_distinct(self.name, key, written.drop_nulls())
+        return listing if listing.columns else listing.with_columns(self._base.columns)
 
     def _has_writes(self) -> bool:
-        return bool(self._frames)
+        return bool(self._edits)
 
     def _forget(self) -> None:
-        self._frames: list[pl.DataFrame] = []
+        self._edits: list[tuple[pl.Series, pl.DataFrame | None]] = []
+        """In order, some keys with their rows, or with None to delete them."""
 
 
 WRITERS: Mapping[Kind, type[SetWriter]] = {"media_set": MediaSetWriter, "table": TableWriter}

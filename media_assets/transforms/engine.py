@@ -3,32 +3,28 @@
 import hashlib
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
 from itertools import pairwise
-from typing import Any
 
 from msgspec.structs import replace
 
-from media_assets.errors import BuildError, ConflictError
+from media_assets.errors import BuildError
 from media_assets.limits import PARTITIONS
 from media_assets.nodes.inputs import Input, Window
-from media_assets.nodes.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request
+from media_assets.nodes.node import FIRST_BUILD, Node, Outcome, Pending, Proposal, Proposals, Rebuild, Request
 from media_assets.nodes.partition_keys import PartitionKey
-from media_assets.store.documents import Changes, Kind, Ledger, Progress, WriteMode
+from media_assets.store.documents import ItemProgress, Kind, Progress, WriteMode
 from media_assets.store.head import Head
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
-from media_assets.store.transaction import Transaction
+from media_assets.store.transaction import Transaction, Write
 from media_assets.versioning.code import Code
 from media_assets.versioning.version import Version
 
 MAX_ANNOUNCED = 1000
-_MAX_CONFLICTS = 5
-_SETTINGS = "settings"
 _UNBUILT = Progress("", "")
 """Stands for no progress while a first build goes on out of sight."""
 
@@ -78,7 +74,7 @@ class Computed:
     outcome: Outcome
     outputs: Mapping[str, tuple[Listing, WriteMode]] = field(default_factory=dict)
     ledgers: Mapping[str, Listing] = field(default_factory=dict)
-    notes: Mapping[str, Any] = field(default_factory=dict)
+    items: ItemProgress = field(default_factory=ItemProgress)
     withhold: bool = False
     """Keep a rebuild out of sight although its input is drained."""
 
@@ -217,52 +213,31 @@ class Engine(Node):
             for index in range(min(number, MAX_ANNOUNCED))
         }
 
-    def build(self, request: Request) -> Generator[Outcome, None, None]:
-        return self._build(request, self.version_on(request.head))
+    def propose(self, request: Request) -> Proposals:
+        return self._propose(request, self.version_on(request.head))
 
-    def _build(self, request: Request, version: Version) -> Generator[Outcome, None, None]:
-        has_run = False
-        version.record.begin()
-        with closing(self._run(request, version)) as outcomes:
-            for outcome in outcomes:
-                has_run |= not outcome.aborted
-                yield outcome
-        if has_run:
-            version.record.end(version.changed_reads)
-            version.record.save(request.head, request.commit)
-
-    def _run(self, request: Request, version: Version) -> Generator[Outcome, None, None]:
-        head, forced, conflicts = request.head, self.forced_reason(request), 0
+    def _propose(self, request: Request, version: Version) -> Proposals:
+        head, forced, has_run = request.head, None if request.resumed else self.forced_reason(request), False
         last = PartitionKey.parse(request.partition) if request.partition else None
         if self.batched and (refusal := self._refusal(self._next(head, version, forced, limited=False))):
             raise BuildError(f"{self.name}: {refusal}.")
-        with self._session(request, version) as step:
+        version.record.begin()
+        with self._session(request, version) as compute:
             while True:
-                increment = self._next(head, version, forced, limited=True)
-                if last and not increment.key.leads_to(last):
-                    return
-                transaction = Transaction(head)
-                try:
-                    if (result := step(increment, transaction)) is None:
-                        return
-                    if result.outcome.aborted:
-                        yield result.outcome
-                        return
-                    outcome = self._write(increment, result, transaction)
-                    with version.record.saving(transaction):
-                        request.commit(transaction)
-                except ConflictError:
-                    # Usually another build of this transform won, and there is less left to do.
-                    head = head.refreshed()
-                    overtaken = self.published(head) != increment.published
-                    forced = forced if request.force else None
-                    if (conflicts := 0 if overtaken else conflicts + 1) > _MAX_CONFLICTS:
-                        raise
-                    continue
-                head, forced = transaction.head, None
-                yield outcome
+                increment, transaction = self._next(head, version, forced, limited=True), Transaction(head)
+                if (last and not increment.key.leads_to(last)) or not (computed := compute(increment, transaction)):
+                    break
+                if computed.outcome.aborted:
+                    yield Proposal(Transaction(head), computed.outcome)
+                    break
+                with version.record.saving(transaction):
+                    yield self._proposal(increment, computed, transaction)
+                head, forced, has_run = transaction.head, None, True
                 if not increment.has_more:
-                    return
+                    break
+        if has_run:
+            version.record.end(version.changed_reads)
+            version.record.save(head)
 
     def _next(self, head: Head, version: Version, forced: str | None, *, limited: bool) -> Increment:
         published = self.published(head)
@@ -305,7 +280,7 @@ class Engine(Node):
         if set(track.outputs) != set(self.outputs):
             return "its set of outputs changed"
         for setting, value in self._settings(head, version).items():
-            if track.notes.get(_SETTINGS, {}).get(setting) != value:
+            if track.settings.get(setting, "") != value:
                 return f"its {setting} changed"
         for name, written in track.outputs.items():
             manifest = head.manifest(name, own=True)
@@ -322,55 +297,44 @@ class Engine(Node):
         followed = sorted(w.position.generation for name, w in windows.items() if not self._is_read_whole(name))
         at, settings = self._track_version(version), self._settings(head, version)
         series = f"{snapshots}-{hashlib.sha256(repr((at, followed)).encode()).hexdigest()[:4]}"
-        return Progress(self.name, at, snapshots=snapshots, series=series, notes={_SETTINGS: settings})
+        return Progress(self.name, at, snapshots=snapshots, series=series, settings=settings)
 
-    def _write(self, increment: Increment, result: Computed, transaction: Transaction) -> Outcome:
-        stays_hidden = increment.hidden and (increment.has_more or result.withhold)
-        changes: dict[str, Changes] = dict(result.outcome.changes)
-        notes = {key: value for key, value in increment.track.notes.items() if not key.startswith(_staged(""))}
-        ledgers: dict[str, Ledger] = {}
-        with ThreadPoolExecutor(1) as saver:
-            saved = saver.map(Listing.save, result.ledgers.values())
-            for name, (listing, mode) in result.outputs.items():
-                # Out of sight, an output that was only ever modified still counts as modified.
-                replaced = mode == "replace" or increment.track.notes.get(_staged(name))
-                if stays_hidden:
-                    ledgers[_staged(name)], notes[_staged(name)] = listing.save(), bool(replaced)
-                    continue
-                changes[name] = transaction.write(
-                    name,
-                    self.outputs[name],
-                    listing,
-                    "replace" if replaced else "modify",
-                    producer=self.name,
-                    unless_equal=self._keeps_equal_outputs(increment.version),
+    def _proposal(self, increment: Increment, computed: Computed, transaction: Transaction) -> Proposal:
+        track, published = increment.track, increment.published
+        stays_hidden = increment.hidden and (increment.has_more or computed.withhold)
+        # Out of sight, an output that was only ever modified still counts as modified.
+        replaces = {*track.replaces, *(name for name, (_, mode) in computed.outputs.items() if mode == "replace")}
+        listings = dict(computed.ledgers)
+        writes, keeps = list[Write](), self._keeps_equal_outputs(increment.version)
+        for name, (listing, _) in computed.outputs.items():
+            if stays_hidden:
+                listings[_staged(name)] = listing
+            else:
+                mode: WriteMode = "replace" if name in replaces else "modify"
+                writes.append(
+                    Write(transaction, name, self.outputs[name], listing, mode, self.name, unless_equal=keeps)
                 )
-            ledgers = dict(zip(result.ledgers, saved, strict=True)) | ledgers
         progress = replace(
-            increment.track,
+            track,
             code=increment.version.id,
             basis=increment.version.basis,
-            increments=increment.track.increments + 1,
-            snapshots=max(increment.track.snapshots, increment.published.snapshots if increment.published else 0),
+            increments=track.increments + 1,
+            snapshots=max(track.snapshots, published.snapshots if published else 0),
             positions={source.name: increment.windows[name].position for name, source in self.inputs.items()},
             outputs={name: transaction.id_after(name) for name in self.outputs},
-            ledgers=ledgers,
-            notes=notes | dict(result.notes),
+            ledgers={name: listing.save() for name, listing in listings.items() if stays_hidden},
+            replaces=tuple(sorted(replaces)) if stays_hidden else (),
+            writes_outside=self.writes_outside,
+            items=computed.items,
             staged=None,
         )
         if stays_hidden:
-            progress = replace(increment.published or _UNBUILT, snapshots=progress.snapshots, staged=progress)
-        self.remember(transaction, progress)
-        return changed(
-            result.outcome,
-            changes=changes,
-            partition=str(increment.key) if self.batched else None,
-            snapshot_reason=increment.snapshot_reason,
+            progress = replace(published or _UNBUILT, snapshots=progress.snapshots, staged=progress)
+        partition = str(increment.key) if self.batched else None
+        outcome = changed(computed.outcome, partition=partition, snapshot_reason=increment.snapshot_reason)
+        return Proposal(
+            transaction, outcome, writes, dict.fromkeys(self.assets, progress), {} if stays_hidden else listings
         )
-
-    def remember(self, transaction: Transaction, progress: Progress) -> None:
-        for name in self.assets:
-            transaction.remember(name, progress)
 
 
 def _staged(output: str) -> str:

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from media_assets.errors import BuildError
+from media_assets.errors import BuildError, ConflictError
 from media_assets.versioning import reads
 from media_assets.versioning.handover import Supplies
 from media_assets.versioning.version import Record
 from media_assets.versioning.watching import Reads
 
 
-class UnsuppliedError(BuildError):
-    """A worker on a cluster read something that was not known in time to be sent. Now it is."""
+class UnsuppliedError(ConflictError, BuildError):
+    """A worker on a cluster read something that was not known in time to be sent. The next try sends it."""
 
 
 class Observation(NamedTuple):

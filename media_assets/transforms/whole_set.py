@@ -1,7 +1,7 @@
 """`@transform` and `@incremental`: a function of whole sets."""
 
 import inspect
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -123,10 +123,6 @@ class Transform(Engine):
             return replace(pending, note=f"{version.why}; raise semantic_version to rebuild what it wrote")
         return pending
 
-    def build(self, request: Request) -> Generator[Outcome, None, None]:
-        if self.runs_on(request.head.branch):
-            yield from super().build(request)
-
     @property
     def writes_outside(self) -> bool:
         return self._writes_to is not None or not self.outputs
@@ -141,7 +137,9 @@ class Transform(Engine):
         wiring = "" if self.incremental else repr(sorted((key, declared.name) for key, declared in self._sets.items()))
         kinds = repr(sorted(self.outputs.items()))
         decoders = {} if self.incremental else super()._settings(head, version)
-        return {"destination": self._destination(head) or "", "parameters": wiring, "set of outputs": kinds, **decoders}
+        keys = ", ".join(sorted(f"{each.name} {each.key}" for each in self._targets.values() if each.key))
+        place = self._destination(head) or ""
+        return {"destination": place, "parameters": wiring, "set of outputs": kinds, "keys": keys, **decoders}
 
     def forced_reason(self, request: Request) -> str | None:
         if self.incremental:  # its outputs may hold what its inputs no longer have
@@ -207,7 +205,7 @@ class Transform(Engine):
             arguments["ctx"] = TransformContext(reason, increment.has_more, head.branch, self._destination(head))
         with ExitStack() as stack:
             for writer in writers.values():
-                stack.enter_context(writer.opened(request.commit))
+                stack.enter_context(writer.opened(request.apply))
             try:
                 with self._watched(increment.version):
                     returned = self.__wrapped__(**arguments, **writers)
@@ -225,7 +223,7 @@ class Transform(Engine):
             for w in writers.values()
             if not w.terms.transactionless
         }
-        published = {w.name: w.commit(request.commit) for w in writers.values() if w.terms.transactionless}
+        published = {w.name: w.commit(request.apply) for w in writers.values() if w.terms.transactionless}
         return Computed(Outcome(items=count, processed=count, changes=published), staged)
 
     @contextmanager
@@ -243,6 +241,7 @@ class Transform(Engine):
             transactionless=self._is_transactionless(head, target.name),
             append_only=bool(self.incremental and self.incremental.strict_append) and not snapshot,
             hide_previous=snapshot,
+            key=target.key,
         )
         mode: WriteMode = "replace" if snapshot and not terms.transactionless else "modify"
         base = None if self._changes_kind(increment, target.name) else increment.output(target.name)

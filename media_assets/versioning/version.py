@@ -1,7 +1,7 @@
 """Which version a set is at. The store keeps what each version has read, and its results hold while that does."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -87,10 +87,10 @@ class Record:
         yield
         del self._unsaved[: len(rows)]
 
-    def save(self, head: Head, commit: Callable[[Transaction], None]) -> None:
+    def save(self, head: Head) -> None:
         if self._unsaved:
             with self.saving(transaction := Transaction(head.refreshed())):
-                commit(transaction)
+                transaction.commit()
 
 
 @dataclass(frozen=True)

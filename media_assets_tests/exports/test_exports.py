@@ -10,6 +10,7 @@ import pytest
 import media_assets as ma
 from media_assets.exports.folder import destinations
 from media_assets.exports.folder import node as export
+from media_assets.nodes import runner
 from media_assets.nodes.node import Request
 from media_assets.store.objects import uploads
 from media_assets_tests.sources.places import RECORD, BucketPlace, LocalPlace
@@ -292,7 +293,7 @@ def test_a_folder_that_was_removed_is_filled_again_even_after_a_crash(store, dis
     upload(store, "pages", {"a": "a", "b": "b"})
     run(site, store)
     shutil.rmtree(disk.root)
-    with closing(site.build(Request(store.head()))) as increments:
+    with closing(runner.run(site, Request(store.head()))) as increments:
         next(increments)
     assert (ma.build(site)["site"].added, disk.read()) == (1, {"a": b"a", "b": b"b"})
     assert not ma.plan(site).will_run

@@ -1,11 +1,12 @@
 """Building one node as a Dagster step does, without the cost of a run around it."""
 
+from media_assets.nodes import runner
 from media_assets.nodes.node import Request
 from media_assets.pipeline.summary import Summary
 
 
 def run(node, store, **options):
-    outcomes = list(node.build(Request(store.head(), **options)))
+    outcomes = list(runner.run(node, Request(store.head(), **options)))
     return Summary.of(node.name, node, outcomes, store.head())
 
 

@@ -5,6 +5,7 @@ import random
 import polars as pl
 
 import media_assets as ma
+from media_assets.nodes import runner
 from media_assets.nodes.node import Request
 
 MIB = 1 << 20
@@ -50,4 +51,4 @@ def holds(store, text, *folders):
 def run(*nodes, url=None):
     """Build in this order without starting Dagster, for tests that build hundreds of times."""
     for node in nodes:
-        list(node.build(Request(ma.Store(url).head())))
+        list(runner.run(node, Request(ma.Store(url).head())))

@@ -26,7 +26,7 @@ def reached(steps, stage, step):
 def attempt(tmp_path, folder):
     """Runs the pipeline, to be killed `delay` seconds after that step of that stage. Gives (died, steps made)."""
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["pytest", victim.__name__, "media_assets.sources.folder.source", "loky"])
+    processes.set_forkserver_preload(["pytest", victim.__name__, "media_assets.sources.folder.source"])
     os.mkfifo(tmp_path / "steps")
     pipe = os.open(tmp_path / "steps", os.O_RDWR | os.O_NONBLOCK)
 

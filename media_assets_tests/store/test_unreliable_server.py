@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import media_assets as ma
+from media_assets.nodes import runner
 from media_assets.nodes.node import Request
 from media_assets_tests.store.pipeline import assert_complete, double, upper
 from media_assets_tests.support import upload
@@ -76,7 +77,7 @@ def test_a_build_finishes_or_fails_cleanly_and_blames_no_item(bucket, share, rou
             unreliable = ma.Store(store.url, storage_options=options)
             for node in (upper, double):
                 try:
-                    list(node.build(Request(unreliable.head())))
+                    list(runner.run(node, Request(unreliable.head())))
                 except ma.MediaAssetsError:
                     stopped += 1
             if store.media_set("upper").exists():
@@ -84,7 +85,7 @@ def test_a_build_finishes_or_fails_cleanly_and_blames_no_item(bucket, share, rou
             with suppress(ma.MediaAssetsError):
                 unreliable.gc(keep_days=0, grace_hours=0)
             for node in (upper, double):
-                list(node.build(Request(store.head())))
+                list(runner.run(node, Request(store.head())))
             assert_complete(ma.Store(store.url), files)
     print(f"{stopped} builds stopped; requests by fault: {dict(made)}")
     assert made.total() > made[None]

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 import media_assets as ma
+from media_assets.nodes import runner
 from media_assets.nodes.node import Request
 from media_assets_tests.transforms.probe import MODES, fail, held, texts
 from media_assets_tests.transforms.probe import copy as copy_items
@@ -154,7 +155,7 @@ class Histories(RuleBasedStateMachine):
         node = ma.incremental(semantic_version=self.version)(plain)
         pending, keys = node.pending(store.head()), []
         try:
-            keys += (outcome.partition for outcome in node.build(Request(store.head())) if outcome.partition)
+            keys += (outcome.partition for outcome in runner.run(node, Request(store.head())) if outcome.partition)
         except RuntimeError:
             assert ending == "fail"
         assert keys == list(pending.increments)[: len(calls)]

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import media_assets as ma
+from media_assets.nodes import runner
 from media_assets.nodes.node import Request
 from media_assets_tests.support import REPOSITORY, upload
 from media_assets_tests.transforms.probe import fail, held, named, waiting
@@ -85,6 +86,7 @@ def test_abort_ends_the_catching_up_as_a_success_and_the_next_build_sees_the_sam
 
 KILLED = """
 from media_assets.store.objects.storage import Storage
+from media_assets.nodes import runner
 from media_assets.nodes.node import Request
 
 left = int(sys.argv[1])
@@ -98,7 +100,7 @@ def around(method):
     return lambda *arguments: (tick(), method(*arguments), tick())[1]
 
 Storage.write, Storage.create = around(Storage.write), around(Storage.create)
-list(pipeline(tick, int(sys.argv[2])).build(Request(ma.Store().head())))
+list(runner.run(pipeline(tick, int(sys.argv[2])), Request(ma.Store().head())))
 """
 
 
@@ -146,7 +148,7 @@ def test_of_several_builds_at_once_one_commits(any_store, probe, outputs):
     upload(any_store, "src", named("a1"))
     before = any_store.head().state.number
     with ThreadPoolExecutor(3) as threads:
-        commits = threads.map(lambda _: len(list(node.build(Request(ma.Store().head())))), range(3))
+        commits = threads.map(lambda _: len(list(runner.run(node, Request(ma.Store().head())))), range(3))
         assert sorted(commits) == [0, 0, 1]
     assert any_store.head().state.number == before + 1
 

@@ -1,12 +1,13 @@
 """Bringing some paths of a destination into line with a set, touching only what the export wrote itself."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from typing import NamedTuple
 
 import polars as pl
 
 from media_assets.exports.folder.destinations import Destination, is_record
 from media_assets.failures import FOREIGN, INVALID, Failure
+from media_assets.nodes.node import Proposal, Proposals
 from media_assets.sources.fetch.attempts import each
 from media_assets.store.documents import Changes
 from media_assets.store.media.item import Item
@@ -57,8 +58,8 @@ class Exported(NamedTuple):
 
 
 def export_files(
-    destination: Destination, wanted: Mapping[str, Item], claims: Claims, commit: Callable[[Listing], None]
-) -> Exported:
+    destination: Destination, wanted: Mapping[str, Item], claims: Claims, propose: Callable[[Listing], Proposals]
+) -> Generator[Proposal, None, Exported]:
     failures: dict[str, Failure] = {}
     found = each(destination.sha256, claims.paths, failures)
     unwanted = [path for path in found if path not in wanted]
@@ -70,7 +71,7 @@ def export_files(
     ]
     claims.outcomes |= dict.fromkeys(set(unwanted) - set(deletions))
     if deletions:
-        commit(claims.staked({}, deletions))
+        yield from propose(claims.staked({}, deletions))
     deleted = each(destination.delete, deletions, failures)
     claims.outcomes |= dict.fromkeys(deleted)
     if deleted:  # what was in a file's way may have gone with them: a folder, or its name in other letter case
@@ -90,7 +91,7 @@ def export_files(
             claims.outcomes[path], failures[path] = None, _IN_THE_WAY
     each(destination.drop_draft, [*claims.claimed_paths.intersection(found) - {*writes, *deletions}], failures)
     if writes:
-        commit(claims.staked(writes, deletions))
+        yield from propose(claims.staked(writes, deletions))
     written = _write(destination, {path: wanted[path] for path in sorted(writes)}, found, failures)
     claims.outcomes |= {path: writes[path] for path in written}
 

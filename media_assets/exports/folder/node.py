@@ -11,31 +11,37 @@ from typing import Any
 import polars as pl
 from msgspec.structs import replace
 
-from media_assets.errors import BuildError, ConflictError, DefinitionError
+from media_assets.errors import BuildError, DefinitionError
+from media_assets.exports.export import BaseExport
 from media_assets.exports.folder.claims import CLAIM, Claims, export_files
 from media_assets.exports.folder.destinations import BucketDestination, Destination, LocalDestination, is_cleared
 from media_assets.exports.folder.record import ExportRecord, record_name
 from media_assets.failures import Failure
 from media_assets.nodes.inputs import MediaSetInput, StoredWindow, TableInput
-from media_assets.nodes.node import FIRST_BUILD, Node, Outcome, Pending, Rebuild, Request, defined_name
+from media_assets.nodes.node import (
+    FIRST_BUILD,
+    Node,
+    Outcome,
+    Pending,
+    Proposal,
+    Proposals,
+    Rebuild,
+    Request,
+)
 from media_assets.sources.deletion_guard import DeletionGuard
-from media_assets.sources.folder.feedback import DESTINATION
 from media_assets.sources.folder.source import FolderSource
 from media_assets.sources.places import folder_place, is_within
 from media_assets.sources.state import reporting
-from media_assets.store.documents import Position, Progress
-from media_assets.store.head import FAILURE_COLUMNS, FAILURES, Head
-from media_assets.store.media import items, metadata
+from media_assets.store.documents import FAILURES, ExportProgress, Position, Progress
+from media_assets.store.head import FAILURE_COLUMNS, Head
+from media_assets.store.media import metadata
 from media_assets.store.media.item import Blob, Item
-from media_assets.store.names import MAIN
-from media_assets.store.readers import TableReader
+from media_assets.store.readers import MediaSetReader
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.segments import KEY, collect
 from media_assets.store.transaction import Transaction
 
 _WRITTEN = "written"
-_FROM_STORE, _CHECKING_ALL = "from the store", "checking all"
-_RECORD, _RECORD_DIGEST = "record", "record digest"
 _INCREMENT_FILES = 5_000
 _PARQUET = "application/vnd.apache.parquet"
 
@@ -50,19 +56,12 @@ class _Backlog:
     snapshot_reason: str | None
 
 
-class FolderExport(Node):
-    technique = "export"
-    version = "export"
+class FolderExport(BaseExport):
     lists_failures = True
 
     def __init__(self, name: str, source: Node | str, place: str, options: Mapping[str, Any], rebuild: Rebuild) -> None:
-        self._source = source.assets[0] if isinstance(source, Node) else defined_name(source)
-        upstream = {self._source: source if isinstance(source, Node) else None}
-        super().__init__(name, upstream, {}, rebuild, f"Mirrors {self._source} to {place}.")
-        self._place, self._options = place, options
-
-    def runs_on(self, branch: str) -> bool:
-        return branch == MAIN or "{branch}" in self._place
+        super().__init__(name, source, place, rebuild=rebuild)
+        self._options = options
 
     def validate_after(self, ancestors: Iterable[Node]) -> None:
         for origin in ancestors:
@@ -75,33 +74,18 @@ class FolderExport(Node):
                     "exported. Export elsewhere, or exclude that folder from the source."
                 )
 
-    def pending(self, head: Head) -> Pending:
-        if not self.runs_on(head.branch):
-            return Pending()
-        if head.manifest(self._source) is None:
-            return Pending(f"input {self._source!r} does not exist yet", snapshot_reason=FIRST_BUILD)
+    def _waiting(self, head: Head) -> Pending:
         backlog = self._backlog(head, *self._progress(head, force=False))
         count = backlog.paths.len()
         reason = backlog.snapshot_reason or (f"{count:,} files are to be written or deleted" if count else None)
-        if not reason and backlog.progress.notes.get(_RECORD) != record_name(self.name, self._source):
+        if not reason and record_name(self.name, self._source) not in (backlog.progress.export.record or ()):
             reason = "its destination has no record of its files yet"
         return Pending(reason, count, backlog.snapshot_reason, token=backlog.window.position.manifest)
 
-    def build(self, request: Request) -> Generator[Outcome, None, None]:
-        head = request.head
-        while self.runs_on(head.branch):
-            try:
-                with self._destination(head) as destination:
-                    head = head.refreshed()  # another build may have had the folder until now
-                    yield from self._export(head, request, destination)
-                return
-            except ConflictError:
-                before, head = head, head.refreshed()
-                if before.state.number == head.state.number:
-                    raise
-
-    def _root(self, head: Head) -> str:
-        return self._place.replace("{branch}", head.branch)
+    def propose(self, request: Request) -> Proposals:
+        with self._destination(request.head) as destination:
+            head = request.head.refreshed()  # another build may have had the folder until now
+            yield from self._export(head, request, destination)
 
     @contextmanager
     def _destination(self, head: Head) -> Iterator[Destination]:
@@ -118,16 +102,15 @@ class FolderExport(Node):
         progress, root, store = head.progress(self.name), self._root(head), head.repository.storage.root
         on_disk = not (root.startswith("s3://") or store.startswith("s3://"))
         # A folder that has moved along with the store, as when a project is renamed, still holds the export's files.
-        where = {DESTINATION: root, _FROM_STORE: os.path.relpath(os.path.realpath(root), store) if on_disk else root}
-        if progress is None or all(progress.notes.get(note) != place for note, place in where.items()):
-            series = hashlib.sha256(os.fsencode(root)).hexdigest()[:8]
+        from_store = os.path.relpath(os.path.realpath(root), store) if on_disk else root
+        if progress is None or (progress.export.destination != root and progress.export.from_store != from_store):
             reason = "its destination changed" if progress else FIRST_BUILD
-            return Progress(self.name, self.version, series=series, notes=where | {_CHECKING_ALL: False}), reason
-        doubt = force or progress.notes.get(_CHECKING_ALL) or progress.notes[DESTINATION] != root or is_cleared(root)
-        return replace(progress, notes=progress.notes | where | {_CHECKING_ALL: doubt}), None
+            return Progress(self.name, self.version, export=ExportProgress(root, from_store)), reason
+        doubt = force or progress.export.checks_all or progress.export.destination != root or is_cleared(root)
+        return _with(progress, destination=root, from_store=from_store, checks_all=doubt), None
 
     def _backlog(self, head: Head, progress: Progress, reason: str | None) -> _Backlog:
-        force = progress.notes[_CHECKING_ALL]
+        force = progress.export.checks_all
         manifest, position = head.manifest(self._source), progress.positions.get(self._source)
         source = (TableInput if manifest and manifest.kind == "table" else MediaSetInput)(self._source)
         window = source.window(head, position, restart=False, limit=None)
@@ -144,58 +127,54 @@ class FolderExport(Node):
     def _table_file(self) -> str:
         return f"{self._source.rpartition('/')[2]}.parquet"
 
-    def _recover(self, head: Head, progress: Progress, record: ExportRecord, request: Request) -> tuple[Head, Progress]:
+    def _recover(
+        self, head: Head, progress: Progress, record: ExportRecord, request: Request
+    ) -> Generator[Proposal, None, tuple[Head, Progress]]:
         """Take over the files that only the destination's records know of, and bring its own record up to date."""
         written = head.repository.listing(progress.ledgers.get(_WRITTEN), CLAIM)
         predecessors = record.predecessors(request.neighbours)
         files = record.files_besides(written.get(), predecessors)
         if files.height:
             self._guard(head, files, request)
-        transaction = Transaction(head)
-        for name in head.pointers.progress:
-            if record_name(name, self._source) in predecessors:  # if that name comes back, it must look here again
-                transaction.remember(name, Progress(name, self.version))
-        if not transaction.is_empty:
-            request.commit(transaction)
+        # If one of those names comes back, it must look here again.
+        former = (name for name in head.pointers.progress if record_name(name, self._source) in predecessors)
+        yield Proposal(
+            transaction := Transaction(head), progress={name: Progress(name, self.version) for name in former}
+        )
         written = written.sync(files[KEY], files.with_columns(settled=True))
         record.rewrite(written.get(), predecessors)
         # If the record was once the store's, someone else has been at work here, and may have deleted files too.
-        notes = progress.notes | ({_CHECKING_ALL: True} if _RECORD_DIGEST in progress.notes else {})
-        ledgers = progress.ledgers | {_WRITTEN: written.save()}
-        return transaction.head, replace(progress, positions={}, ledgers=ledgers, notes=notes)
+        progress = _with(progress, checks_all=True) if progress.export.record else progress
+        return transaction.head, replace(progress, positions={}, ledgers=progress.ledgers | {_WRITTEN: written.save()})
 
     def _guard(self, head: Head, files: pl.DataFrame, request: Request) -> None:
         manifest = head.manifest(self._source)
         if manifest and manifest.kind == "table":
             wanted = pl.DataFrame({KEY: [self._table_file], "sha256": [""]})
         else:
-            listing = head.repository.listing(head.require(self._source, "media_set").ledger)
-            wanted = collect(listing.live(newest=True).select(KEY, "sha256"))
+            wanted = collect(head.listing(self._source).live(newest=True).select(KEY, "sha256"))
         gone = files.join(wanted, on=KEY, how="anti")[KEY]
         origin = f"{self._source!r} in the store at {head.repository.storage.root}"
         suspects = f"that this is the right store to publish to {self._root(head)}"
         DeletionGuard(self.name, origin, files, gone, request.confirm_delete, suspects).check(wanted)
 
-    def _export(self, head: Head, request: Request, destination: Destination) -> Iterator[Outcome]:
+    def _export(self, head: Head, request: Request, destination: Destination) -> Proposals:
         progress, reason = self._progress(head, force=request.force)
         record = ExportRecord(destination, self.name, self._source)
-        is_known = (progress.notes.get(_RECORD), progress.notes.get(_RECORD_DIGEST)) == (record.name, record.digest)
+        is_known = progress.export.record == (record.name, record.digest)
         if not is_known:
-            head, progress = self._recover(head, progress, record, request)
+            head, progress = yield from self._recover(head, progress, record, request)
         backlog = self._backlog(head, progress, reason)
         progress, paths, repository = backlog.progress, backlog.paths, head.repository
         if paths.is_empty() and is_known:
             return
 
-        def commit(ledgers: Mapping[str, Listing], **changes: Any) -> None:
+        def propose(written: Listing, outcome: Outcome | None = None, **others: Listing) -> Proposals:
             nonlocal head, progress
-            record.update(batch, ledgers[_WRITTEN].get(batch))
-            saved = {name: listing.save() for name, listing in ledgers.items()}
-            progress, transaction = replace(progress, ledgers=progress.ledgers | saved, **changes), Transaction(head)
-            progress = replace(progress, notes=progress.notes | {_RECORD: record.name, _RECORD_DIGEST: record.digest})
-            transaction.remember(self.name, progress)
-            request.commit(transaction)
-            head = transaction.head
+            record.update(batch, written.get(batch))
+            progress, transaction = _with(progress, record=(record.name, record.digest)), Transaction(head)
+            yield Proposal(transaction, outcome, (), {self.name: progress}, {_WRITTEN: written, **others})
+            head, progress = transaction.head, transaction.head.progress(self.name) or progress
 
         if paths.len() > _INCREMENT_FILES:  # deletions come first, since they may make way for other files
             wanted_paths = collect(backlog.window.view.listing.live(paths).select(KEY))[KEY]
@@ -206,43 +185,47 @@ class FolderExport(Node):
             batch = paths.slice(start, _INCREMENT_FILES)
             claims = Claims(repository.listing(progress.ledgers.get(_WRITTEN), CLAIM), batch)
             with self._wanted(backlog.window, batch) as wanted:
-                done = export_files(destination, wanted, claims, lambda listing: commit({_WRITTEN: listing}))
+                done = yield from export_files(destination, wanted, claims, propose)
             failures |= done.failures
-            last = start + _INCREMENT_FILES >= paths.len()
-            reported = reporting(repository.listing(progress.ledgers.get(FAILURES), FAILURE_COLUMNS), failures)
+            others = {}
             # Until the last increment the position stays, so that whatever a crash interrupts is looked at again.
-            commit(
-                {_WRITTEN: claims.settled(repository.listing(progress.ledgers.get(_WRITTEN), CLAIM))}
-                | ({FAILURES: reported} if last else {}),
-                positions={self._source: backlog.window.position} if last else progress.positions,
-                notes=progress.notes | {_CHECKING_ALL: False} if last else progress.notes,
-                increments=progress.increments + bool(done.changes),
-            )
+            if start + _INCREMENT_FILES >= paths.len():
+                progress = replace(_with(progress, checks_all=False), positions={self._source: backlog.window.position})
+                others[FAILURES] = reporting(
+                    repository.listing(progress.ledgers.get(FAILURES), FAILURE_COLUMNS), failures
+                )
+            progress = replace(progress, increments=progress.increments + bool(done.changes))
             request.report(start + batch.len(), paths.len())
-            yield Outcome(
+            outcome = Outcome(
                 batch.len(),
                 {self.name: done.changes},
                 processed=done.changes.added + done.changes.changed,
                 failed=len(done.failures),
                 snapshot_reason=None if start else backlog.snapshot_reason,
             )
+            yield from propose(
+                claims.settled(repository.listing(progress.ledgers.get(_WRITTEN), CLAIM)), outcome, **others
+            )
 
     @contextmanager
     def _wanted(self, window: StoredWindow, paths: pl.Series) -> Iterator[dict[str, Item]]:
-        table = window.reader("current")
-        if not isinstance(table, TableReader):
-            rows = collect(window.view.listing.live(paths, newest=True).select(items.HANDLE))
-            yield {row[0]: Item(row, window.repository.blobs) for row in rows.iter_rows()}
+        source = window.reader("current")
+        if isinstance(source, MediaSetReader):
+            yield {item.path: item for item in source.items(paths)}
         elif self._table_file not in paths:
             yield {}
         else:
             with tempfile.TemporaryDirectory(prefix="media-assets-") as folder:
-                table.scan("current").sink_parquet(file := f"{folder}/table.parquet")
+                source.scan("current").sink_parquet(file := f"{folder}/table.parquet")
                 with open(file, "rb") as stream:
                     blob = Blob(hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell(), url=file)
                 yield {
                     self._table_file: Item((self._table_file, _PARQUET, metadata.EMPTY, *blob), window.repository.blobs)
                 }
+
+
+def _with(progress: Progress, **changes: Any) -> Progress:
+    return replace(progress, export=replace(progress.export, **changes))
 
 
 def _differing(window: StoredWindow, written: Listing, position: Position | None, force: bool) -> pl.Series:
@@ -275,9 +258,6 @@ def folder_export(
     It overwrites and deletes only what it wrote itself, and keeps a hidden record of that at the destination. It runs
     on `main` only, unless `destination` holds `{branch}`. `storage_options` go to s3fs.
     """
-    name = defined_name(name)
-    if isinstance(source, Node) and len(source.outputs) != 1:
-        raise DefinitionError(f"{name}: {source.name!r} has {len(source.outputs)} outputs. Name the set to export.")
     export = FolderExport(name, source, folder_place(name, destination), storage_options or {}, rebuild)
     export.validate_after(_ancestors(export))
     return export

@@ -74,7 +74,7 @@ def contents(head: Head, name: str, before: Manifest | None, last: dg.AssetMater
         return {"preview": table(recent.head(_TABLE_ROWS)[list(listing.columns)])} | shown
     if sheet := _contact_sheet(head, recent):
         shown["contact_sheet"] = dg.MetadataValue.md(sheet)
-    return shown | {"newest_items": table(items.public(recent)["path", "mime", "size"].head(_TABLE_ROWS))}
+    return shown | {"newest_items": table(recent.select(items.PUBLIC)["path", "mime", "size"].head(_TABLE_ROWS))}
 
 
 def failures_check(head: Head, name: str) -> dg.AssetCheckEvaluation:

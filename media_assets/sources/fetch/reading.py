@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from media_assets.compute.allocation import collector_paused
 from media_assets.compute.frame_tasks import FrameTasks
 from media_assets.compute.job import Lost
 from media_assets.compute.pool import Finished, WorkerPool, run_here
@@ -82,7 +81,6 @@ def _in_order(finished: Iterator[Finished], report: Callable[[int], None]) -> It
             due += 1
 
 
-@collector_paused()
 def _tabulated(keys: pl.Series, outcomes: Sequence[Any]) -> tuple[pl.DataFrame, dict[str, Failure]]:
     failures: dict[str, Failure] = {}
     if set(map(type, outcomes)) - {tuple}:

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from media_assets.store.head import Head
 
 GALLERY_MARK = ".media-assets-gallery"
-DESTINATION = "destination"
-"""An export's note of where it writes."""
 
 
 def exported_folders(head: Head, source: str, declared: Iterable[str]) -> set[str]:
@@ -19,5 +17,5 @@ def exported_folders(head: Head, source: str, declared: Iterable[str]) -> set[st
     for name in made:
         for reader in [reader for reader, progress in unreached.items() if name in progress.positions]:
             made.append(reader)
-            places.add(unreached.pop(reader).notes.get(DESTINATION, ""))
+            places.add(unreached.pop(reader).export.destination)
     return {os.path.realpath(place) for place in places if os.path.isabs(place)}

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +11,15 @@ import polars as pl
 
 from media_assets.errors import DefinitionError, SourceError
 from media_assets.failures import UNREADABLE, Failure
-from media_assets.nodes.node import FIRST_BUILD, Outcome, Pending, Rebuild, Request, check_at_least, defined_name
+from media_assets.nodes.node import (
+    Outcome,
+    Pending,
+    Proposals,
+    Rebuild,
+    Request,
+    check_at_least,
+    defined_name,
+)
 from media_assets.sources.deletion_guard import DeletionGuard, emptied, how_to_confirm, is_confirmed
 from media_assets.sources.fetch.local_files import SETTLE_S
 from media_assets.sources.fetch.origin import Keeping, Scan
@@ -23,13 +31,12 @@ from media_assets.sources.folder.selection import Globs, Selection
 from media_assets.sources.places import folder_place, is_within
 from media_assets.sources.source import Source
 from media_assets.sources.state import SourceState
+from media_assets.store.documents import SourceProgress
 from media_assets.store.media import metadata
 from media_assets.store.rows.segments import KEY, collect
 
 _BROKEN_LINK = Failure("It links to or into a folder that is not there. Mount that, or remove the link.", UNREADABLE)
 _EMPTIED = "emptied"
-_MATCHED = "matched"
-"""A note of the `include` that has taken files, and so is no slip when it takes none."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class FolderSource(Source[_Survey]):
         scan = folder.scan(store, first=not state.exists)
         held = collect(state.files.live().select(KEY, pl.col("stamp").alias("was"), "sha256"))
         include = ascii(folder.selection.include) if folder.selection.include else None
-        matched = include if scan.paths else state.notes.get(_MATCHED, include if held.height else None)
+        matched = include if scan.paths else state.progress.matched or (include if held.height else None)
         if include and include != matched and not scan.failures:
             self._check_include(folder, store)
         types = {KEY: pl.String, "stamp": pl.Int64, "size": pl.Int64}
@@ -145,8 +152,8 @@ class FolderSource(Source[_Survey]):
             _EMPTIED,
         )
 
-    def _follow(self, state: SourceState, survey: _Survey, request: Request) -> Iterator[Outcome]:
-        confirmed = is_confirmed(self.name, request.confirm_delete or bool(state.notes.get("expendable")))
+    def _follow(self, state: SourceState, survey: _Survey, request: Request) -> Proposals:
+        confirmed = is_confirmed(self.name, request.confirm_delete or state.progress.is_expendable)
         guard = DeletionGuard(self.name, self.folder.root, survey.held, survey.gone, confirmed)
         failures, stamps = dict(survey.scan.failures), dict[str, str]()
         reader = self.folder.reader(state.head.repository.storage, Keeping(self._copy), survey.scan)
@@ -164,23 +171,10 @@ class FolderSource(Source[_Survey]):
                         keys.append(paths)
                     else:
                         failures[folder] = failed[folder] = self._emptied(paths)
-                snapshot_reason = None if state.exists else FIRST_BUILD
-                changes = state.commit(
-                    request.commit,
-                    pl.concat(keys),
-                    read.with_columns(metadata=pl.lit(metadata.EMPTY)),
-                    failures,
-                    stamps=stamps,
-                    notes={"expendable": self._expendable} | ({_MATCHED: survey.matched} if survey.matched else {}),
-                )
-                if changes is not None or read.height:
-                    yield Outcome(
-                        asked.height,
-                        {self.name: changes} if changes else {},
-                        processed=asked.height,
-                        failed=len(failed),
-                        snapshot_reason=snapshot_reason,
-                    )
+                state.progress = SourceProgress(self._expendable, survey.matched)
+                outcome = Outcome(asked.height, processed=asked.height, failed=len(failed))
+                rows = read.with_columns(metadata=pl.lit(metadata.EMPTY))
+                yield from state.propose(outcome, pl.concat(keys), rows, failures, stamps)
 
 
 def _have_moved(paths: pl.Series, held: pl.DataFrame, arrived: pl.Series) -> bool:

@@ -1,17 +1,15 @@
 """One load: each row is matched with an item, its file is read if need be, and the verdicts are committed."""
 
 import os
-from collections.abc import Generator
 from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from media_assets.compute.allocation import collector_paused
 from media_assets.errors import InvalidInputError, SourceError
 from media_assets.failures import DENIED, INVALID, Failure
-from media_assets.nodes.node import Request
+from media_assets.nodes.node import Outcome, Proposals, Request
 from media_assets.sheets.records import SheetFault
 from media_assets.sources.deletion_guard import DeletionGuard
 from media_assets.sources.fetch.downloads import FetchError
@@ -20,12 +18,11 @@ from media_assets.sources.fetch.reading import FETCHED, UNREAD, Batch
 from media_assets.sources.manifest.gates import passage
 from media_assets.sources.manifest.locations import locations_for
 from media_assets.sources.manifest.options import ManifestOptions
-from media_assets.sources.manifest.report import Entry, Result
+from media_assets.sources.manifest.report import Entry, Result, tally
 from media_assets.sources.manifest.rows import Key, Row, read_rows
 from media_assets.sources.manifest.sheet import read_sheet
 from media_assets.sources.source import Choose
 from media_assets.sources.state import SourceState
-from media_assets.store.documents import Changes
 from media_assets.store.media import metadata
 from media_assets.store.rows.segments import KEY, collect
 
@@ -52,14 +49,6 @@ class Verdict(NamedTuple):
     metadata: str
 
 
-class LoadIncrement(NamedTuple):
-    """One increment. `changes` is None if it committed nothing."""
-
-    entries: list[Entry]
-    files_read: int
-    changes: Changes | None
-
-
 class Load:
     """Making one looks at the manifest and its files, and reads none of them. It can be followed once."""
 
@@ -68,6 +57,8 @@ class Load:
     ) -> None:
         self._name, self._file, self._prune, self._began = name, file, options.prune, datetime.now(UTC)
         self._types = options.types
+        self.entries: list[Entry] = []
+        """What has become of the rows so far."""
         try:
             sheet = read_sheet(file, options.encoding)
             self._header = sheet.header
@@ -217,9 +208,7 @@ class Load:
             properties = {name: value for name, value in properties.items() if value is not None}
         return metadata.encode(properties, self._name)
 
-    def follow(
-        self, state: SourceState, request: Request, *, dry_run: bool = False
-    ) -> Generator[LoadIncrement, None, None]:
+    def follow(self, state: SourceState, request: Request, *, dry_run: bool = False) -> Proposals:
         tasks = [
             (path, row.at, row.stamp, row.size, held.sha256 if held and not held.url else None)
             for path, (row, held) in self.unread.items()
@@ -241,9 +230,11 @@ class Load:
                 if batch.last:
                     entries += self._settled + [(None, path, "pruned", None) for path in gone]
                     entries += [(line, None, "failed", failure.error) for line, failure in self.bad.items()]
-                keys = pl.concat([rows[KEY], moved, gone])
-                changes = None if dry_run else state.commit(request.commit, keys, rows, self.failures)
-                yield LoadIncrement(entries, batch.asked.height, changes)
+                self.entries += entries
+                counts = tally(entries)
+                outcome = Outcome(len(entries), processed=batch.asked.height, failed=counts["failed"], tally=counts)
+                if not dry_run:
+                    yield from state.propose(outcome, pl.concat([rows[KEY], moved, gone]), rows, self.failures)
 
     def _has_other_columns(self, match: tuple[Row, Held | None]) -> bool:
         row, held = match
@@ -255,7 +246,6 @@ class Load:
         if denied and len(denied) == len(self.unread) and not (self._settled or self.updates):
             raise SourceError(f"{self._name}: nothing was loaded from {self._file}: {denied[0]}")
 
-    @collector_paused()
     def _judged(self, batch: Batch) -> tuple[list[Entry], pl.DataFrame, pl.Series]:
         """What to report, the items to write, and the paths that items have left."""
         judged: list[tuple[Row, Held | None, Verdict | None]] = []

@@ -2,17 +2,25 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
-from media_assets.compute.allocation import collector_paused
 from media_assets.errors import DefinitionError
-from media_assets.nodes.node import FIRST_BUILD, Outcome, Pending, Rebuild, Request, check_at_least, defined_name
+from media_assets.nodes.node import (
+    Pending,
+    Proposals,
+    Rebuild,
+    Request,
+    check_at_least,
+    defined_name,
+)
+from media_assets.nodes.runner import commit
 from media_assets.sources.fetch.downloads import CONCURRENCY
 from media_assets.sources.manifest.header import column_name
 from media_assets.sources.manifest.load import Load
 from media_assets.sources.manifest.options import ManifestOptions
-from media_assets.sources.manifest.report import LoadReport, tally
+from media_assets.sources.manifest.report import LoadReport
 from media_assets.sources.source import Source
 from media_assets.sources.state import SourceState
 from media_assets.store.head import Head
@@ -30,7 +38,6 @@ class ManifestSource(Source[Load]):
         super().__init__(name, scan_every, rebuild, f"Follows the manifest {os.path.basename(file)}.")
         self._file, self._options = file, options
 
-    @collector_paused()
     def load(
         self,
         store: Store | None = None,
@@ -44,13 +51,14 @@ class ManifestSource(Source[Load]):
         state = SourceState(head, self.name, self.version, adopts=True, upload=True)
         request = Request(head, confirm_delete=confirm_delete, report=on_progress)
         load = self._survey(state, reread=False)
-        steps = load.follow(state, request, dry_run=dry_run)
-        return LoadReport.of([entry for step in steps for entry in step.entries], load.notes)
+        with closing(load.follow(state, request, dry_run=dry_run)) as proposals:
+            for proposal in proposals:
+                commit(proposal)
+        return LoadReport.of(load.entries, load.notes)
 
     def _state(self, head: Head) -> SourceState:
         return SourceState(head, self.name, self.version, adopts=True)
 
-    @collector_paused()
     def _survey(self, state: SourceState, *, reread: bool) -> Load:
         return Load(self.name, self._file, self._options, state, self._choose, reread=reread)
 
@@ -75,20 +83,8 @@ class ManifestSource(Source[Load]):
             token=hashlib.sha256(ascii(work).encode()).hexdigest()[:16],
         )
 
-    def _follow(self, state: SourceState, survey: Load, request: Request) -> Iterator[Outcome]:
-        snapshot_reason = None if state.exists else FIRST_BUILD
-        for entries, files_read, changes in survey.follow(state, request):
-            if changes is not None or files_read:
-                counts = tally(entries)
-                yield Outcome(
-                    len(entries),
-                    {self.name: changes} if changes else {},
-                    processed=files_read,
-                    failed=counts["failed"],
-                    snapshot_reason=snapshot_reason,
-                    tally=counts,
-                )
-            snapshot_reason = None
+    def _follow(self, state: SourceState, survey: Load, request: Request) -> Proposals:
+        return survey.follow(state, request)
 
 
 def manifest_source(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from media_assets.store import reach
-from media_assets.store.documents import Progress, Segment, State
+from media_assets.store.documents import RECORDS, Progress, Segment, State
 from media_assets.store.head import Repository
 from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.field_names import SHAPE, Use
@@ -18,9 +18,6 @@ from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY, collect, texts
 
 _ORIGIN: Schema = dict.fromkeys((KEY, items.RID, "sha256", "derived_from", "derived_from_path"), pl.String())
-RECORDS = "records"  # the ledger that marks a per-item transform
-_EXPORT = "export"  # the version of every export
-_LOOKUPS = "lookups"  # its note of the sets that it looks things up in, each starting with a manifest's id
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ class Lineage:
                     self._tracks[key] += [track] if track.producer else []
                     self._inputs[key].update(track.positions)
                     self._former_inputs[key].update(track.former_inputs)
-                    self._looked_up[key].update(mark[0] for mark in track.notes.get(_LOOKUPS, {}).values())
+                    self._looked_up[key].update(mark.manifest_id for mark in track.items.lookups.values())
                     if RECORDS in track.ledgers:
                         self._per_item.add(key)
         self.keys: dict[str, set[str]] = {name: {path}}
@@ -89,14 +86,20 @@ class Lineage:
         """The columns and fields of a table that no row which stays has, in any version."""
         staying, going, seen = self._use(name)
         declared_in_code = self._columns[name] - going.names  # no row has these at all
-        return seen - staying.names - declared_in_code - {*SYSTEM, "path"}
+        keys = (m.ledger.key for at, m in self.marks.manifests.items() if self.marks.names[at] == name)
+        return seen.difference(staying.names, declared_in_code, SYSTEM, *keys)
 
     def erasure(self) -> Erasure:
         found = {name: sorted(set(self._own_rows(name)[KEY])) for name in sorted(self.keys.keys() - self.emptied)}
         affected = self._holders | self._suspects
         readers = sorted(key for key in self._tracks if self._inputs[key] & affected)
-        exports = [key for key in readers if any(track.version == _EXPORT for track in self._tracks[key])]
-        outside = {track.producer for key in readers for track in self._tracks[key] if _writes_outside(track)}
+        exports = [key for key in readers if any(track.export.destination for track in self._tracks[key])]
+        outside = {
+            track.producer
+            for key in readers
+            for track in self._tracks[key]
+            if track.writes_outside or not track.outputs
+        }
         same_bytes = pl.col("sha256").is_in(self._own_rows(self._name)["sha256"].drop_nulls().implode())
         copies = {
             (name, path)
@@ -188,7 +191,3 @@ class Lineage:
         """From every version, ended rows and tombstones included."""
         scans = (self._repository.segments.scan(each.location, each.size, _ORIGIN) for each in self._segments[name])
         return pl.concat([pl.DataFrame(schema=_ORIGIN), *(collect(rows.filter(where)) for rows in scans)])
-
-
-def _writes_outside(track: Progress) -> bool:
-    return not track.outputs or bool(track.notes.get("settings", {}).get("destination"))

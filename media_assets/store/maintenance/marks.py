@@ -14,7 +14,6 @@ from media_assets.store.rows import schema
 from media_assets.store.rows.segments import collect
 
 FOREVER = datetime(1970, 1, 1, tzinfo=UTC)
-_ACCEPTED = "accepted"
 _MERGE_EVERY = 256
 
 
@@ -75,7 +74,7 @@ class Marks:
     def versions(self) -> set[str]:
         """Of the transforms, with the earlier ones whose results they have adopted."""
         tracks = [track for progress in self.progress.values() for track in reach.tracks(progress)]
-        return {version for track in tracks for version in (track.version, *track.notes.get(_ACCEPTED, ()))}
+        return {version for track in tracks for version in (track.version, *track.items.accepted)}
 
     def recorded_hashes(self, state: State) -> list[pl.Series]:
         """What the ledgers of sets' producers mention in a state that was added."""

@@ -8,17 +8,15 @@ import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import ConflictError, NotFoundError
-from media_assets.store.documents import Branch, Changes, Ledger, Manifest, Progress, Segment, State
+from media_assets.store.documents import RECORDS, Branch, Changes, Ledger, Manifest, Progress, Segment, State
 from media_assets.store.head import Repository
 from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.collection import collect_garbage, finish_sweep
 from media_assets.store.maintenance.indexes import LOOKUPS
-from media_assets.store.maintenance.lineage import RECORDS, Erasure, Lineage
+from media_assets.store.maintenance.lineage import Erasure, Lineage
 from media_assets.store.objects.storage import new_id
 from media_assets.store.rows import schema
 from media_assets.store.rows.segments import KEY, describe, texts
-
-_SHAPES = "shapes"  # a per-item transform's note of how many of its records have each shape
 
 
 def purge(repository: Repository, name: str, path: str, *, erase_untraced: bool, dry_run: bool) -> Erasure:
@@ -109,12 +107,14 @@ class _Rewrite:
             keys = self._lineage.read_by(key).union(*affected)
             ledgers = {name: self._ledger(ledger, keys) for name, ledger in progress.ledgers.items()}
             rewritten = replace(rewritten, ledgers=ledgers)
-        if _SHAPES in progress.notes and (affected or key in self._lineage.emptied):
+        if progress.items.shapes and (affected or key in self._lineage.emptied):
             records = self._repository.listing(rewritten.ledgers.get(RECORDS), {field_names.SHAPE: pl.String()})
             shapes = dict(records.get()[field_names.SHAPE].value_counts().rows())
-            rewritten = replace(rewritten, notes=progress.notes | {_SHAPES: shapes})
+            rewritten = replace(rewritten, items=replace(progress.items, shapes=shapes))
         if affected or self._lineage.read_by(key):
             rewritten = replace(rewritten, staged=None)
+        if progress.export.destination and {*self._lineage.keys, *self._lineage.emptied} & {*progress.positions}:
+            rewritten = replace(rewritten, export=replace(progress.export, checks_all=True))  # it cannot see what went
         return location if rewritten == progress else self._repository.save(rewritten)
 
     def _track(self, progress: Progress) -> Progress:

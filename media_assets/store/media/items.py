@@ -31,6 +31,8 @@ CONTENT: Sequence[str] = ("sha256", "mime", "metadata")
 IDENTITY: Sequence[str] = (*CONTENT, "url", "derived_from_path")
 # An `Item` is made of these, in this order.
 HANDLE: Sequence[str] = (KEY, "mime", "metadata", *BLOB)
+_ORIGIN = ("derived_from", "derived_from_path")
+PUBLIC = (RID, pl.col(KEY).alias("path"), "sha256", "size", "mime", "added_at", "metadata", *_ORIGIN)
 
 
 def has_blobs(columns: Schema) -> bool:
@@ -49,8 +51,3 @@ def added_now() -> pl.Expr:
 def stamped(rows: pl.DataFrame) -> pl.DataFrame:
     """`rows` as new items, each with an id."""
     return rows.with_columns((new_rid_prefix() + pl.int_range(pl.len()).cast(pl.String)).alias(RID), added_now())
-
-
-def public(rows: pl.DataFrame) -> pl.DataFrame:
-    shown = ("sha256", "size", "mime", "added_at", "metadata", "derived_from", "derived_from_path")
-    return rows.select(RID, pl.col(KEY).alias("path"), *shown)

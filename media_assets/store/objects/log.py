@@ -8,7 +8,7 @@ import msgspec
 import tenacity
 
 from media_assets.errors import CollectedError, CommitUnknownError, MediaAssetsError, StoreError
-from media_assets.store.documents import FORMAT, State, Versioned, parse
+from media_assets.store.documents import FEATURES, FORMAT, State, Versioned, parse
 from media_assets.store.objects.storage import Storage, checksum, new_id, new_location
 
 _HINT = "log/hint"
@@ -65,7 +65,11 @@ class Log:
         while True:
             latest = self.latest()
             proposal = msgspec.structs.replace(
-                change(latest), number=latest.number + 1, transaction=transaction, committed_at=datetime.now(UTC)
+                change(latest),
+                format=FORMAT,
+                number=latest.number + 1,
+                transaction=transaction,
+                committed_at=datetime.now(UTC),
             )
             if not latest.number:
                 self._check_put_if_absent()
@@ -109,9 +113,11 @@ class Log:
             data = self._storage.read(_location(number))
         except FileNotFoundError as error:
             raise StoreError(f"{url} is missing. Restore that file from a backup.") from error
-        if (found := parse(data, Versioned, url).format) > FORMAT:
+        needs = parse(data, Versioned, url)
+        if needs.format > FORMAT or needs.features - FEATURES:
+            newer = " and ".join(sorted(needs.features - FEATURES)) or f"format {needs.format}"
             raise StoreError(
-                f"The store at {self._storage.root} has format {found}, and this release reads up to {FORMAT}. "
+                f"The store at {self._storage.root} has {newer}, and this release reads up to format {FORMAT}. "
                 "Upgrade media_assets."
             )
         state = parse(data, State, url)

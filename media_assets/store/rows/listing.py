@@ -26,18 +26,19 @@ class Listing:
     columns: Schema
     segments: tuple[Segment, ...] = ()
     stop: int = 0
+    key: tuple[str, ...] = ()
     unsaved: tuple[tuple[Segment, pl.DataFrame], ...] = ()
 
     @classmethod
     def open(cls, files: Segments, ledger: Ledger) -> "Listing":
-        return cls(files, schema.decode(ledger.schema), ledger.segments, ledger.stop)
+        return cls(files, schema.decode(ledger.schema), ledger.segments, ledger.stop, ledger.key)
 
     @property
     def schema(self) -> Schema:
         return {**SYSTEM, **self.columns}
 
     def emptied(self) -> "Listing":
-        return Listing(self.files, self.columns)
+        return Listing(self.files, self.columns, key=self.key)
 
     def with_columns(self, columns: Schema) -> "Listing":
         return replace(self, columns=columns)
@@ -114,7 +115,7 @@ class Listing:
             segments = self.files.extend(
                 segments, rows, lambda merged: (_not_cleared(merged, merged) if clears else merged).sort(KEY, SEQ)
             )
-        return Ledger(schema.encode(self.columns), segments, self.stop)
+        return Ledger(schema.encode(self.columns), segments, self.stop, self.key)
 
     def _overlapping(
         self, keys: Keys | None, start: int, stop: int | None, among: Sequence[Segment] | None = None

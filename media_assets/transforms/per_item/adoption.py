@@ -1,17 +1,13 @@
 """Letting a new version stand for what a per-item set already holds: on the user's word, or after a spot check."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
-
 from msgspec.structs import replace
 
-from media_assets.errors import ConflictError
-from media_assets.nodes.node import Outcome, Request
+from media_assets.nodes.node import Outcome, Proposal, Proposals, Request
+from media_assets.store.documents import RECORDS
 from media_assets.store.head import Head
 from media_assets.store.transaction import Transaction
-from media_assets.transforms.per_item.build import ACCEPTED, UPGRADED
-from media_assets.transforms.per_item.dependencies import RECORDS, Dependencies
+from media_assets.transforms.per_item.base import PerItemBase
+from media_assets.transforms.per_item.dependencies import Dependencies
 from media_assets.transforms.per_item.reconcile import RECORD
 from media_assets.transforms.per_item.resolver import Resolver
 from media_assets.transforms.per_item.results import ResultCache
@@ -19,13 +15,8 @@ from media_assets.transforms.per_item.spot_check import SpotCheck
 from media_assets.versioning import reads
 from media_assets.versioning.version import Version
 
-if TYPE_CHECKING:
-    from media_assets.transforms.per_item.node import PerItem
 
-_SHARED = "shared"
-
-
-def needs_check(node: "PerItem[..., Any]", head: Head, version: Version) -> bool:
+def needs_check(node: PerItemBase, head: Head, version: Version) -> bool:
     published = node.published(head)
     if not (version.is_upgrade and published and published.producer == node.name):
         return False
@@ -34,43 +25,38 @@ def needs_check(node: "PerItem[..., Any]", head: Head, version: Version) -> bool
     return not (is_recomputing or is_refuted) and all(map(head.manifest, node.upstream))
 
 
-def check(node: "PerItem[..., Any]", request: Request, version: Version) -> Outcome:
+def check(node: PerItemBase, request: Request, version: Version) -> Proposals:
     head, published = request.head, node.published(request.head)
-    source = head.manifest(node.inputs["items"].name)
-    assert published and source
-    dependencies, is_table = Dependencies(head, node.lookups), source.kind == "table"
-    decoders = node.decoders(version, is_table=is_table)
-    old = ResultCache(published.version, dependencies, published.notes.get(ACCEPTED, ()), decoders=decoders)
+    assert published
+    dependencies, subjects = Dependencies(head, node.lookups), node.subjects(head)
+    old = ResultCache(
+        published.version, dependencies, published.items.accepted, decoders=node.decoders(version, subjects)
+    )
     version.record.begin()
     with node.workers(request, version) as (pool, observation):
-        resolver = Resolver(head, pool, node.destination, request.commit, lambda done: None, None, observation)
-        records = head.repository.listing(published.ledgers.get(RECORDS), RECORD)
-        spot_check = SpotCheck(node.name, resolver, old, ResultCache(version.id, dependencies, decoders=decoders))
-        passes = spot_check.passes(records, head.repository.listing(source.ledger), is_table)
+        resolver = Resolver(head, pool, node.collector, lambda done: None, None, observation)
+        spot_check = SpotCheck(node.name, resolver, old, ResultCache(version.id, dependencies, decoders=old.decoders))
+        passes = spot_check.passes(head.repository.listing(published.ledgers.get(RECORDS), RECORD), subjects)
+    verdict = "the set was adopted after a spot check" if passes else "a spot check did not find the same results"
+    outcome = Outcome(processed=resolver.calls, note=f"{version.why}, and {verdict}")
     if passes:
-        with suppress(ConflictError):  # another build got there first
-            adopt(node, head, version, request.commit)
+        yield adoption(node, head, version, outcome)
     else:
         version.record.note(f"{reads.REFUTED}:{published.version}")
-        version.record.save(head, request.commit)
-    verdict = "the set was adopted after a spot check" if passes else "a spot check did not find the same results"
-    return Outcome(processed=resolver.calls, note=f"{version.why}, and {verdict}")
+        version.record.save(head)
+        yield Proposal(Transaction(head), outcome)
 
 
-def adopt(node: "PerItem[..., Any]", head: Head, version: Version, commit: Callable[[Transaction], None]) -> None:
+def adoption(node: PerItemBase, head: Head, version: Version, outcome: Outcome | None = None) -> Proposal:
     published = node.published(head)
     assert published and version.earlier
     version.record.adopt(version.earlier)
-    earlier = [published.version, *(each for each in published.notes.get(ACCEPTED, []) if each != version.id)]
-    notes: dict[str, Any] = {ACCEPTED: earlier}
+    version.record.save(head)
+    accepted = (published.version, *(each for each in published.items.accepted if each != version.id))
+    items = replace(published.items, accepted=accepted, is_upgraded=version.is_upgrade or published.items.is_upgraded)
     # A version with no basis may stand for several functions, whose kept results cannot be told apart.
     others = (each for each in map(head.progress, head.pointers.progress) if each and each.producer != node.name)
-    if not published.basis and any(published.version in (each.version, each.notes.get(_SHARED)) for each in others):
-        notes = {ACCEPTED: [], _SHARED: published.version}
-    notes[UPGRADED] = version.is_upgrade or published.notes.get(UPGRADED, False)
-    adopted = replace(
-        published, version=version.id, code=version.id, basis=version.basis, notes=published.notes | notes, staged=None
-    )
-    node.remember(transaction := Transaction(head), adopted)
-    with version.record.saving(transaction):
-        commit(transaction)
+    if not published.basis and any(published.version in (each.version, each.items.shared) for each in others):
+        items = replace(items, accepted=(), shared=published.version)
+    adopted = replace(published, version=version.id, code=version.id, basis=version.basis, items=items, staged=None)
+    return Proposal(Transaction(head), outcome, progress={node.name: adopted})

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 from media_assets.compute.job import is_async
 from media_assets.compute.work import Work
 from media_assets.nodes.node import Node, check_at_least
-from media_assets.transforms.per_item.destinations import TableCollector
+from media_assets.transforms.per_item.collectors import TableCollector
 from media_assets.transforms.per_item.node import PerItem
 from media_assets.transforms.per_item.options import ItemOptions, SharedOptions, check_signature
 from media_assets.transforms.per_item.worker.batch_jobs import ModelJob, SidesJob

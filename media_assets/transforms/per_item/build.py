@@ -3,38 +3,31 @@
 import math
 import time
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import NoReturn
 
 import polars as pl
 from msgspec.structs import replace
 
 from media_assets.compute.work import Pool
-from media_assets.errors import BuildError, InvalidInputError
+from media_assets.errors import BuildError
 from media_assets.failures import DECODER, TRANSIENT
 from media_assets.nodes.inputs import StoredWindow
-from media_assets.nodes.node import Outcome, Request
-from media_assets.store.documents import Manifest, Progress
-from media_assets.store.head import FAILURES
-from media_assets.store.rows.listing import Listing
+from media_assets.nodes.node import Outcome, Proposal, Request
+from media_assets.nodes.runner import commit
+from media_assets.store.documents import FAILURES, RECORDS, ItemProgress, Manifest, Progress
 from media_assets.store.rows.segments import FULL_ROWS, KEY, collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.engine import Computed, Increment
 from media_assets.transforms.observation import Observation
-from media_assets.transforms.per_item.dependencies import LOOKUPS, RECORDS, Dependencies
+from media_assets.transforms.per_item.base import PerItemBase
+from media_assets.transforms.per_item.dependencies import Dependencies
 from media_assets.transforms.per_item.reconcile import FAILURE, RECORD, ItemState, Reconciliation
 from media_assets.transforms.per_item.resolver import NOT_TRIED, Resolver
 from media_assets.transforms.per_item.results import ResultCache
-from media_assets.transforms.per_item.row_reconcile import RowReconciliation, current_items
+from media_assets.transforms.per_item.subjects import INPUT, Rows, Subjects
 
-if TYPE_CHECKING:
-    from media_assets.transforms.per_item.node import PerItem
-
-ACCEPTED = "accepted"
-UPGRADED = "upgraded"
-"""What runs the code has changed, which may have cured its failures."""
 _IS_TRANSIENT = pl.col("cause") == TRANSIENT
 _CANDIDATES = 1000
-_SHAPES, _SINCE, _IS_LIGHT = "shapes", "since", "light"
 # After an increment of quick calls with small results, the next is larger: committing was most of its cost.
 _USUAL_ITEMS, _LIGHT_ITEMS = 50_000, FULL_ROWS // 2
 _LIGHT_ITEM_S, _LIGHT_ITEM_BYTES = 100e-6, 400
@@ -42,16 +35,16 @@ _TOLERATED_SHARE = 0.1
 
 
 def increment_limit(track: Progress | None) -> int:
-    return _LIGHT_ITEMS if track and track.notes.get(_IS_LIGHT) else _USUAL_ITEMS
+    return _LIGHT_ITEMS if track and track.items.is_light else _USUAL_ITEMS
 
 
-def item_state(node: "PerItem[..., Any]", increment: Increment) -> ItemState:
+def item_state(node: PerItemBase, increment: Increment) -> ItemState:
     output = None if increment.snapshot_reason else increment.output(node.name)
     return ItemState(
-        output or increment.head.repository.listing(None, node.destination.columns(())),
+        output or node.collector.shaped(increment.head.repository.listing(None), (), node.subjects(increment.head)),
         increment.ledger(RECORDS, RECORD),
         increment.ledger(FAILURES, FAILURE),
-        increment.track.notes.get(_SHAPES, {}),
+        increment.track.items.shapes,
     )
 
 
@@ -61,15 +54,20 @@ def window_of(increment: Increment) -> StoredWindow:
     return window
 
 
-def due_again(node: "PerItem[..., Any]", increment: Increment) -> pl.Expr:
+def has_unread(increment: Increment) -> bool:
+    then, now = increment.track.positions[window_of(increment).source.name], window_of(increment).position
+    return (then.generation, then.stop) != (now.generation, now.stop)
+
+
+def due_again(node: PerItemBase, increment: Increment) -> pl.Expr:
     """The failures that the next build tries again by itself."""
-    if increment.track.notes.get(UPGRADED):
+    if increment.track.items.is_upgraded:
         return pl.lit(True)
     limit = pl.col("error").str.extract(r"^The call was lost: it took more than (\S+) s").cast(pl.Float64)
     return _IS_TRANSIENT | (limit < float(f"{node.options.timeout or math.inf:g}")).fill_null(False)
 
 
-def _built_item(increment: Increment, source: Listing, is_table: bool, failed: list[str]) -> pl.DataFrame | None:
+def _built_item(increment: Increment, subjects: Subjects, failed: list[str]) -> pl.DataFrame | None:
     """One that is as it was when it succeeded, and that gave something if any did."""
     tracks = filter(None, (increment.track, increment.published))
     records = increment.head.repository.listing(
@@ -77,28 +75,24 @@ def _built_item(increment: Increment, source: Listing, is_table: bool, failed: l
     )
     some = collect(records.live().select(KEY, "sha256", "shape", "outputs").head(_CANDIDATES))
     some = some.sort(pl.col("shape") == "", pl.col("outputs").is_null(), maintain_order=True)
-    current = current_items(source, some[KEY].unique(), is_table=is_table)
-    current = current.filter(~pl.col(KEY).is_in(failed))
-    path = pl.col(KEY).str.split("\0").list.first()
-    found = some.select("sha256", _path=KEY).join(
-        current.with_columns(_path=path), on=["_path", "sha256"], maintain_order="left"
-    )
+    current = subjects.at(some[KEY].unique()).filter(~pl.col(KEY).is_in(failed))
+    found = some.select(pl.col(KEY).alias(INPUT), "sha256").join(current, on=[INPUT, "sha256"], maintain_order="left")
     return found.select(current.columns).head(1) if found.height else None
 
 
-def _as_last_read(increment: Increment) -> Listing | None:
+def _as_last_read(increment: Increment, subjects: Subjects) -> Subjects | None:
     published, repository = increment.published, increment.head.repository
     for position in published.positions.values() if published else ():
-        if (manifest := repository.load(position.manifest, Manifest)).kind == "table":
-            return repository.listing(manifest.ledger)
+        if (manifest := repository.load(position.manifest, Manifest)).ledger.key == subjects.listing.key != ():
+            return Rows(repository.listing(manifest.ledger), subjects.accepts)
     return None
 
 
 class ItemBuild:
-    def __init__(self, node: "PerItem[..., Any]", request: Request, pool: Pool, observation: Observation) -> None:
+    def __init__(self, node: PerItemBase, request: Request, pool: Pool, observation: Observation) -> None:
         self._node, self._request = node, request
         self._resolver = Resolver(
-            request.head, pool, node.destination, request.commit, self._report, node.options.max_failures, observation
+            request.head, pool, node.collector, self._report, node.options.max_failures, observation
         )
         self._first, self._done, self._total, self._withheld = True, 0, 0, 0
 
@@ -107,37 +101,28 @@ class ItemBuild:
         view = window.view
         if self._resolver.stopped:
             return None
-        retry, is_table = self._first and request.retry_failed, window.source.kind == "table"
+        retry, subjects = self._first and request.retry_failed, self._node.subjects(increment.head)
         retried = pl.lit(True) if retry else due_again(self._node, increment) if self._first else _IS_TRANSIENT
         again = state.failed_where(retried) if self._first else pl.Series(KEY, dtype=pl.String)
         if self._first:
             failures = state.failures.get()
             self._resolver.known_bad = frozenset(() if retry else failures.filter(~_IS_TRANSIENT)["sha256"])
             self._resolver.waiting = frozenset(failures.filter(_IS_TRANSIENT, pl.col("error") != NOT_TRIED)["sha256"])
-        self._resolver.built = partial(_built_item, increment, view.listing, is_table)
-        dependencies, marks = Dependencies(increment.head, self._node.lookups), increment.track.notes.get(LOOKUPS, {})
+        self._resolver.built = partial(_built_item, increment, subjects)
+        dependencies, marks = Dependencies(increment.head, self._node.lookups), increment.track.items.lookups
         is_due = increment.snapshot_reason or increment.hidden or again.len() or dependencies.changed(marks)
-        if not (is_due or self._node.has_unread(increment)):
+        if not (is_due or has_unread(increment)):
             return None
         again = pl.concat([again, dependencies.stale(marks, state.records, state.failures)])
         paths = view.listing.keys_written(view.start, view.stop)
         if view.seen and not view.seen.same_generation:  # a replaced input has no tombstones for what it dropped
             known = pl.concat([ledger.live().select(KEY) for ledger in (state.records, state.failures)])
             paths = pl.concat([paths, collect(known.join(view.listing.live(), on=KEY, how="anti"))[KEY]])
-        notes: dict[str, Any] = {_SINCE: increment.track.notes.get(_SINCE, 0), ACCEPTED: self._accepted(increment)}
-        notes[UPGRADED] = False
-        if increment.snapshot_reason and request.force:
-            notes[_SINCE] = time.time_ns()
+        since = time.time_ns() if increment.snapshot_reason and request.force else increment.track.items.since
         self._total = self._done + view.listing.stop - view.start + again.len()
-        self._resolver.head = increment.head
-        decoders = self._node.decoders(increment.version, is_table=is_table)
-        cache = ResultCache(increment.version.id, dependencies, notes[ACCEPTED], notes[_SINCE], decoders)
-        work: Reconciliation | RowReconciliation
-        if is_table:
-            self._check_rows(window.source.name, paths)
-            work = RowReconciliation(state, view.listing, _as_last_read(increment), self._resolver, cache, retried)
-        else:
-            work = Reconciliation(state, view.listing, self._node.accepts, self._resolver, cache)
+        self._resolver.head, decoders = increment.head, self._node.decoders(increment.version, subjects)
+        cache = ResultCache(increment.version.id, dependencies, self._accepted(increment), since, decoders)
+        work = Reconciliation(state, subjects, _as_last_read(increment, subjects), self._resolver, cache, retried)
         was_busy_s = self._resolver.pool.busy_s
         state = work.run(paths, view.stop, again)
         if self._resolver.over_limit:
@@ -147,18 +132,25 @@ class ItemBuild:
         self._first, self._done = False, self._done + view.stop - view.start + again.len()
         busy_s, calls = self._resolver.pool.busy_s - was_busy_s, work.resolved.calls
         weight = sum(rows.estimated_size() for rows in work.resolved.rows)
-        notes[_IS_LIGHT] = increment.has_more and busy_s < calls * _LIGHT_ITEM_S and weight < calls * _LIGHT_ITEM_BYTES
+        is_light = increment.has_more and busy_s < calls * _LIGHT_ITEM_S and weight < calls * _LIGHT_ITEM_BYTES
         return Computed(
             Outcome(
                 window.added,
                 processed=calls,
                 reused=work.resolved.reused,
-                failed=work.failed.height,
+                failed=len(work.resolved.failures),
                 busy_s=busy_s,
             ),
             {self._node.name: (state.output, "replace" if increment.snapshot_reason else "modify")},
             {RECORDS: state.records, FAILURES: state.failures},
-            notes | {_SHAPES: state.shapes, LOOKUPS: dependencies.marks},
+            ItemProgress(
+                dict(state.shapes),
+                dependencies.marks,
+                tuple(cache.accepted),
+                increment.track.items.shared,
+                since,
+                is_light,
+            ),
             withhold=self._withheld > 0,
         )
 
@@ -171,23 +163,14 @@ class ItemBuild:
                 "yet. The next build tries them again"
             )
 
-    def _check_rows(self, table: str, paths: pl.Series) -> None:
-        if paths.has_nulls():
-            raise InvalidInputError(
-                f"{self._node.name}: the table {table!r} was not written by map_rows or map_batches, so its rows "
-                "belong to no item. Read it with @ma.transform, or through lookups=."
-            )
-        if self._node.options.accepts:
-            raise InvalidInputError(f"{self._node.name}: the rows of {table!r} have no mime type. Drop accepts=.")
-
-    def _accepted(self, increment: Increment) -> list[str]:
+    def _accepted(self, increment: Increment) -> tuple[str, ...]:
         """They go with the version, so a set that is renamed keeps them."""
         head, published = increment.head, increment.published
         if not increment.snapshot_reason:
-            return list(increment.track.notes.get(ACCEPTED, []))
+            return increment.track.items.accepted
         tracks = [published] if published else map(head.progress, head.pointers.progress)
         alike = (each for each in tracks if each and each.version == increment.version.id)
-        return next(filter(None, (list(each.notes.get(ACCEPTED, [])) for each in alike)), [])
+        return next(filter(None, (each.items.accepted for each in alike)), ())
 
     def _check_recompute(self, increment: Increment, state: ItemState) -> None:
         """Drop a recompute in which too many items that used to succeed fail, and hold one in which any are waiting."""
@@ -201,11 +184,9 @@ class ItemBuild:
         regressed = failures.join(before.get(failures[KEY]), on=[KEY, "sha256", "mime"], how="semi")
         waiting = regressed.filter(cause=TRANSIENT).height
         self._withheld = 0 if increment.has_more else waiting
-        succeeded = sum(published.notes[_SHAPES].values())
+        succeeded = sum(published.items.shapes.values())
         if regressed.height - waiting > _TOLERATED_SHARE * succeeded:
-            transaction = Transaction(increment.head)
-            self._node.remember(transaction, replace(published, staged=None))
-            self._request.commit(transaction)
+            commit(Proposal(Transaction(increment.head), progress={self._node.name: replace(published, staged=None)}))
             path, error, traceback = regressed.select(KEY, "error", "traceback").row(0)
             raise BuildError(
                 f"{self._node.name}: {regressed.height:,} of the {succeeded:,} items that used to succeed now fail, so "

@@ -11,6 +11,7 @@ import polars as pl
 from media_assets.errors import InvalidInputError
 from media_assets.store.rows import schema
 from media_assets.store.rows.schema import Schema
+from media_assets.store.rows.segments import KEY
 from media_assets.transforms.per_item.worker.shapes import EXACT_IN_A_FLOAT
 
 _PLAIN: Schema = {
@@ -54,7 +55,7 @@ def inferred(owner: str, shapes: Iterable[str], without: Iterable[str] = ()) -> 
 
 def frame(owner: str, rows: Sequence[Any], shapes: Iterable[str], declared: Schema) -> pl.DataFrame:
     """Raises `InvalidInputError` if any value would not be stored as it is."""
-    columns = [pl.repeat(None, len(rows), dtype=pl.String, eager=True).alias("path")]
+    columns = [pl.repeat(None, len(rows), dtype=pl.String, eager=True).alias(KEY)]
     for name, dtype in inferred(owner, shapes).items():
         want = declared.get(name, dtype)
         try:

@@ -2,17 +2,15 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 import polars as pl
 
-from media_assets.store.head import FAILURES, Head
+from media_assets.store.documents import FAILURES, RECORDS, LookupMark
+from media_assets.store.head import Head
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.segments import KEY, collect
 from media_assets.transforms.per_item.worker.lookup_index import LookupIndex
 
-RECORDS = "records"
-"""The ledger in which a per-item transform notes each input that succeeded."""
 LOOKUPS = "lookups"
 """The column that holds a call's trace."""
 
@@ -33,10 +31,10 @@ class Dependencies:
         self.unknown = json.dumps([(alias, None, None) for alias in sets]) if sets else None
         """The trace of a call that was lost, which any change may cure."""
 
-    def changed(self, marks: Mapping[str, Any]) -> list[str]:
+    def changed(self, marks: Mapping[str, LookupMark]) -> list[str]:
         return [alias for alias, mark in self.marks.items() if marks.get(alias) != mark]
 
-    def stale(self, marks: Mapping[str, Any], *ledgers: Listing) -> pl.Series:
+    def stale(self, marks: Mapping[str, LookupMark], *ledgers: Listing) -> pl.Series:
         """The paths whose lookups give something else than they did at `marks`."""
         paths = [pl.Series(KEY, dtype=pl.String)]
         for alias in self.changed(marks):

@@ -1,4 +1,4 @@
-"""The input of a per-item transform: a media set, or a table that was itself written per item."""
+"""The input of a per-item transform: a media set, or a keyed table."""
 
 from media_assets.nodes.inputs import MediaSetInput, StoredWindow, TableInput
 from media_assets.nodes.node import Node

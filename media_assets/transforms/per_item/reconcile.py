@@ -1,4 +1,4 @@
-"""Bringing a per-item output in line with its input, for some input paths. Doing it twice changes nothing."""
+"""Bringing a per-item output in line with its input, for some input keys. Doing it twice changes nothing."""
 
 from bisect import bisect
 from collections import Counter
@@ -16,11 +16,12 @@ from media_assets.store.rows.keys import Keys, is_ascending
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY, SEQ, collect
-from media_assets.transforms.per_item.accepts import Accepts
+from media_assets.transforms.per_item.collectors import SOURCE, Collector, MediaCollector, TableCollector
 from media_assets.transforms.per_item.dependencies import LOOKUPS
-from media_assets.transforms.per_item.destinations import SOURCE, Collector, MediaCollector, TableCollector
 from media_assets.transforms.per_item.resolver import Resolved, Resolver
 from media_assets.transforms.per_item.results import ResultCache
+from media_assets.transforms.per_item.row_reuse import carried_over
+from media_assets.transforms.per_item.subjects import CARRIED, INPUT, Items, Subjects
 
 _ITEM: Schema = dict.fromkeys(("sha256", "mime", "metadata"), pl.String())
 RECORD: Schema = {**_ITEM, **dict.fromkeys(("seen", LOOKUPS, "shape"), pl.String()), "outputs": pl.List(pl.String)}
@@ -43,13 +44,13 @@ class ItemState:
         failures = self.failures.get()
         return (failures.filter(condition) if failures.height else failures)[KEY]
 
-    def output_for(self, destination: Collector, shapes: Counter[str], new: pl.DataFrame) -> Listing:
+    def output_for(self, collector: Collector, subjects: Subjects, shapes: Counter[str], new: pl.DataFrame) -> Listing:
         """The output under the columns that results of these shapes make. A clash names the items that stand out."""
         try:
-            return self.output.with_columns(destination.columns(shapes))
+            return collector.shaped(self.output, shapes, subjects)
         except InvalidInputError as error:
             usual = [shape for shape, _ in shapes.most_common()]
-            odd = usual[bisect(range(len(usual)), False, key=lambda n: _clash(destination, usual[: n + 1]))]
+            odd = usual[bisect(range(len(usual)), False, key=lambda n: _clash(collector, usual[: n + 1]))]
             known = pl.concat([new.lazy().select(KEY, "shape"), self.records.live().select(KEY, "shape")])
             paths = collect(known.filter(shape=odd).select(pl.col(KEY).unique(maintain_order=True).head(3)))[KEY]
             raise InvalidInputError(
@@ -58,37 +59,46 @@ class ItemState:
             ) from None
 
 
-def _clash(destination: Collector, shapes: list[str]) -> bool:
+def _clash(collector: Collector, shapes: list[str]) -> bool:
     try:
-        destination.columns(shapes)
+        collector.columns(shapes)
     except InvalidInputError:
         return True
     return False
 
 
 class Reconciliation:
-    def __init__(
-        self, state: ItemState, source: Listing, accepts: Accepts, resolver: Resolver, cache: ResultCache
-    ) -> None:
-        self._state, self._source, self._accepts, self._resolver, self._cache = state, source, accepts, resolver, cache
-        self.resolved = Resolved()
-        self._inputs = pl.DataFrame(schema=source.schema)
-        self._paths = pl.Series(KEY, dtype=pl.String)
-        self.failed = pl.DataFrame(schema={KEY: pl.String(), **FAILURE})
+    """`earlier` is a table as the last build saw it. `retried` picks the failures to try again."""
 
-    def run(self, paths: pl.Series, stop: int, again: pl.Series) -> ItemState:
-        """Settle `paths`, but for those whose item lies beyond row `stop`, and `again` even if they are unchanged."""
-        if again.len() or not is_ascending(paths):
-            paths = pl.concat([paths, again]).unique(maintain_order=True)
-        current = self._source.get(paths, newest=True)
-        later = current.filter(pl.col(SEQ) >= stop)[KEY]
-        skipped = pl.concat([later, self._unchanged(current.filter(self._accepts.taken))])
-        self._take_on(paths.filter(~paths.is_in(skipped.implode()) | paths.is_in(again.implode())), current)
-        destination = self._resolver.destination
-        claims = self._settle_claims(destination) if isinstance(destination, MediaCollector) else None
-        state = self._state if self._paths.is_empty() else self._written(claims)
-        if isinstance(destination, MediaCollector):
-            state = self._relinked(state, current.filter(pl.col(SEQ) < stop))
+    def __init__(
+        self,
+        state: ItemState,
+        subjects: Subjects,
+        earlier: Subjects | None,
+        resolver: Resolver,
+        cache: ResultCache,
+        retried: pl.Expr,
+    ) -> None:
+        self._state, self._subjects, self._earlier = state, subjects, earlier
+        self._resolver, self._cache, self._retried = resolver, cache, retried
+        self.resolved = Resolved()
+        self._keys = pl.Series(KEY, dtype=pl.String)
+        self._calls = subjects.calls(subjects.stored(self._keys))
+        self._failed_before = self.resolved.failed()
+
+    def run(self, keys: pl.Series, stop: int, again: pl.Series) -> ItemState:
+        """Settle `keys`, but for those with something beyond row `stop`, and `again` even if they are unchanged."""
+        if again.len() or not is_ascending(keys):
+            keys = pl.concat([keys, again]).unique(maintain_order=True)
+        stored, has_items = self._subjects.stored(keys), isinstance(self._subjects, Items)
+        skipped = stored.filter(pl.col(SEQ) >= stop)[KEY]
+        if has_items:
+            skipped = pl.concat([skipped, self._unchanged(self._subjects.calls(stored))])
+        self._take_on(keys.filter(~keys.is_in(skipped.implode()) | keys.is_in(again.implode())), stored)
+        collector = self._resolver.collector
+        state = self._state if self._keys.is_empty() else self._written(collector)
+        if has_items and isinstance(collector, MediaCollector):
+            state = self._relinked(state, stored.filter(pl.col(SEQ) < stop))
         return state
 
     def _relinked(self, state: ItemState, inputs: pl.DataFrame) -> ItemState:
@@ -102,70 +112,93 @@ class Reconciliation:
         )
         return replace(state, output=relinked(state.output, origins.explode(KEY, empty_as_null=False)))
 
-    def _unchanged(self, current: pl.DataFrame) -> pl.Series:
-        failures, records = self._state.failures.get(current[KEY]), self._state.records.get(current[KEY])
+    def _unchanged(self, items: pl.DataFrame) -> pl.Series:
+        failures, records = self._state.failures.get(items[KEY]), self._state.records.get(items[KEY])
         if failures.is_empty() and records.is_empty():
-            return current[KEY].clear()
+            return items[KEY].clear()
         same_metadata = (pl.col("metadata") == pl.col("metadata_right")) | ~pl.col("seen").str.contains("metadata")
-        succeeded = current.join(records, on=[KEY, "sha256", "mime"]).filter(same_metadata, ~Keys(failures[KEY]).filter)
-        failed = current.join(failures, on=[KEY, *_ITEM])
-        return pl.concat([succeeded[KEY], failed[KEY]])
+        succeeded = items.join(records, on=[KEY, "sha256", "mime"]).filter(same_metadata, ~Keys(failures[KEY]).filter)
+        return pl.concat([succeeded[KEY], items.join(failures, on=[KEY, *_ITEM])[KEY]])
 
-    def _take_on(self, paths: pl.Series, current: pl.DataFrame | None = None) -> None:
-        if not self._paths.is_empty():
-            paths = paths.filter(~paths.is_in(self._paths.implode()))
-        if paths.is_empty():
+    def _take_on(self, keys: pl.Series, stored: pl.DataFrame | None = None) -> None:
+        if not self._keys.is_empty():
+            keys = keys.filter(~keys.is_in(self._keys.implode()))
+        if keys.is_empty():
             return
-        if current is None:
-            current = self._source.get(paths, newest=True)
-        elif not current[KEY].equals(paths):
-            current = current.filter(Keys(paths).filter)
-        wanted = current.filter(self._accepts.taken)
-        self._paths, self._inputs = pl.concat([self._paths, paths]), pl.concat([self._inputs, wanted])
-        self.resolved.failures |= self._accepts.failures(wanted)
-        self._resolver.resolve(wanted.filter(~self._accepts.misnamed), self._cache, self.resolved)
+        if stored is None:
+            stored = self._subjects.stored(keys)
+        elif not stored[KEY].equals(keys):
+            stored = stored.filter(Keys(keys).filter)
+        calls = self._subjects.calls(stored)
+        self._keys, self._calls = pl.concat([self._keys, keys]), pl.concat([self._calls, calls])
+        wanted = calls if isinstance(self._subjects, Items) else calls.unique(KEY, maintain_order=True)
+        # What has failed is not tried again just because its neighbour changed.
+        failures = self._state.failures.get(keys)
+        if failures.height:
+            lasting = self._cache.dependencies.holding(failures.filter(~self._retried, pl.col("cause") != COLLISION))
+            known = wanted.join(lasting.rename({KEY: INPUT}), on=[INPUT, *_ITEM]).unique(KEY)
+            self._failed_before = pl.concat([self._failed_before, known.select(self._failed_before.columns)])
+            wanted = wanted.filter(~Keys(known[KEY]).filter)
+        if refused := self._subjects.refused(wanted):
+            self.resolved.failures |= refused
+            wanted = wanted.filter(~pl.col(KEY).is_in(list(refused)))
+        if self._earlier and (before := self._earlier.at(keys)).height:
+            self._resolver.keep(self._cache, carried_over(self._resolver.head, self._cache, wanted, before))
+        self._resolver.resolve(wanted, self._cache, self.resolved)
 
-    def _settle_claims(self, destination: MediaCollector) -> pl.DataFrame | None:
+    def _claims(self, collector: MediaCollector) -> pl.DataFrame:
         """The output paths that are granted. Whoever holds or has disputed a path gets a say, from kept results."""
-        if self._paths.is_empty():
-            return None
         self._take_on(self._state.failed_by(COLLISION))
-        claims, involved = destination.place(self.resolved.rows, self._inputs), self._paths.len()
+        claims, involved = collector.place(self.resolved.rows, self._calls), self._keys.len()
         self._take_on(self._state.output.get(claims[KEY])[SOURCE].unique())
-        if self._paths.len() > involved:
-            claims = destination.place(self.resolved.rows, self._inputs)
-        refused = destination.refusals(claims)
-        traced = refused.join(self.resolved.answers(), on=KEY).select(KEY, "error", LOOKUPS)
-        self.resolved.failures |= {path: Failure(error, COLLISION, "", trace) for path, error, trace in traced.rows()}
+        if self._keys.len() > involved:
+            claims = collector.place(self.resolved.rows, self._calls)
+        refused = collector.refusals(claims)
+        if refused.height:
+            calls = self._calls.join(refused, left_on=INPUT, right_on=KEY).join(self.resolved.answers(), on=KEY)
+            for key, error, trace in calls.select(KEY, "error", LOOKUPS).rows():
+                self.resolved.failures[key] = Failure(error, COLLISION, lookups=trace)
         return claims.filter(~pl.col(SOURCE).is_in(refused[KEY].implode()))
 
-    def _written(self, claims: pl.DataFrame | None) -> ItemState:
-        state, destination = self._state, self._resolver.destination
-        identities = self._inputs.select(KEY, *_ITEM)
-        answers, settled = self.resolved.answers(), self._paths
-        if self.resolved.failures:
-            self.failed = self.resolved.failed().join(identities, on=KEY)
-            answers = answers.filter(~Keys(self.failed[KEY]).filter)
-            settled = settled.filter(~settled.is_in(self.failed.filter(cause=TRANSIENT)[KEY].implode()))
-        old, new = state.records.get(settled), _joined(identities, answers)
+    def _written(self, collector: Collector) -> ItemState:
+        claims = self._claims(collector) if isinstance(collector, MediaCollector) else None
+        state, answers, settled = self._state, self.resolved.answers(), self._keys
+        failed = pl.concat([self.resolved.failed(), self._failed_before])
+        answers = answers.filter(~Keys(failed[KEY]).filter) if failed.height else answers
+        new, failed = self._by_input(answers, *_ITEM), self._by_input(failed, *_ITEM)
+        if (waiting := failed.filter(cause=TRANSIENT)[KEY]).len():
+            settled, new = settled.filter(~settled.is_in(waiting.implode())), new.filter(~Keys(waiting).filter)
+        old = state.records.get(settled)
         shapes = Counter(state.shapes) + count_shapes(new) - count_shapes(old)
-        output = state.output_for(destination, shapes, new)
-        if isinstance(destination, TableCollector):
-            reshaped = old.join(new, on=KEY).filter(pl.col("shape") != pl.col("shape_right"))[KEY]
-            output = destination.write(output, self.resolved.rows, settled, reshaped)
-        elif isinstance(destination, MediaCollector) and claims is not None:
-            output = destination.write(output, claims, old)
+        output = state.output_for(collector, self._subjects, shapes, new)
+        if isinstance(collector, TableCollector):
+            rows = self._by_input(collector.gather(output, self.resolved.rows), CARRIED)
+            output = collector.write(output, rows, settled, _reshaped(old, new))
+        elif isinstance(collector, MediaCollector) and claims is not None:
+            claims = claims.filter(~pl.col(SOURCE).is_in(waiting.implode()))
+            output = collector.write(output, claims, old)
             produced = claims.group_by(pl.col(SOURCE).alias("input")).agg(pl.col(KEY).alias("outputs"))
             new = new.join(produced, left_on=KEY, right_on="input", how="left", maintain_order="left")
         return ItemState(
-            output, state.records.sync(settled, new), state.failures.sync(self._paths, self.failed), dict(shapes)
+            output, state.records.sync(settled, new), state.failures.sync(self._keys, failed), dict(shapes)
         )
 
+    def _by_input(self, by_call: pl.DataFrame, *columns: str) -> pl.DataFrame:
+        """Keyed by input instead, in the order of the calls, with some of their columns."""
+        calls = self._calls[KEY, INPUT, *columns]
+        if calls[KEY].equals(by_call[KEY]):
+            joined = calls.hstack(by_call.drop(KEY))
+        else:
+            joined = calls.join(by_call, on=KEY, maintain_order="left_right")
+        return joined.drop(KEY).rename({INPUT: KEY})
 
-def _joined(left: pl.DataFrame, right: pl.DataFrame) -> pl.DataFrame:
-    if left[KEY].equals(right[KEY]):
-        return left.hstack(right.drop(KEY))
-    return left.join(right, on=KEY, maintain_order="left")
+
+def _reshaped(old: pl.DataFrame, new: pl.DataFrame) -> pl.Series:
+    """The keys whose results have other columns or types than before."""
+    if old.is_empty():
+        return old[KEY]
+    before, after = (records.group_by(KEY).agg(pl.col("shape").str.join()) for records in (old, new))
+    return before.join(after, on=KEY).filter(pl.col("shape") != pl.col("shape_right"))[KEY]
 
 
 def count_shapes(records: pl.DataFrame) -> Counter[str]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import polars as pl
 
-from media_assets.compute.allocation import rare_collections
 from media_assets.compute.frame_tasks import FrameTasks
 from media_assets.compute.job import Lost
 from media_assets.compute.work import Pool
@@ -19,16 +18,15 @@ from media_assets.store.rows.keys import Keys
 from media_assets.store.rows.segments import KEY, LARGE_ROWS
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.observation import Observation
+from media_assets.transforms.per_item.collectors import Collector
 from media_assets.transforms.per_item.dependencies import LOOKUPS, Dependencies
-from media_assets.transforms.per_item.destinations import Collector
 from media_assets.transforms.per_item.results import Answers, ResultCache
+from media_assets.transforms.per_item.subjects import ROW
 from media_assets.transforms.per_item.worker.calling import LONGEST_WAIT_S, VERDICTS
 
 NOT_TRIED = "It was not tried, because the build stopped."
 # This many failures in a row may be an outage. The number doubles each time that they prove to be the items' own.
 _SUSPICIOUS = 10
-ROW = "row"
-"""The column that holds a pickled row, where the items are the rows of a table."""
 _ANSWER = (KEY, "seen", LOOKUPS, "shape")
 # Results are committed this often, so a killed build loses seconds of calls however large its increment is.
 _CHECKPOINT_S, _CHECKPOINT_CALLS = 5.0, LARGE_ROWS
@@ -60,8 +58,7 @@ class Resolver:
 
     head: Head
     pool: Pool
-    destination: Collector
-    commit: Callable[[Transaction], None]
+    collector: Collector
     on_progress: Callable[[int], None]
     max_failures: int | None
     observation: Observation
@@ -84,7 +81,6 @@ class Resolver:
     def over_limit(self) -> bool:
         return self.max_failures is not None and self.failures > self.max_failures
 
-    @rare_collections()
     def resolve(self, wanted: pl.DataFrame, cache: ResultCache, into: Resolved, *, judge: bool = True) -> None:
         """With `judge`, a run of failures is put to the test of an outage."""
         if self.waiting:
@@ -114,7 +110,7 @@ class Resolver:
             cache.keep(transaction, each)
         if found:
             with self.observation.record.saving(transaction):
-                self.commit(transaction)
+                transaction.commit()
             self.head = transaction.head
 
     def _judge(self, left: pl.DataFrame, cache: ResultCache, into: Resolved) -> pl.DataFrame:
@@ -208,7 +204,7 @@ class Resolver:
             count=pl.Series(list(map(len, results)), dtype=pl.Int64),
         )
         transaction, answers = Transaction(self.head.refreshed()), []
-        for group, rows in self.destination.framed(list(zip(shapes, results, strict=True)), transaction):
+        for group, rows in self.collector.framed(list(zip(shapes, results, strict=True)), transaction):
             answered = every if len(group) == every.height else every[group]
             if isinstance(rows, pl.DataFrame):
                 keys = answered.select(pl.col(KEY).repeat_by("count").explode(empty_as_null=False))

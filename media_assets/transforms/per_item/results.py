@@ -78,7 +78,7 @@ class ResultCache:
         location, size = None, None
         if not answers.rows.is_empty():
             numbers = items.select(pl.col(_NUMBER).repeat_by("count").explode(empty_as_null=False))
-            location, size = transaction.head.repository.segments.put(answers.rows.drop(KEY).with_columns(numbers))
+            location, size = transaction.head.repository.segments.put(answers.rows.with_columns(numbers).drop(KEY))
         looked = {aspect: pl.col(KEY if aspect == "path" else aspect) for aspect in ASPECTS}
         transaction.index(
             _INDEX,

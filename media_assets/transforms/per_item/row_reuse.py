@@ -9,15 +9,16 @@ from media_assets.store.head import Head
 from media_assets.store.rows.keys import Keys
 from media_assets.store.rows.segments import KEY
 from media_assets.transforms.per_item.dependencies import LOOKUPS
-from media_assets.transforms.per_item.resolver import ROW
 from media_assets.transforms.per_item.results import Answers, ResultCache
+from media_assets.transforms.per_item.subjects import ROW
 from media_assets.transforms.per_item.worker.table_row import columns_read
 
 _OLD, _READ = "__old", "__read"
 
 
 def carried_over(head: Head, cache: ResultCache, wanted: pl.DataFrame, earlier: pl.DataFrame) -> Iterator[Answers]:
-    """Answers for some of `wanted`, from the `earlier` rows of the same paths."""
+    """Answers for some of `wanted`, from the `earlier` rows of the same keys."""
+    wanted = wanted.filter(~Keys(cache.find(head, wanted)[KEY]).filter)
     for (seen,), entries in cache.find(head, earlier).group_by("seen"):
         if (names := columns_read(seen)) is None or wanted.is_empty():
             continue
@@ -34,8 +35,8 @@ def carried_over(head: Head, cache: ResultCache, wanted: pl.DataFrame, earlier: 
 
 
 def _as_read(rows: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    def part(row: dict[str, object]) -> bytes:
-        values = [(name, row[name]) for name in ("path", *names) if name in row]
+    def part(row: dict[str, object], key: tuple[str, ...]) -> bytes:
+        values = [(name, row[name]) for name in (*key, *names) if name in row]
         return repr([(n, (v.dtype, v.shape, v.tobytes()) if hasattr(v, "tobytes") else v) for n, v in values]).encode()  # type: ignore[attr-defined]
 
-    return rows.with_columns(pl.Series(_READ, [part(pickle.loads(each)) for each in rows[ROW]], dtype=pl.Binary))
+    return rows.with_columns(pl.Series(_READ, [part(*pickle.loads(each)) for each in rows[ROW]], dtype=pl.Binary))

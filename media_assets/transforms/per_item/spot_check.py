@@ -16,7 +16,7 @@ from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.segments import KEY, collect
 from media_assets.transforms.per_item.resolver import Resolved, Resolver
 from media_assets.transforms.per_item.results import ResultCache
-from media_assets.transforms.per_item.row_reconcile import current_items
+from media_assets.transforms.per_item.subjects import INPUT, Subjects
 
 SAMPLE = 5
 _CANDIDATES = 200
@@ -29,10 +29,10 @@ class SpotCheck(NamedTuple):
     old: ResultCache
     new: ResultCache
 
-    def passes(self, records: Listing, source: Listing, is_table: bool) -> bool:
+    def passes(self, records: Listing, subjects: Subjects) -> bool:
         paths = _candidates(records)
-        current = current_items(source, paths, is_table=is_table)
-        rank = pl.col(KEY).str.split("\0").list.first().replace_strict(paths, range(paths.len()))
+        current = subjects.at(paths)
+        rank = pl.col(INPUT).replace_strict(paths, range(paths.len()))
         found = self.old.find(self.resolver.head, current)
         if found.is_empty():
             return False
@@ -64,7 +64,7 @@ class SpotCheck(NamedTuple):
     def _by_item(self, frames: Iterable[pl.DataFrame]) -> dict[str, Any]:
         rows: dict[str, list[Any]] = {}
         for frame in frames:
-            for row in frame.drop(_PLACE if self.resolver.destination.kind == "media_set" else ()).to_dicts():
+            for row in frame.drop(_PLACE if self.resolver.collector.kind == "media_set" else ()).to_dicts():
                 rows.setdefault(row.pop(KEY), []).append(row)
         return rows
 

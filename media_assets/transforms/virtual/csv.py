@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from media_assets.compute.allocation import collector_paused
 from media_assets.sheets.numbers import NO_VALUE, read_numbers
 from media_assets.sheets.records import DELIMITERS, SheetFault, declared_delimiter, read_lines, records, rows_under
 from media_assets.store.rows.schema import Schema
@@ -81,7 +80,6 @@ def _plainly(cells: pl.Series, decimal: str | None, delimiter: str, *, typed: bo
     return cells if is_plain or typed else None
 
 
-@collector_paused()
 def _cells(lines: list[str], options: CsvOptions) -> tuple[pl.DataFrame, str]:
     """The text of each cell, without the nameless blank columns that spreadsheets leave."""
     declared = declared_delimiter(lines)

@@ -2,10 +2,10 @@
 
 import itertools
 
-import loky
 import pytest
 
 import media_assets as ma
+from media_assets.compute.pool import available_cores
 from media_assets_tests.compute.ray_cluster import RayCluster
 from media_assets_tests.sources.places import BucketPlace, LocalPlace
 
@@ -39,7 +39,7 @@ def on_ray(request, monkeypatch):
 
 @pytest.fixture
 def cores(on_ray):
-    return sum(node["num_cpus"] for node in _NODES) if on_ray else loky.cpu_count()
+    return sum(node["num_cpus"] for node in _NODES) if on_ray else available_cores()
 
 
 @pytest.fixture

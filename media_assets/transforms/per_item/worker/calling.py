@@ -155,7 +155,7 @@ class ItemJob(Job):
         if self._has_lookups:
             task, pins = task
             lookups = {name: Lookup(partial(self._index_of, name, pin), self._reader) for name, pin in pins.items()}
-        return TableRow(pickle.loads(task[1])) if len(task) == 2 else Item(task, self._reader), lookups
+        return TableRow(*pickle.loads(task[1])) if len(task) == 2 else Item(task, self._reader), lookups
 
     def _index_of(self, name: str, pin: "Pin") -> "LookupIndex":
         if name not in self._indexes or self._indexes[name].pin != pin:
@@ -273,7 +273,7 @@ class RowsJob(ItemJob):
         if outline and outline == self._usual[0]:
             return self._usual[1], [result.copy()]
         shape, rows = self._shaped(result, item)
-        if outline and "path" not in result:
+        if outline and not any(name in result for name in _key(item)):
             self._usual = outline, shape
         return shape, rows
 
@@ -296,12 +296,19 @@ class RowsJob(ItemJob):
     def _fields(self, result: object, item: Subject) -> Any:
         if (fields := shapes.as_mapping(result)) is None:
             raise InvalidInputError(f"The function gave a {type(result).__name__}. Return a dict, several, or None.")
-        if "path" in fields and fields["path"] == item.path:
-            fields = {name: value for name, value in fields.items() if name != "path"}
+        for name in _key(item):
+            if name in fields and fields[name] == (item[name] if isinstance(item, TableRow) else item.path):
+                fields = {other: value for other, value in fields.items() if other != name}
         for name in fields:
-            if name == "path" or str(name).startswith(RESERVED_PREFIX):
-                raise InvalidInputError(f"The column name {name!r} is taken: 'path' is the item's. Pick another.")
+            if name in _key(item) or str(name).startswith(RESERVED_PREFIX):
+                raise InvalidInputError(
+                    f"The column name {name!r} is taken, by the input's key or by us. Pick another."
+                )
         return fields
+
+
+def _key(item: Subject) -> tuple[str, ...]:
+    return item.key if isinstance(item, TableRow) else ("path",)
 
 
 def _is_several(result: object) -> bool:

@@ -9,7 +9,7 @@ import polars as pl
 
 from media_assets.errors import InvalidInputError
 from media_assets.failures import TRANSIENT
-from media_assets.store.documents import Ledger, Manifest
+from media_assets.store.documents import Ledger, LookupMark, Manifest
 from media_assets.store.head import Repository
 from media_assets.store.media import items
 from media_assets.store.rows.segments import KEY, SEQ, collect
@@ -29,14 +29,15 @@ class LookupIndex:
     def __init__(self, repository: Repository, name: str, location: str, column: str, failures: Ledger | None) -> None:
         """`failures` are those of the per-item transform that makes the set."""
         self.pin: Pin = name, location, column, failures
+        self._manifest = repository.load(location, Manifest)
+        self._listing, self._column = repository.listing(self._manifest.ledger), column
         self._failed: dict[str, str] = {}
-        if failures and column == "path":
+        if failures and (self._listing.key or ("path",)) == (column,):
             self._failed = dict(
                 collect(repository.listing(failures).live().select(KEY, "cause").sort(KEY, "cause")).rows()
             )
-        self._manifest = repository.load(location, Manifest)
-        self._listing, self._column = repository.listing(self._manifest.ledger), column
         self.is_media = self._manifest.kind == "media_set"
+        self._is_by_key = self.is_media or self._listing.key == (column,)
         self._has_key = column == "path" if self.is_media else column in self._listing.columns
         if not self._has_key and (self.is_media or self._manifest.count):
             raise InvalidInputError(
@@ -47,22 +48,22 @@ class LookupIndex:
         self._whole: _Index | None = None
 
     @property
-    def mark(self) -> list[Any]:
-        """Enough to tell later what has changed since."""
+    def mark(self) -> LookupMark:
         layout = self._digest((self._manifest.generation, self._column, dict(self._listing.columns)))
-        return [self._manifest.id, layout, self._listing.stop, *([self._digest(self._failed)] if self._failed else [])]
+        return LookupMark(
+            self._manifest.id, layout, self._listing.stop, self._digest(self._failed) if self._failed else ""
+        )
 
-    def changed_since(self, mark: list[Any]) -> pl.Series | None:
+    def changed_since(self, mark: LookupMark) -> pl.Series | None:
         """The keys that may give something else by now. None if any may."""
-        _, layout, stop, *failed = mark
-        if layout != self.mark[1] or failed != self.mark[3:] or not self._has_key:
+        if (mark.layout, mark.failures) != (self.mark.layout, self.mark.failures) or not self._has_key:
             return None
-        written = self._listing.keys_written(stop)
-        if self.is_media or (self._column == "path" and not written.has_nulls()):
+        written = self._listing.keys_written(mark.stop)
+        if self._is_by_key:
             return written
         if written.null_count() < written.len():  # rows were overwritten, and their keys are no longer known
             return None
-        return collect(self._listing.live(start=stop).select(self._key)).to_series()
+        return collect(self._listing.live(start=mark.stop).select(self._key)).to_series()
 
     def find(self, key: str) -> list[Any]:
         self._queries += 1
@@ -93,7 +94,7 @@ class LookupIndex:
     def _index(self, keys: pl.Series | None) -> "_Index":
         if not self._has_key:
             return _Index(pl.DataFrame(schema={_WANTED: pl.String}), named=True)
-        rows = self._listing.live(keys if self.is_media else None, newest=self.is_media)
+        rows = self._listing.live(keys if self._is_by_key else None, newest=self.is_media)
         rows = rows.with_columns(self._key.alias(_WANTED))
         if keys is not None:
             rows = rows.filter(pl.col(_WANTED).is_in(keys.implode()))

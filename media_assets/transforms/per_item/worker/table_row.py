@@ -1,4 +1,4 @@
-"""One row of a per-item table, as functions see it."""
+"""One row of a keyed table, as functions see it."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -16,10 +16,10 @@ def columns_read(seen: str) -> list[str] | None:
 class TableRow(Mapping[str, Any]):
     """Like an `Item`, it notes what was looked at. A result holds for any row that is equal in that."""
 
-    __slots__ = ("_seen", "_values", "label")
+    __slots__ = ("_seen", "_values", "key", "label")
 
-    def __init__(self, values: dict[str, Any]) -> None:
-        self._values, self.label = values, values["path"]
+    def __init__(self, values: dict[str, Any], key: tuple[str, ...]) -> None:
+        self._values, self.key, self.label = values, key, "/".join(str(values[name]) for name in key)
         self._seen: set[str] = {COLUMN}
 
     @property
@@ -27,7 +27,7 @@ class TableRow(Mapping[str, Any]):
         return str(self["path"])
 
     def __getitem__(self, name: str) -> Any:
-        self._seen.add(name if name == "path" else COLUMN + str(name).encode(errors="replace").hex())
+        self._seen.add("path" if name in self.key else COLUMN + str(name).encode(errors="replace").hex())
         return self._values[name]
 
     def __iter__(self) -> Iterator[str]:

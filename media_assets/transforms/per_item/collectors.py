@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from typing import Any, ClassVar
 
@@ -19,6 +20,7 @@ from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY, collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.per_item import columns
+from media_assets.transforms.per_item.subjects import CARRIED, INPUT, ROW, Subjects
 from media_assets.transforms.per_item.worker.calling import ItemJob, MediaJob, RowsJob
 
 SOURCE = "derived_from_path"
@@ -52,7 +54,10 @@ class Collector(ABC):
 
     @abstractmethod
     def columns(self, shapes: Iterable[str]) -> Schema:
-        """The output's columns, when its live results have these shapes."""
+        """The columns that results of these shapes make."""
+
+    def shaped(self, output: Listing, shapes: Iterable[str], subjects: Subjects) -> Listing:
+        return output.with_columns(self.columns(shapes))
 
 
 class MediaCollector(Collector):
@@ -65,32 +70,36 @@ class MediaCollector(Collector):
     def columns(self, shapes: Iterable[str]) -> Schema:
         return items.COLUMNS
 
-    def place(self, results: Sequence[pl.DataFrame], inputs: pl.DataFrame) -> pl.DataFrame:
-        """Results as items, keyed by the path that each claims."""
+    def place(self, results: Sequence[pl.DataFrame], calls: pl.DataFrame) -> pl.DataFrame:
+        """Results as items, keyed by the path that each claims. Rows that share a key are numbered."""
         rows = pl.concat([pl.DataFrame(schema={KEY: pl.String, **self.RESULT}), *results], how="diagonal")
-        origins = inputs.select(KEY, input_mime="mime", derived_from=items.RID)
-        unnamed = pl.col("name").is_null() & pl.col("path").is_null()
+        base = pl.col(INPUT)
+        if ROW in calls.columns:
+            number = pl.int_range(1, pl.len() + 1).over(INPUT).cast(pl.String).str.zfill(4)
+            base = pl.when(base.is_duplicated()).then(base + "/" + number).otherwise(base)
+        origins = calls.select(KEY, pl.col(INPUT).alias(SOURCE), base=base, input_mime="mime", derived_from=items.RID)
+        unnamed, base = pl.col("name").is_null() & pl.col("path").is_null(), pl.col("base")
         # Bytes do not tell one kind of text from another, so text made of text keeps its type and its path.
         still_text = unnamed & (pl.col("mime") == "text/plain") & pl.col("input_mime").str.contains(_TEXT)
         suffixes = {mime: extension(mime) or ".bin" for mime in rows["mime"].unique()}
         suffix = pl.col("mime").replace_strict(suffixes, default="", return_dtype=pl.String)
-        default = pl.when(pl.col("mime") == pl.col("input_mime")).then(KEY).otherwise(pl.col(KEY) + suffix)
+        default = pl.when(pl.col("mime") == pl.col("input_mime")).then(base).otherwise(base + suffix)
         return collect(
             rows.lazy()
             .join(origins.lazy(), on=KEY, maintain_order="left")
             .with_columns(mime=pl.when(still_text).then("input_mime").otherwise("mime"))
-            .with_columns(
-                pl.coalesce("path", pl.col(KEY) + "/" + pl.col("name"), default).alias(KEY), pl.col(KEY).alias(SOURCE)
-            )
-            .drop("name", "path", "input_mime")
+            .with_columns(pl.coalesce("path", base + "/" + pl.col("name"), default).alias(KEY))
+            .drop("name", "path", "input_mime", "base")
         )
 
     def refusals(self, claims: pl.DataFrame) -> pl.DataFrame:
         """The inputs whose claims cannot be granted, each with an `error`."""
         disputed = claims.filter(pl.col(KEY).is_duplicated()).group_by(KEY).agg(pl.col(SOURCE).unique().sort())
+        unusable = (pl.col(KEY).str.len_bytes() > MAX_PATH_BYTES) | pl.col(KEY).str.contains(r"(^|/)\.{0,2}(/|$)")
         errors = dict.fromkeys(
-            claims.filter(pl.col(KEY).str.len_bytes() > MAX_PATH_BYTES)[SOURCE],
-            f"Its output path would be longer than {MAX_PATH_BYTES:,} bytes. Return an ma.File with a path.",
+            claims.filter(unusable)[SOURCE],
+            f"Its output path would be longer than {MAX_PATH_BYTES:,} bytes, or have an empty, '.' or '..' part. "
+            "Return an ma.File with a path.",
         )
         for path, sources in disputed.sort(KEY, descending=True).rows():
             for source in sources:
@@ -116,13 +125,18 @@ class TableCollector(Collector):
 
     def __init__(self, owner: str, declared: Mapping[str, Any] | None) -> None:
         self._owner = owner
-        self.declared: Schema = {name: dtype for name, dtype in pl.Schema(declared or {}).items() if name != "path"}
+        self.declared: Schema = dict(pl.Schema(declared or {}))
 
     def frame(self, rows: Sequence[Any], shapes: Iterable[str], transaction: Transaction) -> pl.DataFrame:
         return columns.frame(self._owner, rows, shapes, self.declared)
 
     def columns(self, shapes: Iterable[str]) -> Schema:
-        return {"path": pl.String(), **self.declared, **columns.inferred(self._owner, shapes, self.declared)}
+        return {**self.declared, **columns.inferred(self._owner, shapes, self.declared)}
+
+    def shaped(self, output: Listing, shapes: Iterable[str], subjects: Subjects) -> Listing:
+        return replace(
+            output, columns={**subjects.carried, **self.columns(shapes), **subjects.carried}, key=subjects.key
+        )
 
     def framed(self, results: Sequence[ShapedRows], transaction: Transaction) -> Iterator[tuple[list[int], Framed]]:
         for group in self._without_clashes([shape for shape, _ in results]):
@@ -169,8 +183,8 @@ class TableCollector(Collector):
         parts = [pl.LazyFrame(schema=want), *(schema.conform(rows.lazy(), rows.schema, want) for rows in results)]
         return collect(pl.concat(parts))
 
-    def write(self, output: Listing, results: Sequence[pl.DataFrame], keys: pl.Series, reshaped: pl.Series) -> Listing:
-        rows = self.gather(output, results).with_columns(path=KEY)
+    def write(self, output: Listing, rows: pl.DataFrame, keys: pl.Series, reshaped: pl.Series) -> Listing:
+        rows = rows.drop(CARRIED).with_columns(rows[CARRIED].struct.unnest())
         if not rows[KEY].equals(keys):
             rows = rows.filter(pl.col(KEY).is_in(keys.implode()))
         # Rows of another shape may look equal under today's columns, and differ again under tomorrow's.
