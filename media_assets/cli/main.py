@@ -4,11 +4,11 @@ import atexit
 import gc
 import sys
 import traceback
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from media_assets.cli import building, comparing, editing, looking, maintenance, manifests, reading, serving, starting
 from media_assets.cli.output import plain_lines
 from media_assets.errors import MediaAssetsError
 from media_assets.pipeline import loading
@@ -19,15 +19,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for panel, modules in {
-    "Pipelines": (starting, looking, building, serving),
-    "Reading the store": (reading, comparing),
-    "Changing the store": (editing, manifests, maintenance),
-}.items():
-    for module in modules:
-        for command in module.app.registered_commands:
-            command.rich_help_panel = panel
-        app.add_typer(module.app)
+for panel, package, commands in (
+    ("Pipelines", "pipelines", "init preview retry plan build accept up"),
+    ("Reading the store", "reading", "status ls cat log diff failures gallery compare"),
+    ("Changing the store", "writing", "put rm drop restore branch export load gc verify purge"),
+):
+    for name in commands.split():
+        app.command(rich_help_panel=panel)(getattr(import_module(f"media_assets.cli.{package}.{name}"), name))
 
 
 def _print_version(asked: bool) -> None:

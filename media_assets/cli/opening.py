@@ -74,3 +74,10 @@ def matching(rows: "pl.DataFrame", globs: list[str] | None) -> "pl.DataFrame":
     from media_assets.pipeline import globs as filtering
 
     return filtering.matching(rows, pl.col("path").cast(pl.String), globs)
+
+
+def store_to_maintain(url: str | None) -> "ma.Store":
+    store = ma.Store(url)
+    if not store.head().repository.storage.list("log"):
+        raise NotFoundError(f"There is no store at {store.url}. Pass --store, or set $MEDIA_ASSETS_STORE.")
+    return store

@@ -37,3 +37,8 @@ StoreUrl = Annotated[
 ]
 BranchName = Annotated[str | None, typer.Option(help="In place of $MEDIA_ASSETS_BRANCH or main.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Targets = Annotated[list[str] | None, typer.Argument(help="The sets to build. With none, the whole pipeline.")]
+StrategyName = Annotated[str, typer.Option(help="smart, non-recursive, forced or missing.")]
+Downstream = Annotated[bool, typer.Option("--downstream", help="Build what follows from the targets.")]
+RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Try failed items again.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would go, and change nothing.")]

@@ -15,6 +15,8 @@ from rich.text import Text
 if TYPE_CHECKING:
     import polars as pl
 
+    import media_assets as ma
+
 # Rich lays out about a thousand rows a second.
 _LAID_OUT_ROWS = 500
 
@@ -74,3 +76,14 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
             progress.update(tasks[name], completed=done, total=total)
 
         yield update
+
+
+def warn_if_built(store: "ma.Store", name: str) -> None:
+    if store.head().progress(name):
+        typer.echo(f"{name} is built by a pipeline, whose next build may undo this.", err=True)
+
+
+def say_committed(target: "ma.MediaSet | ma.Table") -> None:
+    commit = target.history().row(-1, named=True)
+    counts = ", ".join(f"{commit[count]:,} {count}" for count in ("added", "changed", "removed"))
+    typer.echo(f"{target.name} is at version {target.version}: {counts}.")

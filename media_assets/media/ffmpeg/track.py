@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from media_assets.media import colour, pictures
+from media_assets.media.colour.signal import Signal
 from media_assets.media.decoding import Damaged, Refusal
 from media_assets.media.ffmpeg import containers
 
@@ -92,7 +93,7 @@ class VideoTrack:
         if frame.colorspace == _UNSTATED and (longer >= 1280 or shorter > 576):
             frame.colorspace = _BT709
         picture = to_picture(frame, pictures.fit(self._stored_size, max_size))
-        picture = colour.from_signal(picture, colour.Signal(frame.color_primaries, frame.color_trc))
+        picture = colour.from_signal(picture, Signal(frame.color_primaries, frame.color_trc))
         return picture if self._turn is None else picture.transpose(self._turn)
 
     def _seek(self, time_s: float) -> tuple[VideoFrame, Iterator[VideoFrame]]:

@@ -3,7 +3,7 @@
 import re
 from typing import BinaryIO
 
-from media_assets.media.colour import Signal
+from media_assets.media.colour.signal import Signal
 from media_assets.media.stills.pillow import PillowStill, open_image
 from media_assets.media.stills.still import Pixels, Still
 

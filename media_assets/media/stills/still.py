@@ -7,7 +7,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from media_assets.errors import MissingExtraError
-from media_assets.media.colour import Signal
+from media_assets.media.colour.signal import Signal
 from media_assets.media.decoding import Refusal
 
 Box = tuple[float, float, float, float]

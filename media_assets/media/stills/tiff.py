@@ -16,8 +16,9 @@ from PIL.TiffImagePlugin import TiffImageFile
 from media_assets import tiff_tags
 from media_assets.limits import PAGES, PIXELS
 from media_assets.media import pictures
+from media_assets.media.colour import depth
 from media_assets.media.decoding import Damaged, Unsupported
-from media_assets.media.stills import dates, depth
+from media_assets.media.stills import dates
 from media_assets.media.stills.pillow import open_image
 from media_assets.media.stills.still import SIDEWAYS, UPRIGHT, Pixels, Still
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO, cast
 from PIL import Image
 
 from media_assets.media import pictures
-from media_assets.media.colour import Signal
+from media_assets.media.colour.signal import Signal
 from media_assets.media.decoding import Damaged, Unsupported
 from media_assets.media.ffmpeg import containers
 from media_assets.media.ffmpeg.track import VideoTrack, to_picture

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
-from media_assets.media.colour import Signal
+from media_assets.media.colour.signal import Signal
 from media_assets.media.decoding import Damaged
 from media_assets.media.stills.boxes import Fields, Span, boxes
 

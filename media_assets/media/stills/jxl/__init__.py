@@ -9,8 +9,9 @@ from typing import BinaryIO
 import numpy as np
 
 from media_assets.media import pictures
+from media_assets.media.colour import depth
 from media_assets.media.decoding import Unsupported
-from media_assets.media.stills import dates, depth, jpeg
+from media_assets.media.stills import dates, jpeg
 from media_assets.media.stills.boxes import boxes
 from media_assets.media.stills.jxl.header import read_header
 from media_assets.media.stills.still import Pixels, Still

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from media_assets.media import colour
+from media_assets.media.colour.signal import BT709, DISPLAY_P3, LINEAR, SRGB, Signal
 from media_assets.media.decoding import Damaged
 
 _RATIOS = ((1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))
@@ -18,7 +18,7 @@ class Header(NamedTuple):
     is_animated: bool = False
     bits: int = 8
     extra_channels: tuple[int, ...] = ()
-    signal: colour.Signal | None = None
+    signal: Signal | None = None
     """Of the pixels that libjxl gives."""
 
     @property
@@ -104,13 +104,13 @@ def _extra_channel(bits: _Bits) -> int:
     return kind
 
 
-def _signal(bits: _Bits) -> colour.Signal | None:
+def _signal(bits: _Bits) -> Signal | None:
     is_lossy = bits.take()
     if bits.take():
         return None
     if bits.take():  # it has an ICC profile, and libjxl then gives lossy pictures in linear sRGB
-        return colour.Signal(colour.BT709, colour.LINEAR) if is_lossy else None
-    space, primaries = bits.choice(*_ENUM), colour.BT709
+        return Signal(BT709, LINEAR) if is_lossy else None
+    space, primaries = bits.choice(*_ENUM), BT709
     if space == _XYB:
         return None
     for _ in range(2 * (bits.choice(*_ENUM) == _CUSTOM)):  # the white point
@@ -118,5 +118,5 @@ def _signal(bits: _Bits) -> colour.Signal | None:
     if space != _GREY and (primaries := bits.choice(*_ENUM)) == _CUSTOM:
         for _ in range(6):
             bits.choice(*_COORDINATE)
-    transfer = colour.SRGB if bits.take() else bits.choice(*_ENUM)  # a plain gamma is close to that
-    return colour.Signal(colour.DISPLAY_P3 if primaries == _P3 else primaries, transfer)
+    transfer = SRGB if bits.take() else bits.choice(*_ENUM)  # a plain gamma is close to that
+    return Signal(DISPLAY_P3 if primaries == _P3 else primaries, transfer)

@@ -1,4 +1,4 @@
-"""`init`: a small project of the user's own."""
+"""`media-assets init`."""
 
 import json
 import shlex
@@ -10,7 +10,6 @@ import typer
 
 from media_assets.errors import InvalidInputError
 
-app = typer.Typer()
 _TEMPLATES = Path(__file__).with_name("starter")
 _FILES = {
     "pipeline.py": "pipeline.py.txt",
@@ -23,7 +22,6 @@ _LISTS = (".gitignore", "requirements.txt")
 _EXTRAS = {"av": "av", "delta": "deltalake", "gcs": "gcsfs", "images": "rawpy", "ray": "ray"}
 
 
-@app.command()
 def init(folder: Annotated[Path, typer.Argument(file_okay=False, help="Where to put it.")] = Path()) -> None:
     """Start a project: a pipeline, a test and CI jobs. It overwrites nothing."""
     if (folder / "pipeline.py").exists():

@@ -2,27 +2,14 @@
 
 import io
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from PIL import Image, ImageChops
 
+from media_assets.media.colour.signal import Signal
+
 if TYPE_CHECKING:
     from PIL.ImageCms import ImageCmsTransform
-
-# The codes of ITU-T H.273, which video, HEIF, AVIF, JPEG XL and PNG share.
-BT709, BT2020, DISPLAY_P3 = 1, 9, 12
-LINEAR, SRGB, PQ, HLG = 8, 13, 16, 18
-
-
-class Signal(NamedTuple):
-    """How a file that has no ICC profile states its colours."""
-
-    primaries: int
-    transfer: int
-
-    @property
-    def needs_mapping(self) -> bool:
-        return self.primaries in (BT2020, DISPLAY_P3) or self.transfer in (LINEAR, PQ, HLG)
 
 
 def to_8_bit(image: Image.Image) -> Image.Image:
@@ -30,7 +17,7 @@ def to_8_bit(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         import numpy as np
 
-        from media_assets.media.stills import depth
+        from media_assets.media.colour import depth
 
         return depth.to_picture([np.asarray(image)], no_data=image.info.get("transparency"))
     if image.mode == "CMYK":
@@ -60,7 +47,7 @@ def to_srgb(image: Image.Image, profile: bytes | Signal | None, *, keep_alpha: b
 def from_signal(image: Image.Image, signal: Signal) -> Image.Image:
     if not signal.needs_mapping:
         return image
-    from media_assets.media.tone_mapping import table_for
+    from media_assets.media.colour.tone_mapping import table_for
 
     return image.filter(table_for(signal))
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageFilter
 
-from media_assets.media.colour import BT2020, DISPLAY_P3, HLG, LINEAR, PQ, Signal
+from media_assets.media.colour.signal import BT2020, DISPLAY_P3, HLG, LINEAR, PQ, Signal
 
 Values = NDArray[np.float64]
 

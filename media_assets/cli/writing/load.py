@@ -1,4 +1,4 @@
-"""Commands that take a CSV manifest."""
+"""`media-assets load`."""
 
 import json
 from functools import partial
@@ -11,12 +11,9 @@ import media_assets as ma
 from media_assets.cli import options
 from media_assets.cli.output import plain, progress_bars
 
-app = typer.Typer()
-
 _FAILURES_SHOWN = 20
 
 
-@app.command()
 def load(
     name: Annotated[str, typer.Argument(metavar="SET", help="The media set to load into.")],
     manifest: Annotated[str, typer.Argument(metavar="FILE.csv", help="A location and its properties on each row.")],

@@ -1,4 +1,4 @@
-"""Commands for working on a function: try it on a few items, and try its failed items again."""
+"""`media-assets preview`."""
 
 import dataclasses
 from typing import TYPE_CHECKING, Annotated
@@ -6,18 +6,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import media_assets as ma
-from media_assets.cli import building, options
-from media_assets.cli.output import plain, plain_lines, print_json, print_table, progress_bars
+from media_assets.cli import options
+from media_assets.cli.output import (
+    plain,
+    plain_lines,
+    print_json,
+    print_table,
+    progress_bars,
+)
 from media_assets.pipeline.loading import load_project
 
 if TYPE_CHECKING:
     from media_assets.explorer.cards import Card
 
-app = typer.Typer()
 _RESULTS, _TRACEBACKS, _RESULT_WIDTH = 3, 3, 120
 
 
-@app.command()
 def preview(
     name: options.SetName,
     n: Annotated[int, typer.Option("--items", "-n", min=1, help="How many items to try.")] = 20,
@@ -67,16 +71,3 @@ def _described(card: "Card") -> str:
     text = card.text.replace("\n", ", " if card.handle is None else " ")
     parts = (card.title if card.handle else "", card.detail, text[:_RESULT_WIDTH])
     return " · ".join(filter(None, parts))
-
-
-@app.command()
-def retry(
-    targets: Annotated[list[str] | None, typer.Argument(metavar="[SET]...", help="With none, every set.")] = None,
-    file: options.PipelineFile = None,
-    module: options.Module = None,
-    store: options.StoreUrl = None,
-    branch: options.BranchName = None,
-    as_json: options.Json = False,
-) -> None:
-    """Build, and try failed items again."""
-    building.build(targets, file, module, retry_failed=True, store=store, branch=branch, as_json=as_json)

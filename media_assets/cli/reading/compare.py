@@ -1,4 +1,4 @@
-"""`compare`: a short report of how one branch differs from another."""
+"""`media-assets compare`."""
 
 import reprlib
 from typing import Annotated, Any, cast
@@ -12,13 +12,11 @@ from media_assets.cli.output import print_json, print_table
 from media_assets.errors import NotFoundError
 from media_assets.store.names import did_you_mean
 
-app = typer.Typer()
 _COUNTS = ("added", "changed", "removed", "failed")
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = 120
 
 
-@app.command()
 def compare(
     base: Annotated[str, typer.Argument(help="The branch to compare with.")] = "main",
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="How many examples to show of each set.")] = 10,

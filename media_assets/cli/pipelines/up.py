@@ -1,4 +1,4 @@
-"""`up`: Dagster's UI and daemon on this machine."""
+"""`media-assets up`."""
 
 import os
 import shutil
@@ -13,10 +13,7 @@ import typer
 from media_assets.cli import options
 from media_assets.pipeline.loading import LIBRARY
 
-app = typer.Typer()
 
-
-@app.command()
 def up(
     folder: Annotated[str | None, typer.Argument(help="The media to keep up to date. With none, sample files.")] = None,
     file: options.PipelineFile = None,

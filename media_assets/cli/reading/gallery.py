@@ -1,0 +1,27 @@
+"""`media-assets gallery`."""
+
+from typing import Annotated
+
+import typer
+
+import media_assets as ma
+from media_assets.cli import options
+from media_assets.cli.opening import (
+    existing_branch,
+    existing_set,
+)
+from media_assets.cli.output import progress_bars
+
+
+def gallery(
+    name: options.SetName,
+    folder: Annotated[str, typer.Argument(help="A new folder, or an earlier gallery.")] = "gallery",
+    version: options.VersionNumber = None,
+    store: options.StoreUrl = None,
+    branch: options.BranchName = None,
+) -> None:
+    """Write a set as a static web page, paged and filterable."""
+    existing_branch(store, branch)
+    shown = existing_set(store, branch, name, version)
+    with progress_bars() as on_progress:
+        typer.echo(f"Open {ma.gallery(shown, folder, on_progress=on_progress).resolve().as_uri()}")

@@ -1,0 +1,37 @@
+"""`media-assets ls`."""
+
+from typing import Annotated
+
+import typer
+
+import media_assets as ma
+from media_assets.cli import options
+from media_assets.cli.opening import (
+    existing_set,
+    matching,
+)
+from media_assets.cli.output import print_frame
+
+_TABLE_ROWS = 20
+
+
+def ls(
+    name: options.SetName,
+    globs: Annotated[list[str] | None, typer.Argument(metavar="[GLOB]...", help="Only paths like these.")] = None,
+    limit: Annotated[int | None, typer.Option("--limit", "-n", min=1, help="At most this many.")] = None,
+    version: options.VersionNumber = None,
+    store: options.StoreUrl = None,
+    branch: options.BranchName = None,
+    as_json: options.Json = False,
+) -> None:
+    """List a media set's items, or a table's first rows."""
+    opened = existing_set(store, branch, name, version)
+    if isinstance(opened, ma.Table):
+        limit = limit or (None if as_json else _TABLE_ROWS)
+        rows = matching(opened.dataframe(), globs) if globs else opened.scan().slice(0, limit and limit + 1).collect()
+    else:
+        rows = matching(opened.dataframe(), globs)
+        rows = rows if as_json else rows.select("path", "mime", "size", "added_at")
+    print_frame(rows[:limit], as_json)
+    if limit and rows.height > limit and not as_json:
+        typer.echo(f"These are the first {limit:,}. --limit shows more.", err=True)

@@ -1,0 +1,1 @@
+"""Commands that change the store, or write out of it."""
