@@ -22,7 +22,7 @@ app = typer.Typer(
 for panel, package, commands in (
     ("Pipelines", "pipelines", "init preview retry plan build accept up"),
     ("Reading the store", "reading", "status ls cat log diff failures gallery compare"),
-    ("Changing the store", "writing", "put rm drop restore branch export load gc verify purge"),
+    ("Changing the store", "writing", "put rm drop restore branch tag export load gc verify purge"),
 ):
     for name in commands.split():
         app.command(rich_help_panel=panel)(getattr(import_module(f"media_assets.cli.{package}.{name}"), name))

@@ -36,6 +36,7 @@ StoreUrl = Annotated[
     str | None, typer.Option("--store", help="A folder or s3:// prefix, in place of the default store.")
 ]
 BranchName = Annotated[str | None, typer.Option(help="In place of $MEDIA_ASSETS_BRANCH or main.")]
+TagName = Annotated[str | None, typer.Option("--tag", help="Read the store as it was at this tag.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Targets = Annotated[list[str] | None, typer.Argument(help="The sets to build. With none, the whole pipeline.")]
 StrategyName = Annotated[str, typer.Option(help="smart, non-recursive, forced or missing.")]

@@ -178,6 +178,20 @@ class Branch(Struct, frozen=True, omit_defaults=True):
     forked: bool = False
     incarnation: int = 0
 
+    @property
+    def is_in_use(self) -> bool:
+        return bool(self.sets or self.progress or self.forked)
+
+
+class Tag(Struct, frozen=True):
+    """All that one branch could read at one moment. `code_versions` has the version of the code behind each set."""
+
+    created_at: Moment
+    branch: str
+    git_commit: str | None
+    code_versions: dict[str, str]
+    pointers: Branch
+
 
 class Sweep(Struct, frozen=True, omit_defaults=True):
     """A garbage collection under way. `location` lists what it proposes to remove or, once `final`, is removing."""
@@ -197,6 +211,8 @@ class State(Struct, frozen=True):
     transaction: str = ""
     committed_at: Moment | None = None
     branches: dict[str, Branch] = {}
+    tags: dict[str, str] = {}
+    """Where each tag's document is."""
     indexes: dict[str, tuple[Segment, ...]] = {}
     sweep: Sweep | None = None
     epoch: int = 0

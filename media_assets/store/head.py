@@ -1,8 +1,8 @@
-"""The store at one moment, seen from one branch."""
+"""The store at one moment, seen from one branch or tag."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TypeVar
 
 import msgspec
@@ -11,7 +11,7 @@ import polars as pl
 from media_assets.errors import InvalidInputError, NotFoundError
 from media_assets.failures import Failure
 from media_assets.store.blobs.reader import BlobReader
-from media_assets.store.documents import FAILURES, Branch, Kind, Ledger, Manifest, Progress, State, parse
+from media_assets.store.documents import FAILURES, Branch, Kind, Ledger, Manifest, Progress, State, Tag, parse
 from media_assets.store.migration import manifest_of_today, progress_of_today
 from media_assets.store.names import MAIN, did_you_mean
 from media_assets.store.objects.log import Log
@@ -27,7 +27,8 @@ UPLOAD_PREFIX = "load:"
 FAILURE_COLUMNS: Schema = {"error": pl.String(), "traceback": pl.String(), "cause": pl.String()}
 _NO_FAILURES = pl.DataFrame(schema={"path": pl.String(), **FAILURE_COLUMNS})
 
-_Document = TypeVar("_Document", Manifest, Progress)
+_Document = TypeVar("_Document", Manifest, Progress, Tag)
+_FOLDERS = {Manifest: "manifests", Progress: "progress", Tag: "tags"}
 
 
 class Repository:
@@ -49,11 +50,12 @@ class Repository:
         except FileNotFoundError as error:
             raise self.log.missing(location) from error
         document = parse(progress_of_today(data) if kind is Progress else data, kind, self.storage.url(location))
-        return manifest_of_today(document) if isinstance(document, Manifest) else document
+        if isinstance(document, Manifest):
+            return manifest_of_today(document)
+        return document
 
-    def save(self, document: Manifest | Progress) -> str:
-        folder = "manifests" if isinstance(document, Manifest) else "progress"
-        return self.storage.write_checked(folder, ".json", msgspec.json.encode(document))
+    def save(self, document: Manifest | Progress | Tag) -> str:
+        return self.storage.write_checked(_FOLDERS[type(document)], ".json", msgspec.json.encode(document))
 
     def listing(self, ledger: Ledger | None, columns: Schema | None = None) -> Listing:
         """The rows of a ledger, or none with these columns."""
@@ -65,13 +67,32 @@ class Head:
     repository: Repository
     state: State
     branch: str
+    tag: str | None = None
+    """If it is read in place of the branch, from which it was made."""
+
+    @cached_property
+    def pointers(self) -> Branch:
+        return self.tagged(self.tag).pointers if self.tag else self.state.branches.get(self.branch) or Branch()
 
     @property
-    def pointers(self) -> Branch:
-        return self.state.branches.get(self.branch) or Branch()
+    def where(self) -> str:
+        return f"at tag {self.tag!r}" if self.tag else f"on branch {self.branch!r}"
 
     def refreshed(self) -> "Head":
-        return self.repository.head(self.branch)
+        return Head(self.repository, self.repository.log.latest(), self.branch, self.tag)
+
+    def tagged(self, name: str) -> Tag:
+        if name not in self.state.tags:
+            hint = did_you_mean(name, self.state.tags) or " `media-assets tag` lists them."
+            raise NotFoundError(f"There is no tag {name!r} in the store at {self.repository.storage.root}.{hint}")
+        return self.repository.load(self.state.tags[name], Tag)
+
+    def at_tag(self, name: str) -> "Head":
+        return Head(self.repository, self.state, self.tagged(name).branch, name)
+
+    def check_writable(self) -> None:
+        if self.tag:
+            raise InvalidInputError(f"Tag {self.tag!r} cannot be written. Write to a branch, or fork one from the tag.")
 
     def readable(self) -> dict[str, str]:
         """The manifest of each set that can be read here: the branch's own, else main's."""
@@ -86,8 +107,9 @@ class Head:
         manifest = self.manifest(name)
         if manifest is None:
             raise NotFoundError(
-                f"There is no set {name!r} on branch {self.branch!r} of the store at {self.repository.storage.root}. "
-                f"Build it or write to it first.{did_you_mean(name, self.readable())}"
+                f"There is no set {name!r} {self.where} of the store at {self.repository.storage.root}. "
+                f"{'Read another tag, or a branch' if self.tag else 'Build it or write to it first'}."
+                f"{did_you_mean(name, self.readable())}"
             )
         return check_kind(name, manifest, kind)
 
@@ -99,10 +121,15 @@ class Head:
         location = self.pointers.progress.get(key)
         return None if location is None else self.repository.load(location, Progress)
 
-    def progress_behind(self, name: str) -> Progress | None:
-        """Of what made a set as this branch reads it, which may be on main."""
+    def behind(self, name: str) -> Branch:
+        """The pointers from which a set is read, which may be main's."""
         own = name in self.pointers.sets or self.pointers.forked
-        return (self if own else Head(self.repository, self.state, MAIN)).progress(name)
+        return self.pointers if own else self.state.branches.get(MAIN) or Branch()
+
+    def progress_behind(self, name: str) -> Progress | None:
+        """Of what made a set as this branch reads it."""
+        location = self.behind(name).progress.get(name)
+        return None if location is None else self.repository.load(location, Progress)
 
     def failures(self, name: str) -> pl.DataFrame:
         """The items that the producer of a set could not process."""

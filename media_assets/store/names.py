@@ -1,4 +1,4 @@
-"""Which set names, branch names, item paths and modes are valid."""
+"""Which set, branch and tag names, item paths and modes are valid."""
 
 import difflib
 import re
@@ -19,6 +19,10 @@ def set_name(name: str) -> str:
 
 def branch_name(name: str) -> str:
     return _name("branch", name)
+
+
+def tag_name(name: str) -> str:
+    return _name("tag", name)
 
 
 def _name(what: str, name: str) -> str:

@@ -116,6 +116,7 @@ class StoredSet(SetReader, Generic[_Writer]):
         self, mode: WriteMode = "modify", *, transactionless: bool = False, key: KeyColumns | None = None
     ) -> Iterator[_Writer]:
         """Commits on a clean exit, creating the set if need be. A table's `key`, and being transactionless, last."""
+        self._head.check_writable()
         manifest = self.refresh()._manifest
         if key and self.kind == "media_set":
             raise InvalidInputError(f"{self.name!r} is a media set, whose key is the path. Leave key= out.")

@@ -1,4 +1,4 @@
-"""A store, and its branches."""
+"""A store, its branches and its tags."""
 
 import copy
 import os
@@ -8,22 +8,23 @@ from typing import Any
 from msgspec.structs import replace
 
 from media_assets.errors import InvalidInputError, NotFoundError
-from media_assets.store.documents import Branch, State
+from media_assets.store.documents import Branch, State, Tag
 from media_assets.store.head import UPLOAD_PREFIX, Head, Repository
 from media_assets.store.maintenance.collection import Collection, collect_garbage
 from media_assets.store.maintenance.lineage import Erasure
 from media_assets.store.maintenance.purging import purge
 from media_assets.store.maintenance.verification import Verification, Verifier
-from media_assets.store.names import MAIN, branch_name, did_you_mean, item_path, set_name
+from media_assets.store.names import MAIN, branch_name, did_you_mean, item_path, set_name, tag_name
 from media_assets.store.objects.storage import open_storage
 from media_assets.store.sets import MediaSet, Table
+from media_assets.store.tags import create_tag
 
 
 class Store:
     """Named media sets and tables in a local folder or under an `s3://` prefix. Nothing is created before a commit.
 
     The defaults are `$MEDIA_ASSETS_STORE`, else `./.media_assets`, and `$MEDIA_ASSETS_BRANCH`, else `main`.
-    `storage_options` go to s3fs.
+    With a `tag`, the store is read as it was then, and cannot be written. `storage_options` go to s3fs.
     """
 
     def __init__(
@@ -31,18 +32,25 @@ class Store:
         url: str | os.PathLike[str] | None = None,
         branch: str | None = None,
         *,
+        tag: str | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         url = url or os.environ.get("MEDIA_ASSETS_STORE") or ".media_assets"
         self._repository = Repository(open_storage(url, storage_options))
         self.branch = branch_name(branch or os.environ.get("MEDIA_ASSETS_BRANCH") or MAIN)
+        self.tag_name: str | None = None
+        if tag is not None:
+            if branch:
+                raise InvalidInputError(f"Both tag {tag!r} and branch {branch!r} were given. Give one of them.")
+            self.branch, self.tag_name = self.at_tag(tag).branch, tag
 
     @property
     def url(self) -> str:
         return self._repository.storage.root
 
     def __repr__(self) -> str:
-        return f"Store({self.url!r}, branch={self.branch!r})"
+        place = f"tag={self.tag_name!r}" if self.tag_name else f"branch={self.branch!r}"
+        return f"Store({self.url!r}, {place})"
 
     def media_set(self, name: str) -> MediaSet:
         return MediaSet(self.head(), set_name(name))
@@ -56,24 +64,49 @@ class Store:
         return {name: open_set(head, name) for name in sorted(head.readable())}
 
     def head(self) -> Head:
-        return self._repository.head(self.branch)
+        return self._head_at(self._repository.log.latest())
 
     def on_branch(self, branch: str) -> "Store":
         other = copy.copy(self)
-        other.branch = branch_name(branch)
+        other.branch, other.tag_name = branch_name(branch), None
         return other
 
+    def at_tag(self, tag: str) -> "Store":
+        other = copy.copy(self)
+        other.branch, other.tag_name = self.head().tagged(tag_name(tag)).branch, tag
+        return other
+
+    def tags(self) -> dict[str, Tag]:
+        """Oldest first. Each has `created_at`, `branch`, `git_commit` and `code_versions`."""
+        head = self.head()
+        return {name: head.tagged(name) for name in head.state.tags}
+
+    def tag(self, name: str, *, copy: bool | None = None) -> "Store":
+        """Keep every set as it is now, until the tag is deleted, and return the store at that tag.
+
+        It stores the files that are only referenced, unless `copy` is False. Above 1 GiB, `copy` must be given.
+        """
+        create_tag(self.head(), tag_name(name), copy)
+        return self.at_tag(name)
+
+    def delete_tag(self, name: str) -> None:
+        def remove(state: State) -> State:
+            self._head_at(state).tagged(name)
+            return replace(state, tags={each: at for each, at in state.tags.items() if each != name})
+
+        self._repository.log.commit(remove)
+
     def branches(self) -> list[str]:
-        return sorted({MAIN, *(name for name, branch in self.head().state.branches.items() if _in_use(branch))})
+        return sorted({MAIN, *(name for name, branch in self.head().state.branches.items() if branch.is_in_use)})
 
     def fork(self, branch: str) -> "Store":
         """A new branch with this one's sets and read positions. It copies no bytes and never falls back to main."""
         forked = self.on_branch(branch)
 
         def start(state: State, existing: Branch) -> Branch:
-            if branch == MAIN or _in_use(existing):
+            if branch == MAIN or existing.is_in_use:
                 raise InvalidInputError(f"Branch {branch!r} already exists. Delete it, or pick another name.")
-            origin = Head(self._repository, state, self.branch)
+            origin = self._head_at(state)
             return Branch(origin.readable(), origin.pointers.progress, True, existing.incarnation)
 
         self._change_branch(branch, start)
@@ -83,7 +116,7 @@ class Store:
         def end(state: State, existing: Branch) -> Branch:
             if branch == MAIN:
                 raise InvalidInputError("Branch 'main' cannot be deleted. Name another branch.")
-            if not _in_use(existing):
+            if not existing.is_in_use:
                 raise NotFoundError(f"There is no branch {branch!r}.{did_you_mean(branch, self.branches())}")
             return Branch(incarnation=existing.incarnation + 1)
 
@@ -95,10 +128,11 @@ class Store:
         The name may also be that of an export, or of a transform without outputs.
         """
         name = set_name(name)
+        self.head().check_writable()
 
         def remove(state: State, branch: Branch) -> Branch:
             if name not in branch.sets and name not in branch.progress:
-                is_mains = name in Head(self._repository, state, self.branch).readable()
+                is_mains = name in self._head_at(state).readable()
                 hint = " It is read from main." if is_mains else did_you_mean(name, {*branch.sets, *branch.progress})
                 raise NotFoundError(f"Branch {self.branch!r} has no set {name!r} of its own to drop.{hint}")
             sets = {key: location for key, location in branch.sets.items() if key != name}
@@ -108,23 +142,26 @@ class Store:
         self._change_branch(self.branch, remove)
 
     def gc(self, *, keep_days: float = 30, grace_hours: float = 24, dry_run: bool = False) -> Collection:
-        """Remove what no branch, read position or version of the last `keep_days` needs, and repack the rest.
+        """Remove what no branch, tag, read position or version of the last `keep_days` needs, and repack the rest.
 
         It is safe beside readers and writers. A write that has been open for longer than `grace_hours` may fail.
         """
         return collect_garbage(Repository(self._repository.storage), keep_days, grace_hours, dry_run=dry_run)
 
     def verify(self) -> Verification:
-        """Check the log and every hash, on all branches. The result is true when nothing is wrong."""
+        """Check the log and every hash, on all branches and tags. The result is true when nothing is wrong."""
         return Verifier(self._repository.storage).run()
 
     def purge(self, name: str, path: str, *, erase_untraced: bool = False, dry_run: bool = False) -> Erasure:
-        """Erase a path of a set and what derives from it, on all branches, history included. It cannot be undone.
+        """Erase a path of a set and what derives from it, for good: on all branches and tags, history included.
 
         `erase_untraced` also empties every set that may hold something made of it and cannot say what.
         """
         repository, name = Repository(self._repository.storage), set_name(name)
         return purge(repository, name, item_path(path, name), erase_untraced=erase_untraced, dry_run=dry_run)
+
+    def _head_at(self, state: State) -> Head:
+        return Head(self._repository, state, self.branch, self.tag_name)
 
     def _change_branch(self, name: str, change: Callable[[State, Branch], Branch]) -> None:
         self._repository.log.commit(
@@ -138,7 +175,3 @@ def open_set(head: Head, name: str) -> MediaSet | Table:
     """A set of either kind."""
     manifest = head.manifest(name)
     return Table(head, name) if manifest and manifest.kind == "table" else MediaSet(head, name)
-
-
-def _in_use(branch: Branch) -> bool:
-    return bool(branch.sets or branch.progress or branch.forked)

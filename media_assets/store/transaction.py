@@ -49,6 +49,7 @@ class Transaction:
     """Commits only if the sets and progress that it writes are still as they were at `head`."""
 
     def __init__(self, head: Head) -> None:
+        head.check_writable()
         self.head = head
         self.manifests: dict[str, Manifest] = {}
         self.changes: dict[str, Changes] = {}

@@ -7,10 +7,8 @@ import typer
 
 import media_assets as ma
 from media_assets.cli import options
-from media_assets.cli.opening import existing_store
+from media_assets.cli.opening import branch_or_tag, existing_store
 from media_assets.cli.output import print_json, print_table
-from media_assets.errors import NotFoundError
-from media_assets.store.names import did_you_mean
 
 _COUNTS = ("added", "changed", "removed", "failed")
 _SHORT = reprlib.Repr()
@@ -18,18 +16,18 @@ _SHORT.maxstring = 120
 
 
 def compare(
-    base: Annotated[str, typer.Argument(help="The branch to compare with.")] = "main",
+    base: Annotated[str, typer.Argument(help="The branch or tag to compare with.")] = "main",
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="How many examples to show of each set.")] = 10,
     store: options.StoreUrl = None,
     branch: options.BranchName = None,
+    tag: options.TagName = None,
     as_json: options.Json = False,
 ) -> None:
-    """Count what this branch adds, changes, removes and newly fails, in every set."""
-    opened = existing_store(store, branch)
-    if base not in (known := opened.branches()):
-        raise NotFoundError(f"There is no branch {base!r} to compare with.{did_you_mean(base, known)}")
-    before, after = opened.on_branch(base).sets(), opened.sets()
-    old_head, new_head = opened.on_branch(base).head(), opened.head()
+    """Count what this branch or tag adds, changes, removes and newly fails, in every set."""
+    opened = existing_store(store, branch, tag)
+    other = branch_or_tag(opened, base)
+    before, after = other.sets(), opened.sets()
+    old_head, new_head = other.head(), opened.head()
     report = []
     for name in sorted(before | after):
         untouched = old_head.readable().get(name) == new_head.readable().get(name)

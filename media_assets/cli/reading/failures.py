@@ -19,13 +19,14 @@ def failures(
     check: Annotated[bool, typer.Option("--check", help="Exit with 1 if any item has failed.")] = False,
     store: options.StoreUrl = None,
     branch: options.BranchName = None,
+    tag: options.TagName = None,
     as_json: options.Json = False,
 ) -> None:
     """List the items that could not be processed."""
-    head = existing_store(store, branch).head()
+    head = existing_store(store, branch, tag).head()
     names = sorted({*head.readable(), *head.pointers.progress})  # an export has failures and no set
     if name:
-        names = [set_name(name) if set_name(name) in names else existing_set(store, branch, name).name]
+        names = [set_name(name) if set_name(name) in names else existing_set(store, branch, name, tag=tag).name]
     rows = [{"set": each, **row} for each in names for row in head.failures(each).to_dicts()]
     if as_json:
         print_json(rows)

@@ -19,9 +19,10 @@ def gallery(
     version: options.VersionNumber = None,
     store: options.StoreUrl = None,
     branch: options.BranchName = None,
+    tag: options.TagName = None,
 ) -> None:
     """Write a set as a static web page, paged and filterable."""
-    existing_branch(store, branch)
-    shown = existing_set(store, branch, name, version)
+    existing_branch(store, branch, tag)
+    shown = existing_set(store, branch, name, version, tag)
     with progress_bars() as on_progress:
         typer.echo(f"Open {ma.gallery(shown, folder, on_progress=on_progress).resolve().as_uri()}")

@@ -11,7 +11,8 @@ def log(
     name: options.SetName,
     store: options.StoreUrl = None,
     branch: options.BranchName = None,
+    tag: options.TagName = None,
     as_json: options.Json = False,
 ) -> None:
     """List a set's commits, newest first."""
-    print_frame(existing_set(store, branch, name).history().reverse(), as_json)
+    print_frame(existing_set(store, branch, name, tag=tag).history().reverse(), as_json)

@@ -22,10 +22,11 @@ def ls(
     version: options.VersionNumber = None,
     store: options.StoreUrl = None,
     branch: options.BranchName = None,
+    tag: options.TagName = None,
     as_json: options.Json = False,
 ) -> None:
     """List a media set's items, or a table's first rows."""
-    opened = existing_set(store, branch, name, version)
+    opened = existing_set(store, branch, name, version, tag)
     if isinstance(opened, ma.Table):
         limit = limit or (None if as_json else _TABLE_ROWS)
         rows = matching(opened.dataframe(), globs) if globs else opened.scan().slice(0, limit and limit + 1).collect()

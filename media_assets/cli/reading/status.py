@@ -18,11 +18,12 @@ def status(
     module: options.Module = None,
     store: options.StoreUrl = None,
     branch: options.BranchName = None,
+    tag: options.TagName = None,
     as_json: options.Json = False,
 ) -> None:
     """List the sets, with their sizes and failures, and mark those that the pipeline no longer builds."""
-    opened = existing_store(store, branch)
-    left = _no_longer_built(opened, file, module, store) if file or module else []
+    opened = existing_store(store, branch, tag)
+    left = _no_longer_built(opened, file, module, store) if (file or module) and not tag else []
     head, columns = opened.head(), ("set", "kind", "total", "failed", "version", "committed_at")
     rows = [
         (name, manifest.kind, manifest.count, head.failures(name).height, manifest.version, manifest.committed_at)
@@ -32,7 +33,7 @@ def status(
     if as_json:
         print_json([dict(zip(columns, row, strict=True)) | {"no_longer_built": row[0] in left} for row in rows])
         return
-    typer.echo(plain(f"{opened.url}, branch {opened.branch}"))
+    typer.echo(plain(f"{opened.url}, {f'tag {tag}' if tag else f'branch {opened.branch}'}"))
     if left:
         print_table((*columns, "note"), [(*row, "no longer built" if row[0] in left else "") for row in rows])
         typer.echo(f"This pipeline no longer builds {', '.join(left)}. `media-assets drop SET` lets gc free each.")

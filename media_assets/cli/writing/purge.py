@@ -22,13 +22,14 @@ def purge(
     dry_run: options.DryRun = False,
     store: options.StoreUrl = None,
 ) -> None:
-    """Erase a path and what derives from it, on every branch, history included."""
+    """Erase a path and what derives from it, on every branch and tag, history included."""
     opened = store_to_maintain(store)
     erasure = opened.purge(name, path, erase_untraced=erase_untraced, dry_run=True)
     print_table(("set", "path to erase"), [(each, path) for each, paths in erasure.paths.items() for path in paths])
     if erasure.copies:
         print_table(("set", "path that keeps the same bytes"), erasure.copies)
     for names, meaning in (
+        (erasure.tags, "Tags that lose it too, and will no longer give the same data"),
         (erasure.emptied, "Emptied, with their history, until their next build"),
         (erasure.untraced, "Not erased, but may hold something made of it. To empty them, pass --erase-untraced"),
         (erasure.exports, "Exports that keep its files until their next build"),

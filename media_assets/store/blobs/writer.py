@@ -10,7 +10,7 @@ from media_assets.store.media.item import Blob
 from media_assets.store.objects.storage import STREAM_BLOCK, Storage, new_location
 
 PACKED_BELOW = 1 << 20
-_PACK_BYTES = 16 << 20
+PACK_BYTES = 16 << 20
 
 
 class BlobWriter:
@@ -29,7 +29,7 @@ class BlobWriter:
             blob = self._packed[sha256] = Blob(sha256, len(data), self._location, self._size)
             self._pack[self._size : self._size + len(data)] = data
             self._size += len(data)
-            if self._size >= _PACK_BYTES:
+            if self._size >= PACK_BYTES:
                 self.flush()
         return blob
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from media_assets.store.objects.storage import Listed, Storage
 
-_FOLDERS = ("blobs", "log", "manifests", "packs", "probes", "progress", "segments")
+_FOLDERS = ("blobs", "log", "manifests", "packs", "probes", "progress", "segments", "tags")
 _ENTRY = re.compile(r"log/(\d{12})\.json")
 # Anything else that someone keeps under the store's root is not ours to remove.
 _OURS = re.compile(r"\w+/[0-9a-f]{2}/[0-9a-f]{30}(-[0-9a-f]{16}\.\w+)?|log/\d{12}\.json\.[0-9a-f]{32}\.tmp")

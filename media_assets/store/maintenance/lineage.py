@@ -1,4 +1,4 @@
-"""Which paths, in every set, version and branch, derive from one."""
+"""Which paths, in every set, version, branch and tag, derive from one."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from media_assets.store import reach
-from media_assets.store.documents import RECORDS, Progress, Segment, State
+from media_assets.store.documents import RECORDS, Branch, Progress, Segment, State
 from media_assets.store.head import Repository
 from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.field_names import SHAPE, Use
@@ -36,13 +36,15 @@ class Erasure:
     """Transforms that may have sent it to another system, and will not be told that it is gone."""
     copies: list[tuple[str, str]]
     """The set and path of other items with the same bytes, which keep those bytes in the store."""
+    tags: list[str]
+    """Those that lose something, and so no longer give what they gave."""
 
 
 class Lineage:
     def __init__(
         self, repository: Repository, state: State, name: str, path: str, *, erase_untraced: bool = False
     ) -> None:
-        self._repository, self._name, self._path = repository, name, path
+        self._repository, self._name, self._path, self._tags = repository, name, path, state.tags
         self.marks = Marks(repository, FOREVER, state.forgotten)
         self.marks.add(state)
         self._segments: dict[str, set[Segment]] = defaultdict(set)
@@ -59,7 +61,7 @@ class Lineage:
         self.emptied: set[str] = set()
         self._looked_up: dict[str, set[str]] = defaultdict(set)
         self._tracks: dict[str, list[Progress]] = defaultdict(list)
-        for branch in state.branches.values():
+        for branch in self.marks.pointers(state).values():
             for each, location in branch.sets.items():
                 self._columns[each].update(schema.decode(self.marks.manifests[location].ledger.schema))
             for key, location in branch.progress.items():
@@ -114,7 +116,15 @@ class Lineage:
             exports,
             sorted(outside - set(exports)),
             sorted(copies),
+            [name for name, location in self._tags.items() if self._loses(self.marks.tags[location].pointers)],
         )
+
+    def _loses(self, pointers: Branch) -> bool:
+        def has_keys(name: str) -> bool:
+            listing = self._repository.listing(self.marks.manifests[pointers.sets[name]].ledger)
+            return not listing.get(pl.Series(list(self.keys[name]), dtype=pl.String)).is_empty()
+
+        return bool(self.emptied & pointers.sets.keys()) or any(map(has_keys, self._holders & pointers.sets.keys()))
 
     def _untraced(self) -> set[str]:
         """The outputs of general transforms and lookups that read an affected set, and all that is made of those."""

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import polars as pl
 
 from media_assets.store import reach
-from media_assets.store.documents import Manifest, Progress, State
+from media_assets.store.documents import Branch, Manifest, Progress, State, Tag
 from media_assets.store.head import Repository
 from media_assets.store.media import items
 from media_assets.store.rows import schema
@@ -34,12 +34,16 @@ class Marks:
         self.manifests: dict[str, Manifest] = {}
         self.names: dict[str, str] = {}
         self.progress: dict[str, Progress] = {}
+        self.tags: dict[str, Tag] = {}
         self._followed: set[str] = set()
         self._read: set[str] = set()
         self._blobs = pl.DataFrame(schema=items.BLOB)
 
     def add(self, state: State) -> None:
-        for branch in state.branches.values():
+        for location in set(state.tags.values()).difference(self.tags):
+            with self._guard():
+                self.tags[location] = self._repository.load(location, Tag)
+        for branch in self.pointers(state).values():
             for name, location in branch.sets.items():
                 with self._guard():
                     self._follow(name, location)
@@ -50,12 +54,17 @@ class Marks:
                         for name, manifest in reach.pinned(self.progress[location]):
                             self._manifest(name, manifest)
 
+    def pointers(self, state: State) -> dict[str, Branch]:
+        """Of each branch, and of each tag as `tag NAME`, in a state that was added."""
+        tags = {f"tag {name}": self.tags[at].pointers for name, at in state.tags.items() if at in self.tags}
+        return state.branches | tags
+
     @property
     def documents(self) -> dict[str, Manifest | Progress]:
         return {**self.manifests, **self.progress}
 
     def objects(self) -> set[str]:
-        return set(self.documents).union(*map(reach.segments, self.documents.values()))
+        return set(self.documents).union(self.tags, *map(reach.segments, self.documents.values()))
 
     def blobs(self) -> pl.DataFrame:
         """Those of all live items, stored or referenced."""
@@ -78,7 +87,7 @@ class Marks:
 
     def recorded_hashes(self, state: State) -> list[pl.Series]:
         """What the ledgers of sets' producers mention in a state that was added."""
-        locations = {location for branch in state.branches.values() for location in branch.progress.values()}
+        locations = {location for branch in self.pointers(state).values() for location in branch.progress.values()}
         producers = [progress for location in locations if _has_outputs(progress := self.progress[location])]
         return [
             collect(self._repository.listing(ledger).live().select("sha256")).to_series()

@@ -50,14 +50,21 @@ class _Rewrite:
             if (name := self._marks.names[location]) in self._lineage.emptied or name in self._lineage.keys:
                 self._moved[location] = self._repository.save(self._manifest(name, manifest))
         branches = {name: self._branch(branch) for name, branch in seen.branches.items()}
+        tags = {name: self._tag(location) for name, location in seen.tags.items()}
 
         def change(state: State) -> State:
-            if (state.branches, state.epoch) != (seen.branches, seen.epoch) or (state.sweep and state.sweep.final):
+            has_moved = (state.branches, state.tags, state.epoch) != (seen.branches, seen.tags, seen.epoch)
+            if has_moved or (state.sweep and state.sweep.final):
                 raise ConflictError("The store was written during the purge, which erased nothing. Purge again.")
             erased = tuple(sorted(self._hashes.union(state.erased)))
-            return replace(state.with_sweep(None), branches=branches, oldest=state.number + 1, erased=erased)
+            return replace(state.with_sweep(None), branches=branches, tags=tags, oldest=state.number + 1, erased=erased)
 
         self._repository.log.commit(change)
+
+    def _tag(self, location: str) -> str:
+        tag = self._marks.tags[location]
+        pointers = self._branch(tag.pointers)
+        return location if pointers == tag.pointers else self._repository.save(replace(tag, pointers=pointers))
 
     def _branch(self, branch: Branch) -> Branch:
         return replace(

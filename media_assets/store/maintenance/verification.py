@@ -47,7 +47,7 @@ class Verifier:
         repository, state = self._repository, self._check_log()
         marks = Marks(repository, FOREVER, state.forgotten, self._noting)
         marks.add(state)
-        for location in sorted(marks.objects() - set(marks.documents)):
+        for location in sorted(marks.objects().difference(marks.documents, marks.tags)):
             with self._noting():
                 repository.segments.read(location)
         parts = [marks.blobs()]
@@ -94,7 +94,7 @@ class Verifier:
 
     def _damaged_items(self, state: State, marks: Marks, hashes: list[str]) -> list[tuple[str, str, str]]:
         found: list[tuple[str, str, str]] = []
-        for branch, pointers in state.branches.items() if hashes else ():
+        for branch, pointers in marks.pointers(state).items() if hashes else ():
             for name, location in pointers.sets.items():
                 if (manifest := marks.manifests.get(location)) and manifest.kind == "media_set":
                     with self._noting():

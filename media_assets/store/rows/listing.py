@@ -103,7 +103,7 @@ class Listing:
         keys, segments = Keys(rows[KEY]), list(self.segments)
         for at, segment in enumerate(self.segments):
             if keys.may_be_in(segment) and rows[SEQ].is_between(segment.start, segment.stop - 1).any():
-                updated = self.files.read(segment.location).update(rows, on=[KEY, SEQ])
+                updated = self.files.read(segment.location).update(rows, on=[KEY, SEQ], include_nulls=True)
                 segments[at] = describe(updated, *self.files.put(updated))
         return replace(self, segments=tuple(segments))
 
