@@ -27,7 +27,7 @@ UPLOAD_PREFIX = "load:"
 FAILURE_COLUMNS: Schema = {"error": pl.String(), "traceback": pl.String(), "cause": pl.String()}
 _NO_FAILURES = pl.DataFrame(schema={"path": pl.String(), **FAILURE_COLUMNS})
 
-_Document = TypeVar("_Document", Manifest, Progress, Tag)
+_Document = TypeVar("_Document", Manifest, Progress)
 _FOLDERS = {Manifest: "manifests", Progress: "progress", Tag: "tags"}
 
 
@@ -45,14 +45,18 @@ class Repository:
         return Head(self, self.log.latest(), branch)
 
     def load(self, location: str, kind: type[_Document]) -> _Document:
+        data = self._document(location)
+        document = parse(progress_of_today(data) if kind is Progress else data, kind, self.storage.url(location))
+        return manifest_of_today(document) if isinstance(document, Manifest) else document
+
+    def load_tag(self, location: str) -> Tag:
+        return parse(self._document(location), Tag, self.storage.url(location))
+
+    def _document(self, location: str) -> bytes:
         try:
-            data = self._read(location)
+            return self._read(location)
         except FileNotFoundError as error:
             raise self.log.missing(location) from error
-        document = parse(progress_of_today(data) if kind is Progress else data, kind, self.storage.url(location))
-        if isinstance(document, Manifest):
-            return manifest_of_today(document)
-        return document
 
     def save(self, document: Manifest | Progress | Tag) -> str:
         return self.storage.write_checked(_FOLDERS[type(document)], ".json", msgspec.json.encode(document))
@@ -85,7 +89,7 @@ class Head:
         if name not in self.state.tags:
             hint = did_you_mean(name, self.state.tags) or " `media-assets tag` lists them."
             raise NotFoundError(f"There is no tag {name!r} in the store at {self.repository.storage.root}.{hint}")
-        return self.repository.load(self.state.tags[name], Tag)
+        return self.repository.load_tag(self.state.tags[name])
 
     def at_tag(self, name: str) -> "Head":
         return Head(self.repository, self.state, self.tagged(name).branch, name)

@@ -42,7 +42,7 @@ class Marks:
     def add(self, state: State) -> None:
         for location in set(state.tags.values()).difference(self.tags):
             with self._guard():
-                self.tags[location] = self._repository.load(location, Tag)
+                self.tags[location] = self._repository.load_tag(location)
         for branch in self.pointers(state).values():
             for name, location in branch.sets.items():
                 with self._guard():
