@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Generator, Iterable, Mapping, 
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+import polars as pl
+
 from media_assets.errors import DefinitionError, InvalidInputError
 from media_assets.store.documents import Changes, Kind, Progress
 from media_assets.store.head import Head
@@ -57,6 +59,8 @@ class Request:
     """An increment of this build has committed already."""
     apply: Apply = Write.apply
     report: Callable[[int, int], None] = lambda done, total: None
+    on_calls: Callable[[pl.DataFrame], None] | None = None
+    """Is told what became of each call of a per-item function, which the store keeps only by key."""
     neighbours: Collection[str] = ()
     """The names of the pipeline's nodes."""
 

@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Hashable
 
+import polars as pl
+
 from media_assets.store.documents import Branch
 from media_assets.store.head import Head
 from media_assets.store.scratch import Scratch
@@ -11,8 +13,8 @@ from media_assets.store.scratch import Scratch
 class PreviewCache:
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.results: dict[Hashable, Branch] = {}
-        """Where a step's outputs are, by its code and all that it read."""
+        self.results: dict[Hashable, tuple[Branch, list[pl.DataFrame]]] = {}
+        """Where a step's outputs are and what its calls gave, by its code and all that it read."""
         self.seconds_per_item: dict[Hashable, float] = {}
         self._scratches: list[Scratch] = []
 

@@ -13,12 +13,12 @@ from media_assets.errors import DefinitionError
 from media_assets.nodes.node import Node
 from media_assets.pipeline.graph import Graph, reach
 from media_assets.pipeline.project import Project, StoreLike, gather
+from media_assets.previews.pairs import Pair, pairs_of
 from media_assets.previews.sample import Sample
 from media_assets.previews.tracker import UserPipelineTracker
 from media_assets.previews.trial import Trial
 from media_assets.sources.folder.selection import Globs
-from media_assets.store.sets import MediaSet, Table
-from media_assets.store.store import open_set
+from media_assets.store.sets import MediaSet, Table, open_set
 
 _TRACKER = UserPipelineTracker()
 _FAILURES = dict.fromkeys(("set", "path", "error", "traceback"), pl.String)
@@ -53,7 +53,7 @@ class Preview:
         self.processed = {step.name: step.processed for step in trial.steps}
         """For each step that was needed, how many items it read or called its function for."""
         self._failures = [(s.name, path, each.error, each.traceback) for s in trial.steps for path, each in s.failures]
-        self._items = last.items
+        self._items, self._calls = last.items, last.calls
         times = [s.seconds_per_item * s.items * s.scale for s in trial.steps if s.seconds_per_item is not None]
         self.estimate = Estimate(
             round(last.items * last.scale),
@@ -73,6 +73,10 @@ class Preview:
     def failures(self) -> pl.DataFrame:
         """The `set`, `path`, `error` and `traceback` of each. There is no path if a whole transform raised."""
         return pl.DataFrame(self._failures, schema=_FAILURES, orient="row")
+
+    def pairs(self) -> list[Pair]:
+        """Each call of a per-item function, with its own results or error. A function of whole sets has none."""
+        return pairs_of(self._calls, self.input, self.output) if self.input and self._calls else []
 
     def evict(self) -> None:
         """Free the cache and the scratch files of the pipeline, which all its previews share."""

@@ -49,6 +49,8 @@ class NodeTrial:
     """The scratch set that holds what it was given."""
     failures: list[tuple[str | None, Failure]] = field(default_factory=list)
     """With the item's path, unless the node as a whole failed."""
+    calls: list[pl.DataFrame] = field(default_factory=list)
+    """For each increment of a per-item node, what became of each call."""
 
 
 class Trial:
@@ -141,10 +143,11 @@ class Trial:
             self._scales |= dict.fromkeys(node.outputs, step.scale)
         sides = [self._content(name) for name in side_sets(node)]
         key = (code, tuple((name, self._input_content(each)) for name, each in derived.inputs.items()), *sides)
-        self.head = repointed(self.head, node.assets, self._cache.results.get(key) or Branch())
+        pointers, step.calls = self._cache.results.get(key) or (Branch(), [])
+        self.head = repointed(self.head, node.assets, pointers)
         if key not in self._cache.results:
             if self._build(derived, step):
-                self._cache.results[key] = self.head.pointers
+                self._cache.results[key] = self.head.pointers, step.calls
             if step.seconds_per_item is not None:
                 self._cache.seconds_per_item[code] = step.seconds_per_item
         else:
@@ -178,9 +181,11 @@ class Trial:
 
     def _build(self, node: Node, step: NodeTrial) -> bool:
         """False if running it again might give something else."""
-        seconds, raised, began = 0.0, None, time.monotonic()
+        seconds, reused, raised, began = 0.0, 0, None, time.monotonic()
+        request = Request(self.head, report=partial(self._report, step.name), on_calls=step.calls.append)
         try:
-            for outcome in run(node, Request(self.head, report=partial(self._report, step.name))):
+            for outcome in run(node, request):
+                reused += outcome.reused
                 seconds += time.monotonic() - began if outcome.busy_s is None else outcome.busy_s
                 step.processed, began = step.processed + outcome.processed, time.monotonic()
                 if outcome.aborted:
@@ -194,7 +199,8 @@ class Trial:
         if raised and not (isinstance(raised, BuildError) and step.failures):
             summary = f"{type(raised).__name__}: {str(raised).partition(chr(10))[0]}"
             step.failures.append((None, Failure(summary, FUNCTION, users_part(raised))))
-        if step.processed and not isinstance(node, Source):
+        # Failures, or a few calls among many kept results, time mostly the start of a worker.
+        if step.processed - len(step.failures) >= max(1, reused) and not isinstance(node, Source):
             step.seconds_per_item = seconds / step.processed
         return not raised and TRANSIENT not in self.head.failures(step.name)["cause"]
 

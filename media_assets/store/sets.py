@@ -1,8 +1,10 @@
 """Media sets and tables as opened from a store: one version to read, its history, and uploads."""
 
 import copy
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import ClassVar, Generic, Self, TypeVar
 
 import polars as pl
@@ -49,6 +51,15 @@ class StoredSet(SetReader, Generic[_Writer]):
         """1 for the first commit, 2 for the next."""
         return self._required().version
 
+    @property
+    def committed_at(self) -> datetime:
+        return self._required().committed_at
+
+    @property
+    def etag(self) -> str:
+        """Sets that share it hold the same, on whichever branch or tag. A version's number does not tell that."""
+        return hashlib.sha256(repr(self._required()).encode()).hexdigest()[:32]
+
     def __len__(self) -> int:
         return self._required().count
 
@@ -81,6 +92,15 @@ class StoredSet(SetReader, Generic[_Writer]):
         """The items that could not be processed: `path`, `error`, `traceback` and `cause`."""
         self._required()
         return self._head.failures(self.name)
+
+    def inputs(self) -> list[str]:
+        """The names of the sets that it was last built from."""
+        progress, known = self._head.progress_behind(self.name), self._head.readable()
+        return [name for name in (progress.positions if progress else ()) if name in known]
+
+    def siblings(self) -> "dict[str, MediaSet | Table]":
+        """Every set of the store, as it was when this one was opened."""
+        return open_sets(self._head)
 
     def at(self, version: int) -> Self:
         """The set as it was after one commit."""
@@ -178,3 +198,13 @@ class Table(StoredSet[TableWriter], TableReader):
     def diff(self, earlier: "int | Table") -> pl.DataFrame:
         """The rows that differ from a version, or from another table, with `__change` (added or removed) first."""
         return difference.changed_rows(self._since(earlier), self._listing()).drop(KEY)
+
+
+def open_set(head: Head, name: str) -> MediaSet | Table:
+    """A set of either kind."""
+    manifest = head.manifest(name)
+    return Table(head, name) if manifest and manifest.kind == "table" else MediaSet(head, name)
+
+
+def open_sets(head: Head) -> dict[str, MediaSet | Table]:
+    return {name: open_set(head, name) for name in sorted(head.readable())}

@@ -16,7 +16,8 @@ from media_assets.store.maintenance.purging import purge
 from media_assets.store.maintenance.verification import Verification, Verifier
 from media_assets.store.names import MAIN, branch_name, did_you_mean, item_path, set_name, tag_name
 from media_assets.store.objects.storage import open_storage
-from media_assets.store.sets import MediaSet, Table
+from media_assets.store.sets import MediaSet, Table, open_sets
+from media_assets.store.sets import open_set as open_set
 from media_assets.store.tags import create_tag
 
 
@@ -60,8 +61,11 @@ class Store:
 
     def sets(self) -> dict[str, MediaSet | Table]:
         """Everything that can be read on this branch, all at one moment."""
-        head = self.head()
-        return {name: open_set(head, name) for name in sorted(head.readable())}
+        return open_sets(self.head())
+
+    def last_commit(self) -> int:
+        """A number that rises whenever anything in the store changes, and is 0 before the first commit."""
+        return self.head().state.number
 
     def head(self) -> Head:
         return self._head_at(self._repository.log.latest())
@@ -169,9 +173,3 @@ class Store:
                 state, branches=state.branches | {name: change(state, state.branches.get(name) or Branch())}
             )
         )
-
-
-def open_set(head: Head, name: str) -> MediaSet | Table:
-    """A set of either kind."""
-    manifest = head.manifest(name)
-    return Table(head, name) if manifest and manifest.kind == "table" else MediaSet(head, name)

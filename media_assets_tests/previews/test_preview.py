@@ -325,3 +325,48 @@ def test_the_estimate_scales_the_sample_up(store, preview):
 def test_mistakes_are_named(store, calls, preview, names, options, message):
     with pytest.raises(ma.MediaAssetsError, match=message):
         preview([shouting("texts", calls)], *names, **options)
+
+
+@pytest.mark.parametrize("new", [{}, {"00a.txt": "new"}])
+def test_a_few_calls_among_kept_results_give_no_time(store, preview, new):
+    upload(store, "texts", TEXTS | {"01.txt": "bad"})
+
+    @ma.map_rows("texts")
+    def checked(item):
+        assert item.read() != b"bad"
+        return {"size": item.size}
+
+    ma.build(checked)
+    upload(store, "texts", new)
+    tried = preview(checked)
+    assert tried.processed["checked"] == 1 + len(new) and tried.estimate.seconds is None
+
+
+@pytest.mark.parametrize("kind", [ma.map_rows, ma.map_media])
+def test_each_row_is_paired_with_its_own_results_and_error(store, preview, kind):
+    upload(store, "books", {"a.txt": "6", "b.txt": "2"})
+    pages = ma.map_rows("books", name="pages")(lambda item: [{"page": n + 1} for n in range(int(item.read()))])
+
+    @kind(pages)
+    def parts(row):
+        page = row["page"]
+        if page in (3, 5):
+            raise ValueError(f"page {page}")
+        names = [f"{9 - page}-{part}" for part in range(0 if page == 1 else 1 if page == 2 else 2)]
+        return [{"name": name} if kind is ma.map_rows else ma.File(b"", path=f"{name}/{row['path']}") for name in names]
+
+    for _ in ("run", "kept"):
+        tried = preview(parts)
+        given, made = tried.input.dataframe().rows(), tried.dataframe()["name" if kind is ma.map_rows else "path"]
+        assert [
+            (*given[each.inputs[0]], [made[n][:3] for n in each.results], each.error[:18]) for each in tried.pairs()
+        ] == [
+            ("a.txt", 1, [], ""),
+            ("a.txt", 2, ["7-0"], ""),
+            ("a.txt", 3, [], "ValueError: page 3"),
+            ("a.txt", 4, ["5-0", "5-1"], ""),
+            ("a.txt", 5, [], "ValueError: page 5"),
+            ("a.txt", 6, ["3-0", "3-1"], ""),
+            ("b.txt", 1, [], ""),
+            ("b.txt", 2, ["7-0"], ""),
+        ]

@@ -129,6 +129,8 @@ class ItemBuild:
             self._fail(f"more than max_failures={self._resolver.max_failures} items failed, so the build stopped")
         if increment.hidden:
             self._check_recompute(increment, state)
+        if request.on_calls:
+            request.on_calls(work.by_call())
         self._first, self._done = False, self._done + view.stop - view.start + again.len()
         busy_s, calls = self._resolver.pool.busy_s - was_busy_s, work.resolved.calls
         weight = sum(rows.estimated_size() for rows in work.resolved.rows)

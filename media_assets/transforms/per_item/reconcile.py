@@ -101,6 +101,18 @@ class Reconciliation:
             state = self._relinked(state, stored.filter(pl.col(SEQ) < stop))
         return state
 
+    def by_call(self) -> pl.DataFrame:
+        """In order: each call's input key, its `error` and `traceback`, and the keys of the `results` that it gave."""
+        collector, calls = self._resolver.collector, self._calls.with_columns(pl.row_index().cast(pl.String).alias(RID))
+        if isinstance(collector, MediaCollector):
+            made = collector.place(self.resolved.rows, calls).select(pl.col("derived_from").alias(RID), results=KEY)
+        else:
+            keys = pl.concat([calls.select(KEY).clear(), *(rows.select(KEY) for rows in self.resolved.rows)])
+            made = calls.join(keys, on=KEY).select(RID, results=INPUT)
+        calls = calls.join(made.group_by(RID).agg("results"), on=RID, how="left", maintain_order="left")
+        calls = calls.join(self.resolved.failed(), on=KEY, how="left", maintain_order="left")
+        return calls.select(pl.col(INPUT).alias(KEY), "error", "traceback", "results")
+
     def _relinked(self, state: ItemState, inputs: pl.DataFrame) -> ItemState:
         """An input that was written again has a new id, even where its outputs stay as they are."""
         known = self._state.records.get(inputs[KEY])[KEY]
