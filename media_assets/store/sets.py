@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from typing import ClassVar, Generic, Self, TypeVar
@@ -15,6 +15,7 @@ from media_assets.store.documents import Kind, Manifest, WriteMode
 from media_assets.store.head import Head, check_kind
 from media_assets.store.readers import MediaSetReader, SetReader, TableReader
 from media_assets.store.rows.listing import Listing
+from media_assets.store.rows.nearest import nearest
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY
 from media_assets.store.rows.table_keys import KeyColumns, as_columns
@@ -198,6 +199,12 @@ class Table(StoredSet[TableWriter], TableReader):
     def diff(self, earlier: "int | Table") -> pl.DataFrame:
         """The rows that differ from a version, or from another table, with `__change` (added or removed) first."""
         return difference.changed_rows(self._since(earlier), self._listing()).drop(KEY)
+
+    def search(
+        self, vector: Iterable[float], column: str = "vector", k: int = 10, where: pl.Expr | None = None
+    ) -> pl.DataFrame:
+        """Of the rows that `where` lets through, exactly the `k` nearest, best first, with the cosine as `score`."""
+        return nearest(self.name, self._listing(), vector, column, k, where)
 
 
 def open_set(head: Head, name: str) -> MediaSet | Table:
