@@ -28,13 +28,13 @@ from .nodes.inputs import MediaSetInput as MediaSetInput
 from .nodes.inputs import TableInput as TableInput
 from .orchestration.automation.options import Sensor as Sensor
 from .orchestration.automation.options import schedule as schedule
+from .orchestration.build import accept as accept
 from .orchestration.build import build as build
+from .orchestration.build import plan as plan
+from .orchestration.build import preview as preview
 from .orchestration.entry import to_definitions as to_definitions
 from .orchestration.io_managers import MediaSetIOManager as MediaSetIOManager
 from .orchestration.io_managers import TableIOManager as TableIOManager
-from .pipeline.project import accept as accept
-from .pipeline.project import plan as plan
-from .previews.preview import preview as preview
 from .previews.tracker import UserPipelineTracker as UserPipelineTracker
 from .sources.folder.source import folder_source as folder_source
 from .sources.manifest.source import manifest_source as manifest_source

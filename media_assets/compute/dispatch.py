@@ -15,6 +15,7 @@ from media_assets.compute.worker import MAX_CHUNK
 
 Finished = tuple[Sequence[int], Sequence[Any]]
 
+EXIT_S = 2.0
 POLL_S = 0.1
 _FIRST_CHUNK = 1024
 # Chunks shrink toward the end of a run so that the workers finish together, but not to less work than this.
@@ -56,6 +57,8 @@ class Dispatcher(ABC, Generic[_W]):
         """Tasks that must each run alone."""
         self.busy_s, self._deadline = 0.0, math.inf
         self._reports = deque[Any]()
+        self.exit_s = EXIT_S
+        """How long an idle worker may take to end."""
 
     def take_reports(self) -> list[Any]:
         return [self._reports.popleft() for _ in range(len(self._reports))]
@@ -85,7 +88,7 @@ class Dispatcher(ABC, Generic[_W]):
         for each in idle:
             each.ask_to_exit()
         for each in self._workers:
-            each.end(patience=2 if each in idle else 0)
+            each.end(patience=self.exit_s if each in idle else 0)
         self._workers = []
 
     def run(self, tasks: Sequence[Any], within_s: float = math.inf) -> Iterator[Finished]:

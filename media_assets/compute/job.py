@@ -41,6 +41,10 @@ class Job(ABC):
         """With `concurrency`: close what belongs to the worker's event loop."""
         return
 
+    def close(self) -> None:
+        """Undo `start`, or as much of it as was done, unless the worker is killed."""
+        return
+
     def ahead(self, tasks: Sequence[Any]) -> Iterable[Any]:
         """Without `concurrency`: the tasks as they are about to run, which is the chance to prepare for later ones."""
         return tasks

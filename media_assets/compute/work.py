@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-from media_assets.compute.dispatch import Finished
+from media_assets.compute.dispatch import EXIT_S, Finished
 from media_assets.compute.job import Job
 from media_assets.compute.pool import WorkerPool
 from media_assets.compute.rate_limit import RateLimiter
@@ -55,6 +55,7 @@ class Work:
     """Between the beginnings of two calls of the last job, across all workers."""
     project: Codebase = Codebase()  # noqa: RUF009  (immutable)
     """Its modules travel to a cluster."""
+    exit_s: float = EXIT_S
 
     slice_s: ClassVar[float] = 1
     """How long an actor works before it reports."""
@@ -75,4 +76,6 @@ class Work:
             yield pool
 
     def _workers_for(self, job: Job, workers: int | None, cores: int | None) -> WorkerPool:
-        return WorkerPool(job, self.owner, functions=self.functions, workers=workers, timeout=self.timeout, cores=cores)
+        pool = WorkerPool(job, self.owner, functions=self.functions, workers=workers, timeout=self.timeout, cores=cores)
+        pool.exit_s = self.exit_s
+        return pool

@@ -11,7 +11,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -50,7 +50,7 @@ def main(channel: int, shared: int, lifeline: int, notes: int) -> None:
                 journal.add((first, outcomes, job.unflushed()))
 
         running = _concurrently(job, began, note, timeout) if job.concurrency else _in_turn(job, began, note)
-        with running as run_chunk:
+        with closing(job), running as run_chunk:
             gc.freeze()  # modules and models stay, so the cycle collector need not scan them
             while (tasks := connection.recv()) is not None:
                 start = time.monotonic()

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Unpack
 
 import polars as pl
 from msgspec.structs import replace
@@ -11,11 +12,11 @@ from media_assets.nodes.node import (
     FIRST_BUILD,
     FORCED,
     Node,
+    NodeOptions,
     Outcome,
     Pending,
     Proposal,
     Proposals,
-    Rebuild,
     Request,
     defined_name,
 )
@@ -38,13 +39,13 @@ class BaseExport(Node):
     technique = "export"
     version = "export"
 
-    def __init__(self, name: str, source: Node | str, destination: str, *, rebuild: Rebuild = "normal") -> None:
+    def __init__(self, name: str, source: Node | str, destination: str, **asset: Unpack[NodeOptions]) -> None:
         """It runs on `main` only, unless `destination` holds `{branch}`. The store keeps it: put no secret in."""
         if isinstance(source, Node) and len(source.outputs) != 1:
             raise DefinitionError(f"{name}: {source.name!r} has {len(source.outputs)} outputs. Name the set to export.")
         self._source, self._place = source.assets[0] if isinstance(source, Node) else defined_name(source), destination
         upstream = {self._source: source if isinstance(source, Node) else None}
-        super().__init__(defined_name(name), upstream, {}, rebuild, f"Mirrors {self._source} to {destination}.")
+        super().__init__(defined_name(name), upstream, {}, asset, f"Mirrors {self._source} to {destination}.")
 
     def runs_on(self, branch: str) -> bool:
         return branch == MAIN or "{branch}" in self._place

@@ -3,20 +3,36 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, TypedDict, get_args
 
 import polars as pl
 
 from media_assets.errors import DefinitionError, InvalidInputError
 from media_assets.store.documents import Changes, Kind, Progress
 from media_assets.store.head import Head
-from media_assets.store.names import check_choice, set_name
+from media_assets.store.names import check_choice, did_you_mean, set_name
 from media_assets.store.rows.listing import Listing
 from media_assets.store.transaction import Apply, Transaction, Write
+from media_assets.versioning.resources import Resource
 
 Rebuild = Literal["normal", "explicit", "protected"]
 FIRST_BUILD = "it is the first build on this branch"
 FORCED = "a rebuild was forced"
+
+
+class NodeOptions(TypedDict, total=False):
+    """What every node takes. All but `rebuild` mean what they do for a Dagster asset, and change no version."""
+
+    rebuild: Rebuild
+    group_name: str
+    owners: Sequence[str]
+    tags: Mapping[str, str]
+    metadata: Mapping[str, Any]
+    description: str
+    automation_condition: Any
+
+
+NODE_OPTIONS = tuple(NodeOptions.__annotations__)
 
 
 @dataclass(frozen=True)
@@ -109,18 +125,22 @@ class Node(ABC):
     lists_failures = False
     scan_every: float | None = None
     """For a node that looks outside the store, the seconds between a sensor's looks."""
+    original: "Node | None" = None
+    """The node as it was defined, if this is a copy that has resources."""
 
     def __init__(
         self,
         name: str,
         upstream: Mapping[str, "Node | None"],
         outputs: Mapping[str, Kind],
-        rebuild: Rebuild,
+        options: NodeOptions,
         description: str | None,
     ) -> None:
-        check_option(rebuild, get_args(Rebuild), f"{name}: rebuild")
-        self.name, self.upstream, self.outputs = name, upstream, outputs
-        self.rebuild, self.description = rebuild, description
+        for unknown in sorted(set(options) - set(NODE_OPTIONS)):
+            raise DefinitionError(f"{name}: there is no option {unknown!r}.{did_you_mean(unknown, NODE_OPTIONS)}")
+        self.name, self.upstream, self.outputs, self.asset_options = name, upstream, outputs, options
+        self.rebuild, self.description = options.get("rebuild", "normal"), options.get("description") or description
+        check_option(self.rebuild, get_args(Rebuild), f"{name}: rebuild")
 
     @property
     def assets(self) -> tuple[str, ...]:
@@ -160,6 +180,10 @@ class Node(ABC):
     def snapshot_reason_after(self, upstream: str, replaced: bool) -> str | None:
         """Why it will be a snapshot once one of its inputs has been built."""
         return None
+
+    def with_resources(self, resources: Mapping[str, Resource]) -> "Node":
+        """This node, or a copy whose functions get the resources that they name."""
+        return self
 
     def validate(self) -> None:
         """Raise for mistakes that show only once all decorators have been applied."""

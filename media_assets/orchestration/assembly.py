@@ -16,6 +16,7 @@ from media_assets.orchestration.automation.schedules import schedule_for
 from media_assets.orchestration.automation.sensors import sensor_for
 from media_assets.orchestration.io_managers import IO_MANAGERS, SetIOManager
 from media_assets.orchestration.resources import RUN, SETTINGS, BuildSettings, Watcher, run_config, run_resource
+from media_assets.orchestration.users_resources import adapted
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.project import RESOURCE, Project, StoreLike
 
@@ -33,7 +34,8 @@ def assemble(
     for part in flat:
         if not isinstance(part, Node | Schedule | dg.AssetsDefinition | dg.AssetSpec):
             raise DefinitionError(f"to_definitions got {part!r:.100}. Pass nodes, schedules or Dagster assets.")
-    project = Project(Graph(part for part in flat if isinstance(part, Node)), store, resources or {})
+    graph = Graph((part for part in flat if isinstance(part, Node)), adapted(resources or {}))
+    project = Project(graph, store, resources or {})
     built = [node for node in project.graph.nodes if node.rebuild != "protected"]
     selection = dg.AssetSelection.assets(*(naming.asset_key(name) for node in built for name in node.assets))
     jobs = {

@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 
+from media_assets.errors import DefinitionError
 from media_assets.nodes.node import Node
 from media_assets.orchestration import naming
 from media_assets.orchestration.automation import launches
@@ -138,17 +139,23 @@ def _partition(context: dg.OpExecutionContext) -> str | None:
 
 
 def _spec(node: Node, name: str) -> dg.AssetSpec:
-    kind, folder = node.outputs.get(name), name.rpartition("/")[0]
-    return dg.AssetSpec(
-        naming.asset_key(name),
-        deps=[naming.asset_key(upstream) for upstream in node.upstream],
-        description=node.description or f"Built by `{node.name}` ({node.technique}).",
-        group_name=naming.identifier(folder).removesuffix("_set") if folder else "media",
-        kinds={node.technique, *([kind] if kind else [])},
-        code_version=node.version,
-        tags={"rebuild": node.rebuild} if node.rebuild != "normal" else {},
-        skippable=True,
-    ).with_io_manager_key(_io_manager(node, name))
+    kind, folder, given = node.outputs.get(name), name.rpartition("/")[0], node.asset_options
+    try:
+        return dg.AssetSpec(
+            naming.asset_key(name),
+            deps=[naming.asset_key(upstream) for upstream in node.upstream],
+            description=node.description or f"Built by `{node.name}` ({node.technique}).",
+            group_name=given.get("group_name", naming.identifier(folder).removesuffix("_set") if folder else "media"),
+            kinds={node.technique, *([kind] if kind else [])},
+            code_version=node.version,
+            tags={**given.get("tags", {}), **({"rebuild": node.rebuild} if node.rebuild != "normal" else {})},
+            owners=given.get("owners"),
+            metadata=given.get("metadata"),
+            automation_condition=given.get("automation_condition"),
+            skippable=True,
+        ).with_io_manager_key(_io_manager(node, name))
+    except dg.DagsterInvalidDefinitionError as error:
+        raise DefinitionError(f"{node.name}: {error}") from None
 
 
 def _io_manager(node: Node, name: str) -> str:

@@ -1,16 +1,45 @@
-"""`build`: plan, then launch a Dagster run in this process."""
+"""`build`, which plans and then launches a Dagster run in this process, and the calls that take resources."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 from media_assets.errors import InvalidInputError
 from media_assets.nodes.partition_keys import PartitionKey
+from media_assets.pipeline import project as projects
 from media_assets.pipeline.goal import Goal, Strategy
 from media_assets.pipeline.planner import make_plan
-from media_assets.pipeline.project import StoreLike, gather
+from media_assets.pipeline.project import Resources, StoreLike, gather
 from media_assets.pipeline.summary import BuildResult
+from media_assets.previews import preview as previews
 from media_assets.sources.source import scanning_once
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def _adapted(resources: Any) -> Resources:
+    if not resources or "dagster" not in sys.modules:
+        return resources or None
+    from media_assets.orchestration.users_resources import adapted
+
+    return adapted(resources)
+
+
+def _taking_dagsters_resources(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    @wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        kwargs["resources"] = _adapted(kwargs.get("resources"))
+        return function(*args, **kwargs)
+
+    return call
+
+
+plan = _taking_dagsters_resources(projects.plan)
+accept = _taking_dagsters_resources(projects.accept)
+preview = _taking_dagsters_resources(previews.preview)
 
 
 def build(
@@ -22,6 +51,7 @@ def build(
     partition: str | None = None,
     store: StoreLike = None,
     branch: str | None = None,
+    resources: Resources = None,
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> BuildResult:
     """Build targets, or with none the whole pipeline, and return a summary of each set that ran.
@@ -29,7 +59,7 @@ def build(
     A node or a name is a target; the result of `to_definitions`, or a list of nodes, supplies the rest of the graph.
     A failure stops only what depends on it, and is raised at the end.
     """
-    project, targets = gather(what, store)
+    project, targets = gather(what, store, _adapted(resources))
     confirmed = [confirm_delete] if isinstance(confirm_delete, str) else confirm_delete
     confirmed = [project.graph.known_name(name) for name in confirmed]
     if partition:
@@ -53,4 +83,9 @@ def build(
         from media_assets.orchestration.in_process import launch  # Dagster takes a second to import
 
         with project.running():
-            return launch(replace(project, store=opened), plan, settings, on_progress)
+            return launch(
+                replace(project, store=opened, resources={**project.resources, **(resources or {})}),
+                plan,
+                settings,
+                on_progress,
+            )

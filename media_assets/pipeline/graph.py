@@ -1,19 +1,22 @@
 """The nodes of a pipeline and how they depend on each other."""
 
 import graphlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from media_assets.errors import DefinitionError
 from media_assets.nodes.node import Node, defined_name
 from media_assets.store.names import did_you_mean
+from media_assets.versioning.resources import Resource
 
 
 class Graph:
     """The given nodes and those that they were given as inputs. A name that none of them produces is external."""
 
-    def __init__(self, nodes: Iterable[Node]) -> None:
+    def __init__(self, nodes: Iterable[Node], resources: Mapping[str, Resource] = {}) -> None:
         self.producers: dict[str, Node] = {}
-        found = reach(nodes, lambda node: filter(None, node.upstream.values()))
+        self.resources = resources
+        defined = reach((node.original or node for node in nodes), lambda node: filter(None, node.upstream.values()))
+        found = [node.with_resources(resources) for node in defined]
         for node in found:
             node.validate()
             for name in node.assets:

@@ -15,11 +15,13 @@ from media_assets.store.store import Store
 from media_assets.transforms.engine import Engine
 from media_assets.transforms.per_item.node import PerItem
 from media_assets.versioning.code import Code
+from media_assets.versioning.resources import Resource
 
 RESOURCE = "media_project"
 """Where a `dagster.Definitions` carries its project."""
 
 StoreLike = Store | str | os.PathLike[str] | None
+Resources = Mapping[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,12 @@ class Project:
                 code.settle()
 
 
-def gather(what: Iterable[Any], store: StoreLike) -> tuple[Project, tuple[str, ...]]:
+def gather(what: Iterable[Any], store: StoreLike, resources: Resources = None) -> tuple[Project, tuple[str, ...]]:
     """The project and the targets. A node or a name is a target; definitions or a list only supply nodes."""
     nodes: list[Node] = []
     targets: list[str] = []
-    resources: dict[str, Any] = {}
+    given = {key: each if isinstance(each, Resource) else Resource(each) for key, each in (resources or {}).items()}
+    for_runs: dict[str, Any] = {}
     for each in what:
         if isinstance(each, str):
             targets.append(each)
@@ -66,14 +69,15 @@ def gather(what: Iterable[Any], store: StoreLike) -> tuple[Project, tuple[str, .
             nodes += each
         elif isinstance(project := (getattr(each, "resources", None) or {}).get(RESOURCE, each), Project):
             nodes += project.graph.nodes
-            store, resources = store or project.store, {**project.resources, **resources}
+            store, for_runs = store or project.store, {**project.resources, **for_runs}
+            given = {**project.graph.resources, **given}
         else:
             raise DefinitionError(
                 f"{each!r:.100} is not a node, a name, a list of nodes or the result of to_definitions."
             )
     if not nodes:
         raise DefinitionError("No pipeline was given. Pass nodes, or the result of to_definitions.")
-    project = Project(Graph(nodes), store, resources)
+    project = Project(Graph(nodes, given), store, for_runs)
     for code in project.code:
         code.review()
     return project, tuple(targets)
@@ -86,17 +90,18 @@ def plan(
     retry_failed: bool = False,
     store: StoreLike = None,
     branch: str | None = None,
+    resources: Resources = None,
 ) -> Plan:
     """What `build` would do with the same arguments. It writes nothing."""
-    project, targets = gather(what, store)
+    project, targets = gather(what, store, resources)
     return make_plan(
         project.graph, project.open_store(branch).head(), Goal(targets, strategy, downstream, retry_failed)
     )
 
 
-def accept(*what: Any, store: StoreLike = None, branch: str | None = None) -> list[str]:
+def accept(*what: Any, store: StoreLike = None, branch: str | None = None, resources: Resources = None) -> list[str]:
     """Adopt today's code for what the named per-item sets already hold, with no calls. Returns those that changed."""
-    project, targets = gather(what, store)
+    project, targets = gather(what, store, resources)
     if not targets:
         raise DefinitionError("accept needs a set. Name the one whose new code gives the same results.")
     opened, adopted = project.open_store(branch), []

@@ -12,7 +12,7 @@ from media_assets.compute.backends import locally
 from media_assets.errors import DefinitionError
 from media_assets.nodes.node import Node
 from media_assets.pipeline.graph import Graph, reach
-from media_assets.pipeline.project import Project, StoreLike, gather
+from media_assets.pipeline.project import Project, Resources, StoreLike, gather
 from media_assets.previews.pairs import Pair, pairs_of
 from media_assets.previews.sample import Sample
 from media_assets.previews.tracker import UserPipelineTracker
@@ -104,6 +104,7 @@ def preview(
     glob: Globs = None,
     store: StoreLike = None,
     branch: str | None = None,
+    resources: Resources = None,
     tracker: UserPipelineTracker | None = None,
     on_progress: Callable[[str, int, int], None] | None = None,
 ) -> Preview:
@@ -113,14 +114,14 @@ def preview(
     """
     if what and type(what[-1]) is int:
         what, n = what[:-1], what[-1]
-    sample, (project, targets) = Sample(n, seed, glob), gather(what, store)
+    sample, (project, targets) = Sample(n, seed, glob), gather(what, store, resources)
     graph, tracker = project.graph, tracker or _TRACKER
     names = [graph.known_name(name) for name in targets]
     if len({graph.producers.get(name) for name in names}) != 1:
         raise DefinitionError(f"A preview is of one set. Name one of: {', '.join(list(graph.producers)[:20])}.")
     target = graph.producers.get(names[0]) or graph.buildable(names[0])
     real = project.open_store(branch).head()
-    derived = Project(Graph(reach([target], graph.parents)), project.store)
+    derived = Project(Graph(reach([target], graph.parents), graph.resources), project.store)
     given = next(each for each in what if not isinstance(each, str))
     cache = tracker.cache_for(given, derived, _roots(derived.graph))
     with cache.lock, locally(), project.running():

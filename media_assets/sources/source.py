@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import polars as pl
 
-from media_assets.nodes.node import FIRST_BUILD, Node, Pending, Proposals, Rebuild, Request
+from media_assets.nodes.node import FIRST_BUILD, Node, NodeOptions, Pending, Proposals, Request
 from media_assets.sources.state import SourceState
 from media_assets.store.head import Head
 
@@ -42,8 +42,8 @@ def scanning_once() -> Iterator[None]:
 class Source(Node, Generic[_Survey]):
     lists_failures = True
 
-    def __init__(self, name: str, scan_every: float, rebuild: Rebuild, description: str) -> None:
-        super().__init__(name, {}, {name: "media_set"}, rebuild, description)
+    def __init__(self, name: str, scan_every: float, options: NodeOptions, description: str) -> None:
+        super().__init__(name, {}, {name: "media_set"}, options, description)
         self.scan_every = scan_every
         self._choose: Choose | None = None
 

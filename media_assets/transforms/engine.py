@@ -1,9 +1,10 @@
 """The one engine under every transform: snapshot or incremental, the next batch, and its commit."""
 
+import copy
 import hashlib
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from dataclasses import replace as changed
@@ -14,14 +15,16 @@ from msgspec.structs import replace
 from media_assets.errors import BuildError
 from media_assets.limits import PARTITIONS
 from media_assets.nodes.inputs import Input, Window
-from media_assets.nodes.node import FIRST_BUILD, Node, Outcome, Pending, Proposal, Proposals, Rebuild, Request
+from media_assets.nodes.node import FIRST_BUILD, Node, NodeOptions, Outcome, Pending, Proposal, Proposals, Request
 from media_assets.nodes.partition_keys import PartitionKey
 from media_assets.store.documents import ItemProgress, Kind, Progress, WriteMode
 from media_assets.store.head import Head
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
 from media_assets.store.transaction import Transaction, Write
+from media_assets.transforms.signature import Parameters, named_resources
 from media_assets.versioning.code import Code
+from media_assets.versioning.resources import Resource
 from media_assets.versioning.version import Version
 
 MAX_ANNOUNCED = 1000
@@ -85,17 +88,20 @@ Compute = Callable[[Increment, Transaction], Computed | None]
 
 class Engine(Node):
     code: Code
+    parameters: Sequence[Parameters]
+    """For each of the code's functions, those that may name a resource."""
+    _last_copy: "Engine | None" = None
 
     def __init__(
         self,
         name: str,
         inputs: Mapping[str, Input],
         outputs: Mapping[str, Kind],
-        rebuild: Rebuild,
+        options: NodeOptions,
         description: str | None,
     ) -> None:
         upstream = {source.name: source.node for source in inputs.values() if source.in_store}
-        super().__init__(name, upstream, outputs, rebuild, description)
+        super().__init__(name, upstream, outputs, options, description)
         self.inputs = inputs
         self.batched = any(source.batch_limit for source in inputs.values())
 
@@ -136,6 +142,15 @@ class Engine(Node):
         followed = {name: source for name, source in self.inputs.items() if not self._is_read_whole(name)}
         reasons = (source.snapshot_reason(head, track.positions[source.name]) for source in followed.values())
         return next(filter(None, reasons), None)
+
+    def with_resources(self, resources: Mapping[str, Resource]) -> Node:
+        if not (named := named_resources(self.name, self.parameters, resources)):
+            return self
+        # Kept, since its code knows what its last build did to a plain object, which is no new version.
+        if not (self._last_copy and self._last_copy.code.resources == named):
+            self._last_copy = copy.copy(self)
+            self._last_copy.original, self._last_copy.code = self, self.code.with_resources(named)
+        return self._last_copy
 
     def published(self, head: Head) -> Progress | None:
         return next(filter(None, map(head.progress, sorted(self.assets))), None)

@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NoReturn
+from functools import cache, partial
+from typing import Any, NoReturn, cast
 
 import polars as pl
 
@@ -14,9 +14,10 @@ from media_assets.nodes.inputs import Input, MediaSetInput
 from media_assets.nodes.node import (
     FIRST_BUILD,
     FORCED,
+    NODE_OPTIONS,
+    NodeOptions,
     Outcome,
     Pending,
-    Rebuild,
     Request,
     check_at_least,
     defined_name,
@@ -33,6 +34,7 @@ from media_assets.transforms.outputs import Output
 from media_assets.transforms.signature import check_parameters
 from media_assets.versioning.code import Code
 from media_assets.versioning.hooks import watching
+from media_assets.versioning.resources import set_up
 from media_assets.versioning.version import Version
 from media_assets.versioning.watching import Watch
 
@@ -74,14 +76,15 @@ class Transform(Engine):
         version: str | int | None,
         depends_on: Sequence[object],
         writes_to: str | None,
-        rebuild: Rebuild,
+        options: NodeOptions,
     ) -> None:
         name = getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", "transform")
-        self._takes_context = check_parameters(name, function, sets)
+        left = dict(check_parameters(name, function, sets))
+        self._takes_context, self.parameters = left.pop("ctx", None) is not None, [left]
         self._targets = {parameter: target for parameter, target in sets.items() if isinstance(target, Output)}
         inputs = {parameter: source for parameter, source in sets.items() if isinstance(source, Input)}
         outputs = {target.name: target.kind for target in self._targets.values()}
-        super().__init__(name if outputs else defined_name(name), inputs, outputs, rebuild, inspect.getdoc(function))
+        super().__init__(name if outputs else defined_name(name), inputs, outputs, options, inspect.getdoc(function))
         self.__wrapped__, self._sets, self._writes_to = function, sets, writes_to
         self.code = Code(self.name, [function], pinned=version, depends_on=depends_on)
         self.incremental: _Incremental | None = None
@@ -179,18 +182,22 @@ class Transform(Engine):
 
     @contextmanager
     def _session(self, request: Request, version: Version) -> Iterator[Compute]:
-        is_cleared = False
+        is_cleared, stack = False, ExitStack()
+        resources = cache(lambda: set_up(self.code.resources, stack))
 
         def step(increment: Increment, transaction: Transaction) -> Computed | None:
             nonlocal is_cleared
             if not is_cleared and (increment.snapshot_reason or self._waiting(increment)):
                 version.record.fingerprint.clear_caches()
                 is_cleared = True
-            return self._step(request, increment, transaction)
+            return self._step(request, increment, transaction, resources)
 
-        yield step
+        with stack:
+            yield step
 
-    def _step(self, request: Request, increment: Increment, transaction: Transaction) -> Computed | None:
+    def _step(
+        self, request: Request, increment: Increment, transaction: Transaction, resources: Callable[[], dict[str, Any]]
+    ) -> Computed | None:
         reason, head = increment.snapshot_reason, increment.head
         if reason:
             self._check_snapshot_allowed(increment, reason)
@@ -208,7 +215,7 @@ class Transform(Engine):
                 stack.enter_context(writer.opened(request.apply))
             try:
                 with self._watched(increment.version):
-                    returned = self.__wrapped__(**arguments, **writers)
+                    returned = self.__wrapped__(**arguments, **writers, **resources())
             except _Aborted:
                 return Computed(Outcome(aborted=True))
         if isinstance(returned, pl.DataFrame | pl.LazyFrame):
@@ -273,17 +280,22 @@ def transform(
     version: str | int | None = None,
     depends_on: Sequence[object] = (),
     writes_to: str | None = None,
-    rebuild: Rebuild = "normal",
-    **sets: Input | Output,
+    **keywords: Any,
 ) -> Callable[[Callable[..., Any]], Transform]:
     """Declare a function of whole sets. Each keyword names one of its parameters; `ctx` is optional.
+
+    A keyword whose value is no input or output is an option that every node takes, such as `rebuild` or `owners`.
 
     Alone, it reads everything and replaces its outputs whenever an input or its code changed. `writes_to` names a
     place outside the store that it writes: it then runs on `main` only, unless the name holds `{branch}`.
     """
     if bare:
         raise DefinitionError("@transform takes keywords only. Write @ma.transform(src=ma.MediaSetInput(...), ...).")
-    return partial(Transform, sets=sets, version=version, depends_on=depends_on, writes_to=writes_to, rebuild=rebuild)
+    named = [key for key in NODE_OPTIONS if key in keywords and not isinstance(keywords[key], Input | Output)]
+    options = cast(NodeOptions, {key: keywords.pop(key) for key in named})
+    return partial(
+        Transform, sets=keywords, version=version, depends_on=depends_on, writes_to=writes_to, options=options
+    )
 
 
 def incremental(

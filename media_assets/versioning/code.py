@@ -1,10 +1,11 @@
 """A transform's code and its fingerprint, kept up to date in a process that outlives changes to either."""
 
+import copy
 import functools
 import inspect
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from types import MethodType
@@ -18,6 +19,7 @@ from media_assets.versioning.declared import declared_parts
 from media_assets.versioning.digest import digest
 from media_assets.versioning.origin import find_origin, is_importable
 from media_assets.versioning.project import Codebase, package_of, release_of, root_of
+from media_assets.versioning.resources import Resource, code_of
 
 _SCHEME = "1"
 """Raise it when the same code would get another digest: sets are then spot-checked."""
@@ -30,8 +32,9 @@ class Fingerprint:
     def __init__(self, code: "Code", lazy: Collection[tuple[str, str]] = ()) -> None:
         self.project, self.is_pinned, self._in_workers = code.project, code.pinned is not None, code.in_workers
         self.walk = walk = Walk(code.project, lazy)
+        roots = [*code.functions, *code_of(code.resources)]
         try:
-            own, whole = (digest(code.pinned),) * 2 if self.is_pinned else walk.run(code.functions, code.origin)
+            own, whole = (digest(code.pinned),) * 2 if self.is_pinned else walk.run(roots, code.origin)
         except RecursionError:
             raise DefinitionError(
                 f"{code.owner}: {walk.at} holds data that is nested too deeply to have a version. Pin version=."
@@ -41,6 +44,14 @@ class Fingerprint:
         self.parts = {"its version=" if self.is_pinned else ITS_CODE: digest(own, code.fixed)[:8]}
         for each in walk.globals:
             self.parts[each.name] = digest(self.parts.get(each.name), walk.parts[each.key])[:8]
+        for key, resource in code.resources.items():
+            if (settings := Walk(code.project).deeply(resource.settings())) is None and not self.is_pinned:
+                raise DefinitionError(
+                    f"{code.owner}: there is no telling when the resource {key!r} changes. Make it a "
+                    "ConfigurableResource that opens its connections in setup_for_execution, or pin version=."
+                )
+            self.digest, self.parts[key] = digest(self.digest, key, settings), digest(settings)[:8]
+            walk.named |= dict.fromkeys(resource.variables())
 
     @cached_property
     def runtime(self) -> dict[str, str]:
@@ -131,6 +142,7 @@ class Code:
         packages -= {*sys.stdlib_module_names, "numpy", "polars", "PIL", "dagster"}
         home = self.origin.namespace if self.origin else vars(sys.modules[module]) if module in sys.modules else maker
         self.project = Codebase(frozenset(packages), root_of(home.get("__file__")))
+        self.resources: Mapping[str, Resource] = {}
         self._kept: Fingerprint | None = None
         self._as_left: object = None
         keep_sources(self.project)
@@ -139,6 +151,11 @@ class Code:
             self.address = str(home.get("__name__")), owner, defined.count(owner)
             if Code.imported is not None:
                 Code.imported[self.address] = self
+
+    def with_resources(self, resources: Mapping[str, Resource]) -> "Code":
+        code = copy.copy(self)
+        code.resources, code._kept, code._as_left = resources, None, None
+        return code
 
     def fingerprint(self) -> Fingerprint:
         """Code that runs in this process may change what it reaches, so it is looked at anew only by `review`."""

@@ -8,7 +8,7 @@ import pickle
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import CodeType
@@ -23,6 +23,7 @@ from media_assets.versioning.digest import digest
 from media_assets.versioning.hooks import watch_for_good
 from media_assets.versioning.origin import is_importable
 from media_assets.versioning.project import Codebase, release_of
+from media_assets.versioning.resources import Resource, code_of
 from media_assets.versioning.secrets import dotenv_variables
 from media_assets.versioning.watching import Watch
 
@@ -118,7 +119,7 @@ class Handover(NamedTuple):
         to_run = {str(namespace.get("__name__")) for namespace, _ in walk.counted.values()} | walk.modules_of_classes
         by_value = [] if address else [each for each in code.functions if getattr(each, "__module__", "") not in to_run]
         with _emptied([each for each in walk.lazy if each.namespace.get("__name__") == "__main__"]):
-            payload = ship((None if address else code.functions, extras, volatile, settings), by_value)
+            payload = ship((None if address else code.functions, code.resources, extras, volatile, settings), by_value)
         expected = None if fingerprint.is_pinned else {e.label: digest(walk.parts[e.key]) for e in walk.globals}
         return cls(
             code.owner,
@@ -132,19 +133,19 @@ class Handover(NamedTuple):
             sys.argv,
         )
 
-    def open(self) -> tuple[Sequence[Any], Any, Watch]:
-        """In a worker: the functions, the extras, and a watch that has seen what counts of their import."""
+    def open(self) -> tuple[Sequence[Any], Mapping[str, Resource], Any, Watch]:
+        """In a worker: the functions, resources and extras, and a watch that has seen what counts of their import."""
         copies = self.supplies.put_in_place(self.owner) if self.supplies else {}
         watch, Code.imported = Watch(self.project, copies, self.supplies and self.supplies.folder), {}
         watch.stacks, sys.argv = {}, self.arguments
         watch_for_good(watch)
         code = self._import(*self.address) if self.address else None
-        functions, extras, volatile, settings = self._unpickle()
+        functions, resources, extras, volatile, settings = self._unpickle()
         for statement, names in settings:
             exec(statement, names)
         functions, walk = code.functions if code else functions, Walk(self.project, self.lazy)
         if self.expected is not None:
-            walk.run(functions, code.origin if code else None)
+            walk.run([*functions, *code_of(resources)], code.origin if code else None)
             self._verify(walk, self.expected)
         for (module, name), value in volatile.items():
             setattr(importlib.import_module(module), name, value)
@@ -154,7 +155,7 @@ class Handover(NamedTuple):
             return code in walk.codes or (code.co_name == "<module>" and (code.co_filename, line) in lines)
 
         watch.end_import(counts, self.named, None if self.expected is None else {each.label for each in walk.globals})
-        return functions, extras, watch
+        return functions, resources, extras, watch
 
     def _import(self, address: tuple[str, str, int], file: str) -> Code:
         name, spec = address[0], None

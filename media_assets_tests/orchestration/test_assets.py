@@ -161,3 +161,31 @@ def test_assets_describe_themselves(folder):
     ]
     assert (spec.description, spec.group_name, spec.kinds) == ("How big.", "team", {"map_rows", "table"})
     assert spec.code_version == sizes.version
+
+
+def test_every_node_takes_what_an_asset_takes(store, folder):
+    condition = dg.AutomationCondition.eager()
+    given = {"group_name": "audio", "owners": ["team:ml"], "description": "Ours.", "automation_condition": condition}
+    options = given | {"tags": {"tier": "gold"}, "metadata": {"budget": 3}}
+    defs = ma.to_definitions(
+        ma.folder_source("a", folder, **options),
+        ma.manifest_source("b", "b.csv", **options),
+        ma.map_media("a", name="c", **options)(lambda item: item),
+        ma.map_batches("d", "a", preprocess=lambda item: {}, batchprocess=lambda batch: batch, **options),
+        ma.transform(out=ma.TableOutput("e"), **options)(lambda out: None),
+        ma.folder_export("f", "c", "out", **options),
+    )
+    specs = defs.resolve_all_asset_specs()
+    assert len(specs) == 6
+    for spec in specs:
+        assert {name: getattr(spec, name) for name in given} == given
+        assert (spec.tags["tier"], spec.metadata["budget"]) == ("gold", 3)
+    with pytest.raises(ma.DefinitionError, match=r"no option 'owner'. Did you mean 'owners'"):
+        ma.folder_source("a", folder, owner="me")
+    with pytest.raises(ma.DefinitionError, match=r"^a: .*owner"):
+        ma.to_definitions(ma.folder_source("a", folder, owners=["me"]))
+
+
+def test_a_transforms_parameter_may_share_a_name_with_an_option(store):
+    node = ma.transform(tags=ma.TableInput("tags"), metadata=ma.TableOutput("out"))(lambda tags, metadata: None)
+    assert ma.plan(node).will_run == ["out"]

@@ -73,7 +73,7 @@ class ClusterPool(Dispatcher[_Actor]):
         self._clock: Any = None
         self._room, self._recount_at = 0, 0.0
         self._losses, self._kills = Counter[int](), set[int]()
-        self._has_worked, self._early_losses = False, 0
+        self._has_worked, self._early_losses, self.exit_s = False, 0, work.exit_s
 
     @cached_property
     def _cluster(self) -> "Cluster":

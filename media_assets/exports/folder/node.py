@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 from msgspec.structs import replace
@@ -21,11 +21,11 @@ from media_assets.nodes.inputs import MediaSetInput, StoredWindow, TableInput
 from media_assets.nodes.node import (
     FIRST_BUILD,
     Node,
+    NodeOptions,
     Outcome,
     Pending,
     Proposal,
     Proposals,
-    Rebuild,
     Request,
 )
 from media_assets.sources.deletion_guard import DeletionGuard
@@ -59,8 +59,10 @@ class _Backlog:
 class FolderExport(BaseExport):
     lists_failures = True
 
-    def __init__(self, name: str, source: Node | str, place: str, options: Mapping[str, Any], rebuild: Rebuild) -> None:
-        super().__init__(name, source, place, rebuild=rebuild)
+    def __init__(
+        self, name: str, source: Node | str, place: str, options: Mapping[str, Any], asset: NodeOptions
+    ) -> None:
+        super().__init__(name, source, place, **asset)
         self._options = options
 
     def validate_after(self, ancestors: Iterable[Node]) -> None:
@@ -251,13 +253,13 @@ def folder_export(
     destination: str | os.PathLike[str],
     *,
     storage_options: Mapping[str, Any] | None = None,
-    rebuild: Rebuild = "normal",
+    **asset: Unpack[NodeOptions],
 ) -> FolderExport:
     """Mirror a set to a folder or an `s3://` prefix: a media set as plain files, and a table as one Parquet file.
 
     It overwrites and deletes only what it wrote itself, and keeps a hidden record of that at the destination. It runs
     on `main` only, unless `destination` holds `{branch}`. `storage_options` go to s3fs.
     """
-    export = FolderExport(name, source, folder_place(name, destination), storage_options or {}, rebuild)
+    export = FolderExport(name, source, folder_place(name, destination), storage_options or {}, asset)
     export.validate_after(_ancestors(export))
     return export

@@ -5,17 +5,17 @@ import os
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Unpack
 
 import polars as pl
 
 from media_assets.errors import DefinitionError, SourceError
 from media_assets.failures import UNREADABLE, Failure
 from media_assets.nodes.node import (
+    NodeOptions,
     Outcome,
     Pending,
     Proposals,
-    Rebuild,
     Request,
     check_at_least,
     defined_name,
@@ -62,9 +62,9 @@ class FolderSource(Source[_Survey]):
         prune: bool,
         expendable: bool,
         scan_every: float,
-        rebuild: Rebuild,
+        asset: NodeOptions,
     ) -> None:
-        super().__init__(name, scan_every, rebuild, f"Mirrors a folder{'' if copy else ', by reference'}.")
+        super().__init__(name, scan_every, asset, f"Mirrors a folder{'' if copy else ', by reference'}.")
         self.folder, self._copy, self._prune, self._expendable = folder, copy, prune, expendable
         self.exports: set[str] = set()
         """Where the pipeline exports what is made of it."""
@@ -217,7 +217,7 @@ def folder_source(
     settle: float = SETTLE_S,
     scan_every: float = 30,
     storage_options: Mapping[str, Any] | None = None,
-    rebuild: Rebuild = "normal",
+    **asset: Unpack[NodeOptions],
 ) -> FolderSource:
     """A media set that mirrors a folder or an `s3://` prefix. Unchanged files are not read.
 
@@ -247,5 +247,5 @@ def folder_source(
         prune=prune,
         expendable=expendable,
         scan_every=scan_every,
-        rebuild=rebuild,
+        asset=asset,
     )

@@ -4,13 +4,13 @@ import hashlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, Unpack
 
 from media_assets.errors import DefinitionError
 from media_assets.nodes.node import (
+    NodeOptions,
     Pending,
     Proposals,
-    Rebuild,
     Request,
     check_at_least,
     defined_name,
@@ -34,8 +34,8 @@ class ManifestSource(Source[Load]):
     technique = "manifest"
     version = "manifest"  # a stamp tells which file it is of, so no option makes one wrong
 
-    def __init__(self, name: str, file: str, options: ManifestOptions, scan_every: float, rebuild: Rebuild) -> None:
-        super().__init__(name, scan_every, rebuild, f"Follows the manifest {os.path.basename(file)}.")
+    def __init__(self, name: str, file: str, options: ManifestOptions, scan_every: float, asset: NodeOptions) -> None:
+        super().__init__(name, scan_every, asset, f"Follows the manifest {os.path.basename(file)}.")
         self._file, self._options = file, options
 
     def load(
@@ -102,7 +102,7 @@ def manifest_source(
     concurrency: int = CONCURRENCY,
     storage_options: Mapping[str, Any] | None = None,
     scan_every: float = 300,
-    rebuild: Rebuild = "normal",
+    **asset: Unpack[NodeOptions],
 ) -> ManifestSource:
     """A media set that follows a CSV file: one column says where each file is, and the others become its metadata.
 
@@ -129,4 +129,4 @@ def manifest_source(
     )
     options.check(name)
     check_at_least(0, name, whole=False, scan_every=scan_every)
-    return ManifestSource(name, os.path.abspath(os.path.expanduser(file)), options, scan_every, rebuild)
+    return ManifestSource(name, os.path.abspath(os.path.expanduser(file)), options, scan_every, asset)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, cast
 
 from media_assets.compute.backends import cluster_address, open_pool
+from media_assets.compute.dispatch import EXIT_S
 from media_assets.compute.job import is_async
 from media_assets.compute.rate_limit import interval_s
 from media_assets.compute.shipping import Later, ship
@@ -21,13 +22,16 @@ from media_assets.transforms.observation import Observation, UnsuppliedError
 from media_assets.transforms.per_item.accepts import Accepts
 from media_assets.transforms.per_item.collectors import Collector
 from media_assets.transforms.per_item.input import ItemsOrRows
-from media_assets.transforms.per_item.options import ItemOptions, check_signature, checked, listed
+from media_assets.transforms.per_item.options import ItemOptions, checked, listed
 from media_assets.transforms.per_item.subjects import Items, Rows, Subjects
 from media_assets.transforms.per_item.worker.calling import Calling
 from media_assets.transforms.per_item.worker.remote_checks import RemoteChecks
+from media_assets.transforms.signature import Parameters, check_signature
 from media_assets.versioning.code import Code
 from media_assets.versioning.handover import Handover, Supplies
 from media_assets.versioning.version import Version
+
+_TEARDOWN_S = 60
 
 
 class PerItemBase(Engine):
@@ -45,7 +49,8 @@ class PerItemBase(Engine):
         name = defined_name(given.get("name") or getattr(function, "__name__", None) or _unnamed(function))
         self.technique, self.__wrapped__, self.collector = technique, function, collector(name)
         self.options = options = checked(name, given)
-        self._check_functions(name)
+        for_setup = check_signature(f"{name}: setup", options.setup) if options.setup else {}
+        self.parameters = [*self._check_functions(name), for_setup]
         self.accepts = Accepts(listed(options.accepts))
         fixed = [technique, repr(getattr(self.collector, "declared", None)), sorted(options.lookups)]
         functions = [function, *later_stages, options.setup]
@@ -54,9 +59,7 @@ class PerItemBase(Engine):
         )
         reader = ItemsOrRows(source, batch_limit=options.batch_limit)
         reader.counted = self.accepts.taken
-        super().__init__(
-            name, {"items": reader}, {name: self.collector.kind}, options.rebuild, inspect.getdoc(function)
-        )
+        super().__init__(name, {"items": reader}, {name: self.collector.kind}, options.asset, inspect.getdoc(function))
         self.lookups: dict[str, tuple[str, str]] = {}
         """For each of the function's lookups, its set and key column."""
         for alias, given_set in options.lookups.items():
@@ -87,19 +90,19 @@ class PerItemBase(Engine):
             return {"*": "+" + hashlib.sha256(repr(sorted(revisions.items())).encode()).hexdigest()[:8]}
         return revisions
 
-    def _check_functions(self, name: str) -> None:
+    def _check_functions(self, name: str) -> list[Parameters]:
         state = ["state"] if self.options.setup else []
-        check_signature(name, self.__wrapped__, "item", *state, keywords=self.options.lookups)
+        return [check_signature(name, self.__wrapped__, "item", *state, keywords=self.options.lookups)]
 
     @contextmanager
     def workers(self, request: Request, version: Version) -> Iterator[tuple[Pool, Observation]]:
         options, address, record = self.options, cluster_address(), version.record
         likely = [*record.inputs, *(version.earlier.inputs if version.earlier else ())]
         supplies = Supplies.of(self.code, record.fingerprint, likely) if address else None
-        retry_on, shipper = tuple(listed(options.retry_on)), partial(ship, owner=self.name)
+        extras, shipper = (tuple(listed(options.retry_on)), self.parameters), partial(ship, owner=self.name)
         calling = Calling(
             request.head.repository.storage,
-            cast(Handover, Later(lambda: Handover.of(self.code, record.fingerprint, retry_on, shipper, supplies))),
+            cast(Handover, Later(lambda: Handover.of(self.code, record.fingerprint, extras, shipper, supplies))),
             stage=0,
             runs_setup=True,
             retries=options.retries,
@@ -113,6 +116,7 @@ class PerItemBase(Engine):
             timeout=options.timeout,
             interval_s=None if options.rate is None else interval_s(options.rate, self.name),
             project=self.code.project,
+            exit_s=_TEARDOWN_S if self.code.resources else EXIT_S,
         )
         try:
             with open_pool(work, address) as pool:

@@ -9,10 +9,11 @@ from media_assets.compute.work import Work
 from media_assets.nodes.node import Node, check_at_least
 from media_assets.transforms.per_item.collectors import TableCollector
 from media_assets.transforms.per_item.node import PerItem
-from media_assets.transforms.per_item.options import ItemOptions, SharedOptions, check_signature
+from media_assets.transforms.per_item.options import ItemOptions, SharedOptions
 from media_assets.transforms.per_item.worker.batch_jobs import ModelJob, SidesJob
 from media_assets.transforms.per_item.worker.batch_work import BatchWork
 from media_assets.transforms.per_item.worker.calling import Calling
+from media_assets.transforms.signature import Parameters, check_signature
 
 StageFunction = Callable[..., Any]
 
@@ -28,15 +29,16 @@ class Batches(PerItem[..., Any]):
     ) -> None:
         self._stages, self._batch_size = stages, batch_size
         super().__init__("map_batches", stages[0], source, lambda name: TableCollector(name, schema), given, stages[1:])
-        self.description = inspect.getdoc(stages[1])
+        self.description = given.get("description") or inspect.getdoc(stages[1])
         check_at_least(1, self.name, batch_size=batch_size or 0)
 
-    def _check_functions(self, name: str) -> None:
+    def _check_functions(self, name: str) -> list[Parameters]:
         preprocess, batchprocess, postprocess = self._stages
-        check_signature(f"{name}: preprocess", preprocess, "item", keywords=self.options.lookups)
-        check_signature(f"{name}: batchprocess", batchprocess, "batch", *(["state"] if self.options.setup else []))
-        if postprocess:
-            check_signature(f"{name}: postprocess", postprocess, "tensors")
+        return [
+            check_signature(f"{name}: preprocess", preprocess, "item", keywords=self.options.lookups),
+            check_signature(f"{name}: batchprocess", batchprocess, "batch", *(["state"] if self.options.setup else [])),
+            check_signature(f"{name}: postprocess", postprocess, "tensors") if postprocess else {},
+        ]
 
     def _work(self, calling: Calling) -> Work:
         preprocess, batchprocess, postprocess = self._stages

@@ -1,24 +1,23 @@
 """The options that per-item transforms share."""
 
-import inspect
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, TypedDict
+from typing import Any, cast
 
 from media_assets.compute.pool import available_cores
 from media_assets.compute.rate_limit import interval_s
 from media_assets.compute.work import Demand
 from media_assets.errors import DefinitionError
-from media_assets.nodes.node import Node, Rebuild, check_at_least
+from media_assets.nodes.node import NODE_OPTIONS, Node, NodeOptions, check_at_least
 from media_assets.store.names import did_you_mean
 
 LookupSets = Mapping[str, Node | str | tuple[Node | str, str]]
 _ASYNC_CALLS_PER_WORKER = 16
 
 
-class SharedOptions(TypedDict, total=False):
+class SharedOptions(NodeOptions, total=False):
     accepts: str | Sequence[str]
     batch_limit: int
     setup: Callable[[], Any]
@@ -35,7 +34,6 @@ class SharedOptions(TypedDict, total=False):
     retry_on: type[Exception] | Sequence[type[Exception]]
     max_failures: int
     max_recompute: int
-    rebuild: Rebuild
 
 
 class ItemOptions(SharedOptions, total=False):
@@ -61,7 +59,7 @@ class Options:
     retry_on: type[Exception] | Sequence[type[Exception]] = ()
     max_failures: int | None = None
     max_recompute: int = 1000
-    rebuild: Rebuild = "normal"
+    asset: NodeOptions = field(default_factory=NodeOptions)
 
     def spread(self, asynchronous: bool, on_cluster: bool) -> tuple[Demand, int]:
         """How many workers, and async calls in each. Together they never pass `max_concurrency`."""
@@ -79,10 +77,11 @@ def listed(value: Any) -> list[Any]:
 
 
 def checked(name: str, given: Mapping[str, Any]) -> Options:
-    known = [each.name for each in fields(Options)]
+    known = [*(each.name for each in fields(Options) if each.name != "asset"), *NODE_OPTIONS]
     for unknown in sorted(set(given) - set(known)):
         raise DefinitionError(f"{name}: there is no option {unknown!r}.{did_you_mean(unknown, known)}")
-    options = Options(**given)
+    asset = cast(NodeOptions, {key: given[key] for key in given if key in NODE_OPTIONS})
+    options = Options(**{key: given[key] for key in given if key not in asset}, asset=asset)
     check_at_least(
         1, name, batch_limit=options.batch_limit, workers=options.workers, max_concurrency=options.max_concurrency
     )
@@ -114,14 +113,6 @@ def checked(name: str, given: Mapping[str, Any]) -> Options:
         if not (isinstance(kind, type) and issubclass(kind, Exception)):
             raise DefinitionError(f"{name}: retry_on holds {kind!r}. Pass exception classes.")
     return options
-
-
-def check_signature(name: str, function: Callable[..., Any], *arguments: str, keywords: Iterable[str] = ()) -> None:
-    try:
-        inspect.signature(function).bind(*arguments, **dict.fromkeys(keywords))
-    except TypeError as error:
-        shown = ", ".join([*arguments, *(f"{keyword}=…" for keyword in keywords)])
-        raise DefinitionError(f"{name} cannot be called as f({shown}): {error}. Change its parameters.") from None
 
 
 def _is_lookup(given: object) -> bool:

@@ -30,6 +30,8 @@ class _StageJob(RowsJob):
 
 
 class SidesJob(_StageJob):
+    _other_stages = (2,)
+
     def _open(self, task: StageTask) -> tuple[Subject, Lookups]:
         return self._resume(task)
 

@@ -8,6 +8,7 @@ import time
 import traceback
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -26,6 +27,7 @@ from media_assets.transforms.per_item.worker.lookups import Lookup, UpstreamErro
 from media_assets.transforms.per_item.worker.open_pack import JournalingWriter, PackEntry, write_open_pack
 from media_assets.transforms.per_item.worker.table_row import TableRow
 from media_assets.transforms.per_item.worker.transient import is_passing, retry_after
+from media_assets.versioning.resources import set_up
 
 if TYPE_CHECKING:
     from media_assets.transforms.per_item.worker.lookup_index import LookupIndex, Pin
@@ -53,7 +55,7 @@ class Calling(NamedTuple):
 
     storage: Storage
     code: "Handover"
-    """Gives the stages and then `setup`, and the errors that are worth a retry."""
+    """Gives the stages and then `setup`, the errors that are worth a retry, and the parameters for resources."""
     stage: int
     runs_setup: bool
     retries: int
@@ -67,6 +69,7 @@ class ItemJob(Job):
     """A task is an item's handle or a pickled row. With lookups, it is paired with the versions to look in."""
 
     keeps_journal = True
+    _other_stages: tuple[int, ...] = ()
 
     def __init__(self, calling: Calling) -> None:
         self._storage, self._code = calling.storage, calling.code
@@ -80,9 +83,17 @@ class ItemJob(Job):
     def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]: ...
 
     def start(self) -> Any:
+        self._teardown = ExitStack()
         self._reader = (self._remote.checked_reader if self._remote else BlobReader)(self._storage)
         self._writer = JournalingWriter(self._storage)
-        (*self._stages, setup), self._retry_on, self._watch = self._code.open()
+        functions, resources, (self._retry_on, parameters), self._watch = self._code.open()
+        used = {self._stage, *self._other_stages, *([len(functions) - 1] if self._runs_setup else [])}
+        wanted = [[key for key in each if key in resources and n in used] for n, each in enumerate(parameters)]
+        values = set_up({key: resources[key] for keys in wanted for key in keys}, self._teardown)
+        *self._stages, setup = (
+            partial(function, **{key: values[key] for key in keys}) if keys else function
+            for function, keys in zip(functions, wanted, strict=True)
+        )
         self._function = self._stages[self._stage]
         self._state = (setup(),) if setup and self._runs_setup else ()
         if self.concurrency:
@@ -95,6 +106,9 @@ class ItemJob(Job):
 
     async def _await_state(self) -> None:
         self._state = tuple([await state if inspect.isawaitable(state) else state for state in self._state])
+
+    def close(self) -> None:
+        self._teardown.close()
 
     def unflushed(self) -> Sequence[PackEntry]:
         return self._writer.take_notes()
