@@ -132,4 +132,4 @@ def test_a_resource_that_is_missing_or_has_no_version_is_refused():
     with pytest.raises(ma.DefinitionError, match=r"captions: parameter 'api' matches no .* Did you mean 'apii'"):
         ma.to_definitions(captions(), resources={"apii": Fake()})
     with pytest.raises(ma.DefinitionError, match="no telling when the resource 'api' changes"):
-        ma.to_definitions(whole(), resources={"api": sqlite3.connect(":memory:")})
+        ma.to_definitions(captions(), resources={"api": sqlite3.connect(":memory:")})
