@@ -25,6 +25,10 @@ def how_to_confirm(name: str) -> str:
     )
 
 
+def is_too_much(held: int, lost: int, remaining: int) -> bool:
+    return (held > 0 and remaining == 0) or (held >= _SMALL_SET and lost > held / 2)
+
+
 @dataclass(frozen=True)
 class DeletionGuard:
     """`held` has the path and hash of every item, and `gone` the paths that would be deleted."""
@@ -41,7 +45,7 @@ class DeletionGuard:
         """Whether the content turns up elsewhere is known only once all is read, and until then nothing may commit."""
         if is_confirmed(self.name, self.confirmed):
             return False
-        return self._is_too_much(self.gone.len(), self.held.height - self.gone.len())
+        return is_too_much(self.held.height, self.gone.len(), self.held.height - self.gone.len())
 
     def check(self, read: pl.DataFrame) -> None:
         if not self.at_risk:
@@ -49,15 +53,11 @@ class DeletionGuard:
         gone = Keys(self.gone).filter
         staying = pl.concat([self.held.filter(~gone, ~Keys(read[KEY]).filter)["sha256"], read["sha256"]])
         lost = self.held.filter(gone, ~pl.col("sha256").is_in(staying.implode())).height
-        if self._is_too_much(lost, staying.len()):
+        if is_too_much(self.held.height, lost, staying.len()):
             raise SourceError(
                 f"{self.name}: following {self.origin} would delete {lost:,} of its {self.held.height:,} items, so "
                 f"nothing was changed. Check {self.suspects}. {how_to_confirm(self.name)}"
             )
-
-    def _is_too_much(self, lost: int, remaining: int) -> bool:
-        held = self.held.height
-        return (held > 0 and remaining == 0) or (held >= _SMALL_SET and lost > held / 2)
 
 
 def emptied(folders: Iterable[str], gone: pl.Series) -> dict[str, pl.Series]:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -11,7 +11,7 @@ from typing import Any, Unpack
 import polars as pl
 from msgspec.structs import replace
 
-from media_assets.errors import BuildError, DefinitionError
+from media_assets.errors import BuildError
 from media_assets.exports.export import BaseExport
 from media_assets.exports.folder.claims import CLAIM, Claims, export_files
 from media_assets.exports.folder.destinations import BucketDestination, Destination, LocalDestination, is_cleared
@@ -29,7 +29,6 @@ from media_assets.nodes.node import (
     Request,
 )
 from media_assets.sources.deletion_guard import DeletionGuard
-from media_assets.sources.folder.source import FolderSource
 from media_assets.sources.places import folder_place, is_within
 from media_assets.sources.state import reporting
 from media_assets.store.documents import FAILURES, ExportProgress, Position, Progress
@@ -57,24 +56,13 @@ class _Backlog:
 
 
 class FolderExport(BaseExport):
-    lists_failures = True
+    lists_failures = is_folder = True
 
     def __init__(
         self, name: str, source: Node | str, place: str, options: Mapping[str, Any], asset: NodeOptions
     ) -> None:
         super().__init__(name, source, place, **asset)
         self._options = options
-
-    def validate_after(self, ancestors: Iterable[Node]) -> None:
-        for origin in ancestors:
-            if not isinstance(origin, FolderSource):
-                continue
-            origin.exports.add(self._place)
-            if origin.would_take_in(self._place):
-                raise DefinitionError(
-                    f"{self.name}: {self._place} is within the folder of {origin.name!r}, which would take in what is "
-                    "exported. Export elsewhere, or exclude that folder from the source."
-                )
 
     def _waiting(self, head: Head) -> Pending:
         backlog = self._backlog(head, *self._progress(head, force=False))

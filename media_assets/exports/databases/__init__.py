@@ -1,0 +1,1 @@
+"""Tables in other databases, kept equal to tables here."""
