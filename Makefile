@@ -7,10 +7,15 @@ export DAGSTER_DISABLE_TELEMETRY := 1
 
 .PHONY: run install test smoke-newest smoke-floors lint test-browser test-long test-models benchmark constraints postgresql
 
-run: .venv/runnable  ## Build the library from SOURCE, or from generated sample files
-	@$(if $(SOURCE),MEDIA_ASSETS_SOURCE="$$SOURCE") $(BIN)/media-assets build -m media_assets.definitions
+run: .venv/runnable  ## Build the library from SOURCE, or from generated sample files. SEARCH=1 adds search
+ifeq ($(SEARCH),1)
+	@$(BIN)/python -m media_assets.library.forecast "$$SOURCE"
+	@$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt --editable ".[search]"
+endif
+	@$(if $(SOURCE),MEDIA_ASSETS_SOURCE="$$SOURCE") $(if $(filter 1,$(SEARCH)),MEDIA_ASSETS_SEARCH=on) $(BIN)/media-assets build -m media_assets.definitions
 	@echo
-	@echo "To see the results and keep them up to date:  $(BIN)/media-assets up$${SOURCE:+ \"$$SOURCE\"}"
+	@echo "To see the results and keep them up to date:  $(BIN)/media-assets up$${SOURCE:+ \"$$SOURCE\"}$(if $(filter 1,$(SEARCH)), --search)"
+	@echo "To find something in them:  $(BIN)/media-assets search WORDS"
 
 install: .venv/installed
 
@@ -67,7 +72,7 @@ test-long: install  ## Crash, race and property tests at full size: hours
 
 test-models: install  ## The examples on real models, in an environment of their own: about 2 GB
 	test -x .venv/models/bin/python || $(BIN)/uv venv --quiet --python $(BIN)/python .venv/models
-	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/models/bin/python --editable ".[dev]" --requirements examples/requirements.txt
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/models/bin/python --editable ".[dev,search]" --requirements examples/requirements.txt
 	.venv/models/bin/pytest -m models
 
 ISOLATED := media_assets_tests/compute/isolated.sh
@@ -107,4 +112,4 @@ postgresql:  # without apt, put its initdb and postgres on PATH
 benchmark: install  ## Us, the floor and the peers side by side, then us alone: 70 minutes with every peer
 	$(BIN)/python benchmarks/compare.py $(ARGS)
 	$(BIN)/python benchmarks/untuned.py $(ARGS)
-	for each in interfaces decoders scaling increments manifest; do $(BIN)/python benchmarks/$$each.py || exit; done
+	for each in interfaces decoders scaling increments manifest search; do $(BIN)/python benchmarks/$$each.py || exit; done

@@ -1,51 +1,27 @@
-"""Image embeddings, and a search for pictures that look like one.
+"""Image embeddings, and a search for the pictures that look like one or that some words describe.
 
 python examples/image_search.py ~/Pictures query.jpg
+python examples/image_search.py ~/Pictures "a dog on a beach"
 """
 
+import os
 import sys
-
-import numpy as np
-from PIL import ImageOps
 
 import media_assets as ma
 
 
-def decode(item):
-    return {"pixels": np.asarray(ImageOps.fit(ma.images.load(item, 448), (224, 224)))}
-
-
-def load_model():
-    import timm  # here, so that the workers that only decode do not import PyTorch
-
-    return timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
-
-
-def embed(batch, model):
-    import torch
-
-    mean, std = (torch.tensor(model.pretrained_cfg[name]) for name in ("mean", "std"))
-    with torch.inference_mode():
-        pixels = (torch.tensor(batch["pixels"]) / 255 - mean) / std
-        return {"vector": torch.nn.functional.normalize(model(pixels.permute(0, 3, 1, 2)))}
-
-
 def pipeline(folder):
-    photos = ma.folder_source("photos", folder, copy=False)
-    return ma.map_batches(
-        "embeddings", photos, accepts=ma.images.MIME_TYPES, preprocess=decode, batchprocess=embed, setup=load_model
-    )
+    return ma.models.image_embeddings("embeddings", ma.folder_source("photos", folder, copy=False))
 
 
-def search(file, count=5):
-    query = embed({"pixels": decode(ma.Item.from_file(file))["pixels"][None]}, load_model())["vector"][0].numpy()
-    table = ma.Store().table("embeddings").dataframe()
-    scored = table.with_columns(similarity=table["vector"].to_numpy() @ query).drop("vector")
-    return scored.sort("similarity", descending=True).head(count)
+def search(query, count=5):
+    model = ma.models.ImageModel()
+    (vector,) = model.embed_images([ma.Item.from_file(query)]) if os.path.isfile(query) else model.embed_texts([query])
+    return ma.Store().table("embeddings").search(vector, k=count)
 
 
 if __name__ == "__main__":
     folder, query = sys.argv[1:]
     ma.build(pipeline(folder))
-    for path, similarity in search(query).rows():
-        print(f"{similarity:.3f} {path}")
+    for path, score in search(query)["path", "score"].rows():
+        print(f"{score:.3f} {path}")

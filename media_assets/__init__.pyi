@@ -1,3 +1,4 @@
+from . import models as models
 from .compute.tensors import Done as Done
 from .dataframes.processing import process_dataframe as process_dataframe
 from .dataframes.processing import process_dataframe_async as process_dataframe_async
@@ -16,9 +17,12 @@ from .errors import SourceError as SourceError
 from .errors import StoreError as StoreError
 from .errors import TransientError as TransientError
 from .explorer.gallery import gallery as gallery
+from .exports.databases.lance import lancedb_export as lancedb_export
+from .exports.databases.postgres import postgres_export as postgres_export
 from .exports.export import Export as Export
 from .exports.export import ExportChanges as ExportChanges
 from .exports.folder.node import folder_export as folder_export
+from .library.search import search as search
 from .media import audio as audio
 from .media import images as images
 from .media import pdf as pdf

@@ -1,5 +1,6 @@
 """A ready-made media library over the folder in `$MEDIA_ASSETS_SOURCE`, or over generated sample files."""
 
+import io
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -97,4 +98,35 @@ def duplicates(files: Any, small: Any, out: Any) -> None:
     )
 
 
-defs = ma.to_definitions(originals, catalog, thumbnails, page_text, duplicates)
+def document_text(item: ma.Item) -> Iterator[dict[str, object]]:
+    """The pages of PDFs and images that have text, those of scans included."""
+    pages = ma.pdf.text(item, ocr=True) if item.mime == "application/pdf" else ma.images.text(item)
+    return ({"page": page, "text": text} for page, text in enumerate(pages, 1) if text)
+
+
+def frames(item: ma.Item) -> Iterator[ma.File]:
+    """A picture of every five seconds of each video."""
+    for time_s, image in ma.video.frames(item, 5, max_size=448) if ma.video.probe(item).width else ():
+        image.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+        yield ma.File(jpeg.getvalue(), f"{time_s:06.0f}.jpg", metadata={"time_s": time_s})
+
+
+def search_sets() -> list[Any]:
+    """What `ma.search` looks in."""
+    text = {"page": pl.Int64, "text": pl.String}
+    documents = ma.map_rows(originals, accepts=("image/*", "application/pdf"), schema=text, timeout=None)(document_text)
+    passages = ma.models.chunks("passages", documents, keep=["page"])
+    moments = ma.map_media(originals, accepts="video/*")(frames)
+    transcripts = ma.models.transcripts("transcripts", originals)
+    return [
+        ma.models.text_embeddings("passage_vectors", passages, keep=["page", "text"]),
+        ma.models.image_embeddings("image_vectors", originals),
+        ma.models.image_embeddings("frame_vectors", moments, keep=["time_s"]),
+        ma.models.text_embeddings("transcript_vectors", transcripts, keep=["start_s", "text"]),
+        *(documents, passages, moments, transcripts),
+    ]
+
+
+_SEARCHED = search_sets() if os.environ.get("MEDIA_ASSETS_SEARCH") == "on" else []
+
+defs = ma.to_definitions(originals, catalog, thumbnails, page_text, duplicates, *_SEARCHED)

@@ -1,6 +1,7 @@
 """Still images: upright, in sRGB and without their metadata."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from media_assets import formats
 from media_assets.media import colour, pictures, stills
 from media_assets.media.decoding import require_positive
 from media_assets.media.pictures import Format
-from media_assets.media.stills.still import SIDEWAYS, UPRIGHT, Box
+from media_assets.media.stills.still import SIDEWAYS, UPRIGHT, Box, Still
 from media_assets.store.media.item import Item
 
 MIME_TYPES = formats.decodable("image/")
@@ -47,14 +48,15 @@ def load(item: Item, max_size: int | None = None, *, keep_alpha: bool = False) -
     """The first frame in RGB, with neither side over `max_size`. Transparency becomes white unless it is kept."""
     require_positive(max_size=max_size)
     with stills.opened(item) as still:
-        image, profile, box = still.pixels(max_size)
-        # Shrinking comes first, so that the other steps have few pixels to work on.
-        picture = _shrunk(colour.to_8_bit(image), pictures.fit(still.size, max_size), box)
-        picture = colour.to_srgb(picture, profile, keep_alpha=keep_alpha)
-        if (turn := UPRIGHT.get(still.orientation())) is not None:
-            picture = picture.transpose(turn)
-        picture.info = {}
-        return picture
+        return _picture(still, max_size, keep_alpha)
+
+
+def text(item: Item, *, model: str | os.PathLike[str] | None = None) -> Iterator[str]:
+    """The text in each page, read as `ma.pdf.text` reads a scan. Only a TIFF has more than one."""
+    from media_assets.media.documents import ocr
+
+    for picture in _pages(item, ocr.MAX_SIZE):
+        yield ocr.read(picture, model)
 
 
 def thumbnail(item: Item, size: int = 256, *, format: Format = "jpeg", quality: int = 80) -> bytes:
@@ -81,6 +83,23 @@ def group_near_duplicates(hashes: Iterable[int], max_distance: int = 4) -> list[
     from media_assets.media.hamming import group
 
     return group(hashes, max_distance)
+
+
+def _pages(item: Item, max_size: int) -> Iterator[Image.Image]:
+    with stills.opened(item) as still:
+        for page in still.pages():
+            yield _picture(page, max_size, keep_alpha=False)
+
+
+def _picture(still: Still, max_size: int | None, keep_alpha: bool) -> Image.Image:
+    image, profile, box = still.pixels(max_size)
+    # Shrinking comes first, so that the other steps have few pixels to work on.
+    picture = _shrunk(colour.to_8_bit(image), pictures.fit(still.size, max_size), box)
+    picture = colour.to_srgb(picture, profile, keep_alpha=keep_alpha)
+    if (turn := UPRIGHT.get(still.orientation())) is not None:
+        picture = picture.transpose(turn)
+    picture.info = {}
+    return picture
 
 
 def _shrunk(image: Image.Image, size: tuple[int, int], box: Box | None) -> Image.Image:

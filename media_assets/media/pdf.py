@@ -1,6 +1,7 @@
 """PDF documents, a page at a time."""
 
 import math
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -45,9 +46,18 @@ def page_count(item: Item) -> int:
     return probe(item).pages
 
 
-def text(item: Item) -> Iterator[str]:
-    """The text of each page, then what was filled in or typed on it. A scan with no text layer gives empty strings."""
-    return _each_page(item, page_text)
+def text(item: Item, *, ocr: bool = False, model: str | os.PathLike[str] | None = None) -> Iterator[str]:
+    """The text of each page, then what was filled in or typed on it.
+
+    A page with none, such as a scan, is empty. With `ocr` it is read from its picture, by the `model` in a folder or
+    by the built-in one.
+    """
+    if not ocr:
+        return _each_page(item, page_text)
+    from media_assets.media.documents.ocr import DPI, MAX_SIZE, read
+
+    pages = _each_page(item, lambda page: found if (found := page_text(page)).strip() else _draw(page, DPI, MAX_SIZE))
+    return (page if isinstance(page, str) else read(page.to_pil(), model) for page in pages)
 
 
 def render(

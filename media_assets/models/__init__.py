@@ -1,1 +1,8 @@
-"""Ready-made operations, on the public API only."""
+"""Ready-made operations, on the public API only. The public names are in `__init__.pyi`.
+
+Like a user's own code, what a transform reaches in these modules is its version: an edit here recomputes users' sets.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -23,29 +23,42 @@ def run(example, *arguments):
     return command("python", EXAMPLES / f"{example}.py", *arguments).stdout.splitlines()
 
 
-def test_vectors_equal_a_plain_loop_and_ten_new_images_cost_ten(store, folder, calls, tmp_path):
-    example = importlib.import_module("image_search")
-    pictures = sorted(
-        file for file in ma.sample_folder(tmp_path / "samples").glob("*/*") if "documents" not in file.parts
-    )
+def test_vectors_equal_a_plain_loop_and_ten_new_images_cost_ten(store, folder, tmp_path):
+    import torch
+    from transformers import AutoModel, AutoProcessor
 
-    def counted(batch, model):
-        calls.note(len(batch["pixels"]))
-        return example.embed(batch, model)
-
-    photos = ma.folder_source("photos", folder)
-    stages = {"preprocess": example.decode, "batchprocess": counted, "setup": example.load_model}
-    node = ma.map_batches("embeddings", photos, batch_size=8, **stages)
+    node = importlib.import_module("image_search").pipeline(folder)
+    pictures = sorted(ma.sample_folder(tmp_path / "samples").glob("[lm]*/*"))
     for some in (pictures[:-10], pictures[-10:]):
         folder.write({f"{file.parent.name}/{file.name}": file.read_bytes() for file in some})
-        ma.build(node)
-        assert sum(calls.take()) == len(some)
+        assert ma.build(node)["embeddings"].processed == len(some)
 
-    table, model = store.table("embeddings").dataframe(), example.load_model()
-    singly = [example.decode(ma.Item.from_file(folder.root / path))["pixels"][None] for path in table["path"]]
-    expected = [example.embed({"pixels": pixels}, model)["vector"][0].numpy() for pixels in singly]
-    assert table["vector"].dtype.size == 512 and table.height == len(pictures)
-    np.testing.assert_allclose(table["vector"].to_numpy(), expected, atol=1e-5)
+    table, name = store.table("embeddings").dataframe(), "google/siglip-base-patch16-224"
+    processor, model = AutoProcessor.from_pretrained(name, backend="pil"), AutoModel.from_pretrained(name)
+    assert table["vector"].dtype.size == 768 and table.height == len(pictures)
+    for path, vector in table.gather_every(4).rows():
+        inputs = processor(images=ma.images.load(ma.Item.from_file(folder.root / path), 640), return_tensors="pt")
+        with torch.inference_mode():
+            expected = torch.nn.functional.normalize(model.get_image_features(**inputs).pooler_output)
+        np.testing.assert_allclose(vector, expected[0], atol=1e-5)
+
+
+def test_text_vectors_on_either_runtime_equal_those_of_sentence_transformers(tmp_path):
+    from huggingface_hub import snapshot_download
+    from sentence_transformers import SentenceTransformer
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    texts = ["A longer sentence, with more words in it.", "Short", "many words " * 80, "", "Größe 猫", "One more"]
+    expected = SentenceTransformer(name).encode(texts)
+    own = shutil.copytree(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]), tmp_path / "own")
+    for model in (ma.models.TextModel(), ma.models.TextModel(name), ma.models.TextModel(own)):
+        np.testing.assert_allclose(model.embed(texts), expected, atol=1e-5)
+    (own / "1_Pooling/config.json").write_text('{"pooling_mode_max_tokens": true}')
+    with pytest.raises(ma.InvalidInputError, match="pooling by max"):
+        ma.models.TextModel(own)
+    for kind in (ma.models.ImageModel, ma.models.SpeechModel):
+        with pytest.raises(ma.InvalidInputError, match="Choose another model"):
+            kind(own)
 
 
 def test_a_small_copy_finds_its_original(store, tmp_path):
@@ -80,6 +93,6 @@ def test_the_vector_database_follows_additions_and_deletions(store, folder, tmp_
 def test_speech_becomes_text(store, folder):
     shutil.copy(SHARED_MEDIA / "librosa/198-209-0000.ogg", folder.root / "reading.ogg")
     shutil.copy(SHARED_MEDIA / "spoken-digits/7_theo_0.wav", folder.root / "short.wav")
-    reading, short = run("transcripts", folder.root)
-    assert reading.startswith("reading.ogg/000000.wav") and "the next morning" in reading
-    assert short.startswith("short.wav/000000.wav")
+    *reading, short = run("transcripts", folder.root)
+    assert reading[0].startswith("reading.ogg at 0 s") and "the next morning" in " ".join(reading)
+    assert short.startswith("short.wav at 0 s")

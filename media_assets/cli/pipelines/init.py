@@ -20,6 +20,8 @@ _FILES = {
 }
 _LISTS = (".gitignore", "requirements.txt")
 _EXTRAS = {"av": "av", "delta": "deltalake", "gcs": "gcsfs", "images": "rawpy", "ray": "ray"}
+_EXTRAS |= {"lancedb": "lancedb", "postgres": "psycopg", "ocr": "rapidocr", "text": "semantic_text_splitter"}
+_EXTRAS |= {"torch": "transformers"}
 
 
 def init(folder: Annotated[Path, typer.Argument(file_okay=False, help="Where to put it.")] = Path()) -> None:

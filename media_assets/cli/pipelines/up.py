@@ -20,16 +20,24 @@ def up(
     module: options.Module = None,
     port: Annotated[int, typer.Option(min=1, max=65535)] = 3000,
     store: options.StoreUrl = None,
+    search: Annotated[bool, typer.Option("--search", help="Also build what `media-assets search` needs.")] = False,
 ) -> None:
     """Start the UI and the daemon on loopback, with the sensor on. Ctrl-C stops them."""
     if folder and "://" not in folder and not Path(folder).expanduser().is_dir():
         raise typer.BadParameter(f"{folder} is not a folder.")
     if file and module:
         raise typer.BadParameter("Both a file and a module were given. Use -f or -m.")
+    if search and (file or module):
+        raise typer.BadParameter(f"--search is for the ready-made library, and not {file or module}. See ma.models.")
     try:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError as error:
         raise typer.BadParameter(f"Port {port} cannot be used: {error.strerror}. Pick another with --port.") from None
+    if search:
+        from media_assets.library import forecast
+
+        forecast.require_extras()
+        typer.echo(forecast.describe(folder or os.environ.get("MEDIA_ASSETS_SOURCE")))
     home = Path(os.environ.get("DAGSTER_HOME") or ".media_assets_dagster").resolve()
     home.mkdir(parents=True, exist_ok=True)
     if not (home / "dagster.yaml").exists():
@@ -39,6 +47,7 @@ def up(
         "MEDIA_ASSETS_SOURCE": folder,
         "MEDIA_ASSETS_STORE": store,
         "MEDIA_ASSETS_SENSORS": "on",
+        "MEDIA_ASSETS_SEARCH": "on" if search else None,
     }
     location = ["-f", str(file)] if file else ["-m", module or LIBRARY]
     typer.echo(f"Starting at http://127.0.0.1:{port}. Ctrl-C stops it.")

@@ -56,5 +56,9 @@ class Still(ABC):
     def frames(self) -> int:
         return 1
 
+    def pages(self) -> "list[Still]":
+        """The frames that are pages of a document, unlike those of an animation."""
+        return [self]
+
     def taken_at(self) -> datetime | None:
         return None

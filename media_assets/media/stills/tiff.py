@@ -34,8 +34,8 @@ _MOST_BYTES_A_PIXEL = 8  # as many as the deepest of other formats
 class _Tiff(Still):
     """It comes out upright, because Pillow turns a TIFF by itself."""
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream, self._tags = stream, next(tiff_tags.directories(stream), {})
+    def __init__(self, stream: BinaryIO, index: int, tags: dict[int, Any]) -> None:
+        self._stream, self._index, self._tags = stream, index, tags
         self._stored_size = self._tags.get(Tag.ImageWidth, 0), self._tags.get(Tag.ImageLength, 0)
         if not all(self._stored_size):
             raise Damaged("its tags cannot be read")
@@ -45,10 +45,15 @@ class _Tiff(Still):
         self.size = self._stored_size[::-1] if self._turn in SIDEWAYS else self._stored_size
 
     def frames(self) -> int:
-        found = islice(tiff_tags.directories(self._stream), PAGES.value + 1)
-        are_pages = [not tags.get(tiff_tags.SUBFILE_TYPE, 0) & _OVERVIEW_OR_MASK for tags in found]
-        pictures.check_pages(len(are_pages), "at least ")
-        return sum(are_pages) or 1
+        return len(self._pages()) or 1
+
+    def pages(self) -> list[Still]:
+        return [_Tiff(self._stream, *page) for page in self._pages()] or [self]
+
+    def _pages(self) -> list[tuple[int, dict[int, Any]]]:
+        found = list(islice(tiff_tags.directories(self._stream), PAGES.value + 1))
+        pictures.check_pages(len(found), "at least ")
+        return [each for each in enumerate(found) if not each[1].get(tiff_tags.SUBFILE_TYPE, 0) & _OVERVIEW_OR_MASK]
 
     def taken_at(self) -> datetime | None:
         return dates.in_tiff(self._stream)
@@ -58,11 +63,12 @@ class _Tiff(Still):
         image = None
         if self._stream.read(4) != b"MM\0+":  # Pillow cannot read big-endian BigTIFF
             with suppress(SyntaxError, OSError):
-                image = cast(TiffImageFile, open_image(self._stream, "Tiff"))
+                (opened := cast(TiffImageFile, open_image(self._stream, "Tiff"))).seek(self._index)
+                image = opened
         if image is not None and _suits_pillow(image):
             return self._by_pillow(image)
         self._stream.seek(0)
-        picture, profile = _by_tifffile(self._stream)
+        picture, profile = _by_tifffile(self._stream, self._index)
         return Pixels(picture.transpose(UPRIGHT[self._turn]) if self._turn in UPRIGHT else picture, profile)
 
     def _by_pillow(self, image: TiffImageFile) -> Pixels:
@@ -79,7 +85,7 @@ class _Tiff(Still):
 
 
 def open_still(stream: BinaryIO, mime: str) -> Still:
-    return _Tiff(stream)
+    return _Tiff(stream, 0, next(tiff_tags.directories(stream), {}))
 
 
 def _suits_pillow(image: TiffImageFile) -> bool:
@@ -95,12 +101,12 @@ def _suits_pillow(image: TiffImageFile) -> bool:
     return bool(bits > 8 and (is_raw or tags.prefix == b"II"))
 
 
-def _by_tifffile(stream: BinaryIO) -> tuple[Image.Image, bytes | None]:
+def _by_tifffile(stream: BinaryIO, index: int) -> tuple[Image.Image, bytes | None]:
     import imagecodecs
     import tifffile
 
     with tifffile.TiffFile(stream, name="item") as file:
-        page = file.pages.first
+        page = cast(tifffile.TiffPage, file.pages[index])
         tags = {tag.code: tag.value for tag in page.tags.values()}
         if page.photometric == _YCBCR and page.compression in (6, 7):  # the JPEG decoder converts it
             tags[Tag.PhotometricInterpretation] = _RGB
@@ -118,7 +124,7 @@ def _by_tifffile(stream: BinaryIO) -> tuple[Image.Image, bytes | None]:
         if page.compression == _LZW:  # through libtiff: imagecodecs' own decoder of 2026.3 crashes on damaged data
             stream.seek(0)
             try:
-                planes = imagecodecs.tiff_decode(stream.read(), 0).reshape(page.shaped)[:, 0]
+                planes = imagecodecs.tiff_decode(stream.read(), index).reshape(page.shaped)[:, 0]
             except (ValueError, IndexError) as error:
                 raise Damaged(error) from error
         else:

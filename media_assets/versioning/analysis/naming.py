@@ -132,7 +132,8 @@ def _arguments(call: ast.Call, scope: Scope) -> Iterator[tuple[str, ast.expr]]:
     elif name == "open" and any(re.fullmatch("[wax][bt+]*", str(each)) for each in modes):
         yield reads.WRITTEN, call.args[0] if isinstance(call.func, ast.Name) else call.func.value  # type: ignore[attr-defined]
     elif any(each.library == OURS for each in found) and not is_own and name != "from_file":
-        yield from (("", each) for each in (*call.args, *(keyword.value for keyword in call.keywords)))
+        yield from (("", each) for each in call.args)
+        yield from ((reads.TREE if each.arg == "model" else "", each.value) for each in call.keywords)
     elif reads.WRITES.search(name) and not is_own:
         yield from ((reads.WRITTEN, each) for each in call.args)
     elif not is_own and any(reads.is_library(each.library) for each in found):

@@ -1,0 +1,1 @@
+"""Searching the ready-made library, on the public API only."""
