@@ -52,6 +52,7 @@ from .store.write_requests import Replace as Replace
 from .transforms.outputs import MediaSetOutput as MediaSetOutput
 from .transforms.outputs import TableOutput as TableOutput
 from .transforms.per_item.batches import map_batches as map_batches
+from .transforms.per_item.groups import map_groups as map_groups
 from .transforms.per_item.node import map_media as map_media
 from .transforms.per_item.node import map_rows as map_rows
 from .transforms.per_item.worker.file import File as File

@@ -54,6 +54,20 @@ def print_frame(rows: "pl.DataFrame", as_json: bool) -> None:
     print_table(rows.columns, ([reprlib.repr(v) if isinstance(v, nested) else v for v in row] for row in rows.rows()))
 
 
+def print_csv(rows: "pl.DataFrame") -> None:
+    """What CSV has no form for is written as JSON."""
+    import msgspec
+    import polars as pl
+
+    from media_assets.sheets.writing import defused
+
+    as_text = [
+        pl.Series(each.name, [msgspec.json.encode(value).decode().strip('"') for value in each.to_list()], pl.String)
+        for each in rows.select(pl.selectors.nested() | pl.selectors.binary() | pl.selectors.duration())
+    ]
+    typer.echo(defused(rows.with_columns(as_text)).write_csv(), nl=False)
+
+
 def print_json(value: object) -> None:
     """Bytes become base64, dates ISO 8601, and NaN null."""
     import msgspec

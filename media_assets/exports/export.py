@@ -70,6 +70,11 @@ class BaseExport(Node):
     def runs_on(self, branch: str) -> bool:
         return branch == MAIN or "{branch}" in self._place
 
+    def size(self, head: Head, name: str) -> tuple[int, str]:
+        manifest = head.manifest(self._source) if head.progress(name) else None
+        count = manifest.count - head.failures(name).height if manifest else 0
+        return max(count, 0), "rows" if manifest and manifest.kind == "table" else "items"
+
     def pending(self, head: Head) -> Pending:
         if not self.runs_on(head.branch):
             return Pending()
@@ -157,7 +162,7 @@ class Export(BaseExport):
         self.apply(ExportChanges(root, source, bool(reason), values, rows, mark, known.export.checks_all))
         manifest = head.require(self._source, source.kind)
         position = Position(manifest.generation, head.readable()[self._source], listing.stop, listing.stop)
-        changes = Changes(added=len(source)) if reason else difference.tally(keys, 0, 0)
+        changes = Changes(added=len(source)) if reason else difference.tally(keys)
         count = changes.added + changes.changed
         outcome = Outcome(count + changes.removed, {self.name: changes}, processed=count, snapshot_reason=reason)
         yield Proposal(

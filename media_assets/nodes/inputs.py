@@ -48,6 +48,9 @@ class Input(ABC):
     node: Node | None = None
     batch_limit: int | None = None
     in_store = True
+    kind: ClassVar[Kind] = "table"
+    counted: pl.Expr | None = None
+    """Which items count toward a limit, if not all."""
 
     @abstractmethod
     def snapshot_reason(self, head: Head, position: Position) -> str | None:
@@ -62,10 +65,6 @@ class Input(ABC):
 
 
 class _StoredInput(Input):
-    kind: ClassVar[Kind]
-    counted: pl.Expr | None = None
-    """Which items count toward a limit, if not all."""
-
     def __init__(self, source: Node | str, *, batch_limit: int | None = None) -> None:
         if isinstance(source, Node):
             fitting = [name for name, kind in source.outputs.items() if kind == self.kind]
@@ -91,7 +90,7 @@ class _StoredInput(Input):
         if position:
             seen = _seen(repository, position, manifest.generation)
             start = position.stop if seen.same_generation and not restart else 0
-        stop, count = _batch(listing, start, limit, self.counted)
+        stop, count = batch(listing, start, limit, self.counted)
         reach = max(stop, seen.stop if seen and seen.same_generation else 0)
         after = Position(manifest.generation, head.readable()[self.name], stop, reach)
         view = View(listing, start, stop, seen=seen)
@@ -124,7 +123,7 @@ class TableInput(_StoredInput):
 
 @dataclass
 class StoredWindow(Window):
-    source: _StoredInput
+    source: Input
     repository: Repository
     view: View
     position: Position
@@ -205,7 +204,7 @@ def _seen(repository: Repository, position: Position, generation: str) -> Seen:
     return Seen(then, position.seen, position.generation == generation)
 
 
-def _batch(listing: Listing, start: int, limit: int | None, counted: pl.Expr | None) -> tuple[int, int | None]:
+def batch(listing: Listing, start: int, limit: int | None, counted: pl.Expr | None) -> tuple[int, int | None]:
     """Where a batch ends, which is just before the first item that does not fit, and its size if that is known."""
     if limit is None or listing.stop - start <= limit:
         return listing.stop, None

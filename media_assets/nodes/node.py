@@ -56,6 +56,36 @@ class Pending:
 
 
 @dataclass(frozen=True)
+class Calls:
+    """How often a build calls a node's function, counting first attempts. None is for what cannot be known."""
+
+    least: int = 0
+    most: int | None = 0
+    likely: int | None = 0
+
+    def __str__(self) -> str:
+        if self.least == self.most:
+            return f"{self.least:,}"
+        bounds = f"{self.least:,} or more" if self.most is None else f"{self.least:,} to {self.most:,}"
+        return bounds if self.likely in (None, self.most) else f"{bounds}, about {self.likely:,}"
+
+
+@dataclass
+class Budget:
+    """The calls that a build may still make, in all its steps."""
+
+    limit: int | None = None
+    spent: int = 0
+
+    def allowed(self, wanted: int) -> int:
+        return wanted if self.limit is None else min(wanted, self.limit - self.spent)
+
+    @property
+    def refusal(self) -> str:
+        return f"it stopped at the limit of {self.limit:,} calls. What is done is kept, so build again to go on"
+
+
+@dataclass(frozen=True)
 class Request:
     """How to build."""
 
@@ -79,6 +109,8 @@ class Request:
     """Is told what became of each call of a per-item function, which the store keeps only by key."""
     neighbours: Collection[str] = ()
     """The names of the pipeline's nodes."""
+    budget: Budget = field(default_factory=Budget)
+    run_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -168,6 +200,15 @@ class Node(ABC):
     @abstractmethod
     def propose(self, request: Request) -> Proposals:
         """Do the work of each waiting increment in turn. After a conflict it is asked afresh."""
+
+    def calls(self, request: Request, pending: Pending) -> Calls:
+        """If it runs with its inputs as they are. It writes nothing."""
+        return Calls()
+
+    def size(self, head: Head, name: str) -> tuple[int, str]:
+        """How much one of its assets holds, and of what."""
+        manifest = head.manifest(name)
+        return manifest.count if manifest else 0, "rows" if self.outputs.get(name) == "table" else "items"
 
     def forced_reason(self, request: Request) -> str | None:
         """Why this request runs the node even if it is up to date."""

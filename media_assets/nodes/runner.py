@@ -4,11 +4,14 @@ from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from functools import cache
 
 import msgspec
 
 from media_assets.errors import ConflictError
+from media_assets.git import git_commit
 from media_assets.nodes.node import Node, Outcome, Proposal, Request
+from media_assets.store.documents import Provenance
 from media_assets.store.rows.listing import Listing
 from media_assets.store.transaction import Apply, Write
 
@@ -17,11 +20,13 @@ _MAX_CONFLICTS = 10
 
 def run(node: Node, request: Request) -> Generator[Outcome, None, None]:
     """Each step of the iterator commits one increment."""
-    conflicts = 0
+    conflicts, commit_id = 0, cache(git_commit)
     while node.runs_on(request.head.branch):
         try:
             with closing(node.propose(request)) as proposals:
                 for proposal in proposals:
+                    if proposal.writes:
+                        proposal.transaction.provenance = _provenance(node, proposal, request.run_id, commit_id())
                     outcome = commit(proposal, request.apply)
                     request = replace(request, head=proposal.transaction.head)
                     if proposal.progress and outcome:
@@ -36,6 +41,13 @@ def run(node: Node, request: Request) -> Generator[Outcome, None, None]:
             if (conflicts := 0 if is_overtaken else conflicts + 1) >= _MAX_CONFLICTS:
                 raise
             request = replace(request, head=head, rerun=False)
+
+
+def _provenance(node: Node, proposal: Proposal, run_id: str | None, commit_id: str | None) -> Provenance:
+    inputs = {
+        name: manifest.version for name in node.upstream if (manifest := proposal.transaction.head.manifest(name))
+    }
+    return Provenance(next((each.code or None for each in proposal.progress.values()), None), inputs, run_id, commit_id)
 
 
 def commit(proposal: Proposal, apply: Apply = Write.apply) -> Outcome | None:

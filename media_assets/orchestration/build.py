@@ -7,6 +7,7 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
 from media_assets.errors import InvalidInputError
+from media_assets.nodes.node import check_at_least
 from media_assets.nodes.partition_keys import PartitionKey
 from media_assets.pipeline import project as projects
 from media_assets.pipeline.goal import Goal, Strategy
@@ -49,6 +50,7 @@ def build(
     retry_failed: bool = False,
     confirm_delete: Sequence[str] = (),
     partition: str | None = None,
+    max_calls: int | None = None,
     store: StoreLike = None,
     branch: str | None = None,
     resources: Resources = None,
@@ -59,6 +61,7 @@ def build(
     A node or a name is a target; the result of `to_definitions`, or a list of nodes, supplies the rest of the graph.
     A failure stops only what depends on it, and is raised at the end.
     """
+    check_at_least(0, "build", max_calls=max_calls)
     project, targets = gather(what, store, _adapted(resources))
     confirmed = [confirm_delete] if isinstance(confirm_delete, str) else confirm_delete
     confirmed = [project.graph.known_name(name) for name in confirmed]
@@ -74,6 +77,7 @@ def build(
         "retry_failed": retry_failed,
         "confirm_delete": confirmed,
         "partition": partition or "",
+        "max_calls": max_calls,
     }
     with scanning_once():
         plan = make_plan(project.graph, opened.head(), Goal(targets, strategy, downstream, retry_failed))

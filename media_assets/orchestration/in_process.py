@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import lru_cache
 
 import dagster as dg
@@ -16,14 +17,14 @@ from media_assets.pipeline.project import Project
 from media_assets.pipeline.summary import BuildResult
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+# An instance that has settings configures logging as each run starts, which deadlocks with a run that is logging.
+_ONE_RECORDED_RUN = threading.RLock()
 
 
 @lru_cache(maxsize=32)
 def _instance(home: str | None, thread: int) -> dg.DagsterInstance:
     """One for each thread, because an instance in memory locks out a second writer."""
-    if home:
-        return dg.DagsterInstance.get()
-    return dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+    return dg.DagsterInstance.get() if home else dg.DagsterInstance.ephemeral()
 
 
 def launch(
@@ -32,13 +33,14 @@ def launch(
     """The run is recorded in `$DAGSTER_HOME`, if that is set."""
     home = os.environ.get("DAGSTER_HOME")
     watcher = Watcher(on_progress, plan, recorded=bool(home))
-    result = dg.materialize(
-        [buildable(step.node) for step in plan if step.runs],
-        resources=resources_for(project, watcher),
-        run_config=run_config(**settings) | _QUIET,
-        instance=_instance(home, threading.get_ident()),
-        raise_on_error=False,
-    )
+    with _ONE_RECORDED_RUN if home else nullcontext():
+        result = dg.materialize(
+            [buildable(step.node) for step in plan if step.runs],
+            resources=resources_for(project, watcher),
+            run_config=run_config(**settings) | _QUIET,
+            instance=_instance(home, threading.get_ident()),
+            raise_on_error=False,
+        )
     if result.success:
         return watcher.summaries
     if watcher.interrupted:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import dagster as dg
 from pydantic import Field
 
+from media_assets.nodes.node import Budget
 from media_assets.orchestration.liveness import heartbeat
 from media_assets.orchestration.scope import RunScope
 from media_assets.pipeline.goal import Goal
@@ -36,6 +38,7 @@ class BuildSettings(dg.ConfigurableResource):  # type: ignore[type-arg]
         default=[], description="Sources that may delete most of their items in this run."
     )
     partition: str = Field(default="", description="Stop after the increment with this key.")
+    max_calls: int | None = Field(default=None, description="Stop before making more calls than this in one process.")
     automatic: bool = Field(
         default=False, description="Set by sensors and schedules: leaves large recomputes to a person."
     )
@@ -69,6 +72,10 @@ class Run:
     store: Store
     watcher: Watcher
     scopes: dict[frozenset[dg.AssetKey], RunScope] = field(default_factory=dict)
+
+    @cached_property
+    def budget(self) -> Budget:
+        return Budget(self.settings.max_calls)
 
 
 def run_resource(watcher: Watcher | None = None) -> dg.ResourceDefinition:

@@ -135,6 +135,8 @@ class NodeStep:
             partition=self._partition,
             apply=partial(io_managers.apply, self._context),
             report=report,
+            budget=self._run.budget,
+            run_id=self._context.run_id,
             neighbours=self._graph.producers.keys(),
         )
 

@@ -1,18 +1,30 @@
 """What a build will do: a function of the graph and the store's state, which writes nothing."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
 from media_assets.errors import MediaAssetsError
-from media_assets.nodes.node import Node, Pending, Request
+from media_assets.nodes.node import Calls, Node, Pending, Request
+from media_assets.pipeline.costs import Costs
 from media_assets.pipeline.goal import Goal, Role
 from media_assets.pipeline.graph import Graph
 from media_assets.store.head import Head
+from media_assets.store.rows.schema import Schema
 from media_assets.transforms.engine import Engine
 
 UP_TO_DATE = "it is up to date"
+_COLUMNS: Schema = {
+    "set": pl.String(),
+    "runs": pl.Boolean(),
+    **dict.fromkeys(("reason", "mode", "snapshot_reason"), pl.String()),
+    **dict.fromkeys(("waiting", "calls_min", "calls_max", "calls_estimate"), pl.Int64()),
+    "seconds": pl.Float64(),
+    "increments": pl.List(pl.String),
+    "note": pl.String(),
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,7 @@ class Step:
     pending: Pending
     only_follows: bool = False
     """It runs only because something upstream does."""
+    request: Request | None = None
 
     @property
     def name(self) -> str:
@@ -45,6 +58,15 @@ class Plan:
     def will_run(self) -> list[str]:
         return [name for step in self if step.runs for name in step.node.assets]
 
+    @cached_property
+    def _costs(self) -> list[tuple[Calls, float | None]]:
+        """Worked out on demand, since a build needs none of it."""
+        requests = [step.request for step in self if step.request]
+        costs = Costs(requests[0].head) if requests else None
+        return [
+            costs.of(s.node, s.request, s.pending) if costs and s.runs and s.request else (Calls(), 0) for s in self
+        ]
+
     def dataframe(self) -> pl.DataFrame:
         rows = [
             (
@@ -54,19 +76,21 @@ class Plan:
                 _mode(s),
                 s.snapshot_reason,
                 s.pending.items,
+                *astuple(calls),
+                seconds,
                 list(s.pending.increments),
                 s.pending.note,
             )
-            for s in self
+            for s, (calls, seconds) in zip(self, self._costs, strict=True)
             for name in s.node.assets
         ]
-        columns = ("set", "runs", "reason", "mode", "snapshot_reason", "waiting", "increments", "note")
-        types = {"runs": pl.Boolean(), "waiting": pl.Int64(), "increments": pl.List(pl.String)}
-        return pl.DataFrame(rows, schema={column: types.get(column, pl.String()) for column in columns}, orient="row")
+        return pl.DataFrame(rows, schema=_COLUMNS, orient="row")
 
     def __repr__(self) -> str:
         return "\n".join(
-            f"{'run ' if step.runs else 'skip'} {', '.join(step.node.assets)}: {step.reason}" for step in self
+            f"{'run ' if step.runs else 'skip'} {', '.join(step.node.assets)}: {step.reason}"
+            + (f" (calls: {calls})" if calls.most != 0 else "")
+            for step, (calls, _) in zip(self, self._costs, strict=True)
         )
 
 
@@ -140,6 +164,5 @@ def _step(node: Node, request: Request, goal: Goal, pending: Pending, upstream: 
     after = (node.snapshot_reason_after(name, step.snapshot_reason is not None) for name, step in running.items())
     # A forced source reads its files again, but is never emptied.
     snapshot = pending.snapshot_reason or (None if is_source(node) else forced) or next(filter(None, after), None)
-    return Step(
-        node, reason is not None, reason or UP_TO_DATE, snapshot, pending, not (pending.reason or forced or retrying)
-    )
+    only_follows = not (pending.reason or forced or retrying)
+    return Step(node, reason is not None, reason or UP_TO_DATE, snapshot, pending, only_follows, request)

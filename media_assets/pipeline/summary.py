@@ -11,7 +11,10 @@ from media_assets.store.head import Head
 
 @dataclass(frozen=True)
 class Summary:
-    """For one set. `processed` and `reused` count input items; `failed` is how many stand failed now."""
+    """For one set. `added`, `changed`, `removed` and `total` are in its `unit`.
+
+    `processed` and `reused` count what its function was given, and `failed` is how many of those stand failed now.
+    """
 
     name: str
     added: int
@@ -21,6 +24,7 @@ class Summary:
     reused: int
     failed: int
     total: int
+    unit: str
     increments: int
     snapshot_reason: str | None
     aborted: bool
@@ -31,7 +35,7 @@ class Summary:
     @classmethod
     def of(cls, name: str, node: Node, outcomes: Sequence[Outcome], head: Head) -> "Summary":
         changes = sum((outcome.changes.get(name, Changes()) for outcome in outcomes), Changes())
-        manifest, tally = head.manifest(name), Counter[str]()
+        tally = Counter[str]()
         for outcome in outcomes:
             tally.update(outcome.tally)
         return cls(
@@ -42,7 +46,7 @@ class Summary:
             sum(outcome.processed for outcome in outcomes),
             sum(outcome.reused for outcome in outcomes),
             head.failures(name).height if node.lists_failures else 0,
-            manifest.count if manifest else 0,
+            *node.size(head, name),
             sum(not outcome.aborted for outcome in outcomes),
             next((outcome.snapshot_reason for outcome in outcomes if outcome.snapshot_reason), None),
             any(outcome.aborted for outcome in outcomes),

@@ -32,7 +32,7 @@ def side_sets(node: Node) -> list[str]:
     if not (isinstance(node, Engine) and node.inputs):
         return []
     main = main_input(node)[1]
-    looked_in = [name for name, _ in node.lookups.values()] if isinstance(node, PerItem) else []
+    looked_in = [side.name for side, _ in node.lookups.values() if side.in_store] if isinstance(node, PerItem) else []
     return [source.name for source in node.inputs.values() if source is not main and source.in_store] + looked_in
 
 

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import polars as pl
+from msgspec.structs import replace
 
 from media_assets.nodes.node import FIRST_BUILD, Node, NodeOptions, Pending, Proposals, Request
 from media_assets.sources.state import SourceState
@@ -53,6 +54,10 @@ class Source(Node, Generic[_Survey]):
         sample._choose = choose
         return sample
 
+    @property
+    @abstractmethod
+    def place(self) -> str: ...
+
     @abstractmethod
     def _survey(self, state: SourceState, *, reread: bool) -> _Survey:
         """What is outside, set against what the store holds."""
@@ -76,6 +81,7 @@ class Source(Node, Generic[_Survey]):
         state, look = self._state(request.head), (_looks.get() or {}).pop(self, None)
         is_fresh = look and look.basis == self._basis(request.head) and time.monotonic() < look.fresh_until
         survey = look.survey if look and is_fresh and not request.force else self._survey(state, reread=request.force)
+        state.progress = replace(state.progress, place=self.place)
         return self._follow(state, survey, request)
 
     def _state(self, head: Head) -> SourceState:

@@ -18,10 +18,17 @@ def visible(kind: Kind, listing: Listing, keys: pl.Series | None = None) -> pl.L
 def changed_keys(kind: Kind, old: Listing, new: Listing, keys: pl.Series | None = None) -> pl.DataFrame:
     """Each key, among `keys`, whose content was added, changed or removed."""
     columns = items.CONTENT if kind == "media_set" else list(new.columns)
-    before, after = (
-        digests(visible(kind, listing, keys).drop_nulls(KEY), columns).select(KEY, pl.nth(1).alias(side))
-        for side, listing in (("before", old.with_columns(new.columns)), ("after", new))
-    )
+    before, after = (digests(rows, columns) for rows in _sides(kind, old, new, keys))
+    return _compared(before, after, [KEY]).sort(KEY)
+
+
+def _sides(kind: Kind, old: Listing, new: Listing, keys: pl.Series | None) -> list[pl.LazyFrame]:
+    return [visible(kind, each, keys).drop_nulls(KEY) for each in (old.with_columns(new.columns), new)]
+
+
+def _compared(old: pl.LazyFrame, new: pl.LazyFrame, on: list[str]) -> pl.DataFrame:
+    """Each side ends in a column of digests."""
+    before, after = old.select(*on, before=pl.last()), new.select(*on, after=pl.last())
     change = (
         pl.when(pl.col("before").is_null())
         .then(pl.lit("added"))
@@ -30,8 +37,8 @@ def changed_keys(kind: Kind, old: Listing, new: Listing, keys: pl.Series | None 
         .when(pl.col("before") != pl.col("after"))
         .then(pl.lit("changed"))
     )
-    both = before.join(after, on=KEY, how="full", coalesce=True)
-    return collect(both.select(KEY, change.alias(CHANGE)).drop_nulls(CHANGE).sort(KEY))
+    both = before.join(after, on=on, how="full", coalesce=True)
+    return collect(both.select(KEY, change.alias(CHANGE)).drop_nulls(CHANGE))
 
 
 def with_key_columns(kind: Kind, keyed: pl.DataFrame, old: Listing, new: Listing) -> pl.DataFrame:
@@ -76,24 +83,29 @@ def count_replaced(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int
         return _all_added(kind, new, 0)
     keyless_before, _ = _heights(kind, old)
     keyless, height = _heights(kind, new)
-    return tally(changed_keys(kind, old, new), keyless, keyless_before), height
+    return _counted(kind, old, new, None) + Changes(keyless, 0, keyless_before), height
 
 
 def count_modified(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int]:
     """What a modify changes, and by how many items or rows the set grows. It costs what was written."""
     keys = new.keys_written(old.stop).drop_nulls()
-    before = old.get(keys, newest=kind == "media_set")
-    if before.is_empty():
+    if old.get(keys).is_empty():
         return _all_added(kind, new, old.stop)
-    written = _keys_from(kind, new, old.stop)
-    after = new.get(keys, newest=kind == "media_set")
-    changes = tally(changed_keys(kind, old, new, keys), written.null_count(), 0)
-    return changes, after.height - before.height + written.null_count()
+    changes = _counted(kind, old, new, keys) + Changes(_keys_from(kind, new, old.stop).null_count())
+    return changes, changes.added - changes.removed
+
+
+def _counted(kind: Kind, old: Listing, new: Listing, keys: pl.Series | None) -> Changes:
+    """The rows that share a key are compared in order."""
+    place = pl.int_range(pl.len()).over(KEY).alias(SEQ)
+    digest = row_hash(items.CONTENT if kind == "media_set" else list(new.columns))
+    before, after = (rows.select(KEY, place, digest) for rows in _sides(kind, old, new, keys))
+    return tally(_compared(before, after, [KEY, SEQ]))
 
 
 def _all_added(kind: Kind, new: Listing, start: int) -> tuple[Changes, int]:
-    written = _keys_from(kind, new, start)
-    return Changes(added=written.drop_nulls().n_unique() + written.null_count()), written.len()
+    count = _keys_from(kind, new, start).len()
+    return Changes(count), count
 
 
 def _keys_from(kind: Kind, listing: Listing, start: int) -> pl.Series:
@@ -106,8 +118,5 @@ def _heights(kind: Kind, listing: Listing) -> tuple[int, int]:
     return keyless, height
 
 
-def tally(keys: pl.DataFrame, rows_added: int, rows_removed: int) -> Changes:
-    counts = dict(keys[CHANGE].value_counts().rows())
-    return Changes(
-        counts.get("added", 0) + rows_added, counts.get("changed", 0), counts.get("removed", 0) + rows_removed
-    )
+def tally(changed: pl.DataFrame) -> Changes:
+    return Changes(**dict(changed[CHANGE].value_counts().rows()))

@@ -14,6 +14,10 @@ FEATURES: frozenset[str] = frozenset()
 """The additions to the format that this release understands."""
 FAILURES, RECORDS = "failures", "records"
 """The ledgers of a producer's failed items, and of the inputs from which a per-item transform has results."""
+MEMBERS = "members"
+"""The ledger, and its column, that lists the input's keys in each group."""
+READ, READ_SETS = "read", "columns"
+"""A record's hash of the columns that were read, and what stands for a hash in the entries that say which those are."""
 Kind = Literal["media_set", "table"]
 WriteMode = Literal["modify", "replace"]
 Moment = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -63,6 +67,15 @@ class Changes(Struct, frozen=True):
         return bool(self.added or self.changed or self.removed)
 
 
+class Provenance(Struct, frozen=True, omit_defaults=True):
+    """What made a version of a set. `inputs` has the version of each set that was read or looked in."""
+
+    code_version: str | None = None
+    inputs: dict[str, int] = {}
+    run_id: str | None = None
+    git_commit: str | None = None
+
+
 class Manifest(Struct, frozen=True):
     """One version of a set. `generation` changes on a replace; `writers` are the producers since then."""
 
@@ -79,6 +92,7 @@ class Manifest(Struct, frozen=True):
     changes: Changes
     count: int
     ledger: Ledger
+    provenance: Provenance = Provenance()
 
 
 class Position(Struct, frozen=True, omit_defaults=True):
@@ -123,11 +137,19 @@ class ItemProgress(Struct, frozen=True, omit_defaults=True):
     since: int = 0
     """Results from before this time are not used, because a build was forced."""
     is_light: bool = False
+    call_s: float = 0
+    """The seconds by which a call last lengthened a build."""
+    looks_in: dict[str, str] = {}
+    """The set of each lookup."""
+    mixes_keys: bool = False
+    """Its results are made of groups, and do not have their input's keys."""
     is_upgraded: bool = False
     """What runs the code has changed, which may have cured its failures."""
 
 
 class SourceProgress(Struct, frozen=True, omit_defaults=True):
+    place: str = ""
+    """Its folder or manifest."""
     is_expendable: bool = False
     matched: str | None = None
     """An `include` that has taken files, and so is no slip when it takes none."""

@@ -1,6 +1,6 @@
 """The store at one moment, seen from one branch or tag."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import TypeVar
@@ -116,6 +116,13 @@ class Head:
                 f"{did_you_mean(name, self.readable())}"
             )
         return check_kind(name, manifest, kind)
+
+    def ancestry(self, manifest: Manifest) -> Iterator[Manifest]:
+        """It, and then the kept versions before it."""
+        yield manifest
+        forgotten = self.refreshed().state.forgotten
+        while manifest.parent and manifest.parent not in forgotten:
+            yield (manifest := self.repository.load(manifest.parent, Manifest))
 
     def listing(self, name: str) -> Listing:
         """Of a set of either kind, which must exist."""

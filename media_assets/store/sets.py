@@ -29,6 +29,9 @@ _HISTORY: Schema = {
     "mode": pl.String(),
     "producer": pl.String(),
     **dict.fromkeys(("added", "changed", "removed", "total"), pl.Int64()),
+    "code_version": pl.String(),
+    "inputs": pl.List(pl.Struct({"set": pl.String, "version": pl.Int64})),
+    **dict.fromkeys(("run_id", "git_commit"), pl.String()),
 }
 _Writer = TypeVar("_Writer", bound=SetWriter)
 
@@ -84,6 +87,10 @@ class StoredSet(SetReader, Generic[_Writer]):
                 m.changes.changed,
                 m.changes.removed,
                 m.count,
+                m.provenance.code_version,
+                [{"set": name, "version": version} for name, version in m.provenance.inputs.items()],
+                m.provenance.run_id,
+                m.provenance.git_commit,
             )
             for m in self._ancestry()
         ]
@@ -170,12 +177,7 @@ class StoredSet(SetReader, Generic[_Writer]):
         return self._cached_view
 
     def _ancestry(self) -> Iterator[Manifest]:
-        manifest = self._required()
-        yield manifest
-        forgotten = self._head.refreshed().state.forgotten
-        while manifest.parent and manifest.parent not in forgotten:
-            manifest = self._repository.load(manifest.parent, Manifest)
-            yield manifest
+        return self._head.ancestry(self._required())
 
     def _since(self, earlier: int | Self) -> Listing:
         if isinstance(earlier, int):

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import InvalidInputError, NotFoundError
@@ -16,6 +17,8 @@ from media_assets.store.maintenance.purging import purge
 from media_assets.store.maintenance.verification import Verification, Verifier
 from media_assets.store.names import MAIN, branch_name, did_you_mean, item_path, set_name, tag_name
 from media_assets.store.objects.storage import open_storage
+from media_assets.store.questions import sql
+from media_assets.store.questions.why import Why, why
 from media_assets.store.sets import MediaSet, Table, open_sets
 from media_assets.store.sets import open_set as open_set
 from media_assets.store.tags import create_tag
@@ -66,6 +69,14 @@ class Store:
     def last_commit(self) -> int:
         """A number that rises whenever anything in the store changes, and is 0 before the first commit."""
         return self.head().state.number
+
+    def sql(self, query: str) -> pl.DataFrame:
+        """Run a query in Polars' SQL. Each set is a table, as of one moment, with items' metadata as columns."""
+        return sql.query(self.head(), query)
+
+    def why(self, name: str, path: object) -> Why:
+        """Where an item or row came from, what derives from it, and what happened to it. A row goes by its key."""
+        return why(self.head(), set_name(name), str(path))
 
     def head(self) -> Head:
         return self._head_at(self._repository.log.latest())

@@ -12,7 +12,17 @@ from msgspec.structs import replace
 from media_assets.errors import ConflictError, InvalidInputError, TransientError
 from media_assets.store import difference, fence
 from media_assets.store.blobs.writer import BlobWriter
-from media_assets.store.documents import Branch, Changes, Kind, Manifest, Progress, Segment, State, WriteMode
+from media_assets.store.documents import (
+    Branch,
+    Changes,
+    Kind,
+    Manifest,
+    Progress,
+    Provenance,
+    Segment,
+    State,
+    WriteMode,
+)
 from media_assets.store.head import Head
 from media_assets.store.media.item import Blob
 from media_assets.store.media.origins import relinked
@@ -51,6 +61,7 @@ class Transaction:
     def __init__(self, head: Head) -> None:
         head.check_writable()
         self.head = head
+        self.provenance = Provenance()
         self.manifests: dict[str, Manifest] = {}
         self.changes: dict[str, Changes] = {}
         """For each write that was applied."""
@@ -96,6 +107,7 @@ class Transaction:
             changes=changes,
             count=count,
             ledger=listing.save(),
+            provenance=self.provenance,
         )
         return changes
 

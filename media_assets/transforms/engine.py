@@ -15,7 +15,17 @@ from msgspec.structs import replace
 from media_assets.errors import BuildError
 from media_assets.limits import PARTITIONS
 from media_assets.nodes.inputs import Input, Window
-from media_assets.nodes.node import FIRST_BUILD, Node, NodeOptions, Outcome, Pending, Proposal, Proposals, Request
+from media_assets.nodes.node import (
+    FIRST_BUILD,
+    Calls,
+    Node,
+    NodeOptions,
+    Outcome,
+    Pending,
+    Proposal,
+    Proposals,
+    Request,
+)
 from media_assets.nodes.partition_keys import PartitionKey
 from media_assets.store.documents import ItemProgress, Kind, Progress, WriteMode
 from media_assets.store.head import Head
@@ -221,6 +231,14 @@ class Engine(Node):
             return f"{number:,} increments wait, which is over {PARTITIONS}. Raise batch_limit or {PARTITIONS.variable}"
         return None
 
+    def calls(self, request: Request, pending: Pending) -> Calls:
+        count = max(1, len(pending.increments) and self._batches(self._whole(request))[0])
+        return Calls(count, count, count)
+
+    def _whole(self, request: Request, version: Version | None = None, *, limited: bool = False) -> Increment:
+        version = version or self.version_on(request.head)
+        return self._next(request.head, version, self.forced_reason(request), limited=limited)
+
     def _increments(self, whole: Increment) -> dict[str, int]:
         number, batches = self._batches(whole)
         return {
@@ -263,17 +281,10 @@ class Engine(Node):
         # Dropping a hidden snapshot undoes what it did to the outputs, but not what it did outside.
         abandoned = published.staged if published and not hidden and self.writes_outside else None
         reason = reason or forced or ("an unfinished snapshot has written outside the store" if abandoned else None)
-        positions = track.positions if track else {}
-        windows = {
-            name: source.window(
-                head,
-                positions.get(source.name),
-                restart=bool(reason) or self._is_read_whole(name),
-                limit=(source.batch_limit or self._default_limit(None if reason else track)) if limited else None,
-            )
-            for name, source in self.inputs.items()
-        }
+        windows = {}
         for name, source in self.inputs.items():
+            limit = (source.batch_limit or self._default_limit(None if reason else track)) if limited else None
+            windows[name] = self._window(source, head, track, bool(reason) or self._is_read_whole(name), limit)
             if abandoned and source.name in abandoned.positions:
                 windows[name] = windows[name].after_abandoned(abandoned.positions[source.name])
         if reason or track is None:
@@ -282,6 +293,9 @@ class Engine(Node):
                 head.manifest(name, own=True) and not self._is_transactionless(head, name) for name in self.outputs
             )
         return Increment(head, version, published, track, hidden, reason, windows)
+
+    def _window(self, source: Input, head: Head, track: Progress | None, restart: bool, limit: int | None) -> Window:
+        return source.window(head, track.positions.get(source.name) if track else None, restart=restart, limit=limit)
 
     def _snapshot_reason(self, head: Head, version: Version, track: Progress | None) -> str | None:
         if track is None or not track.producer:

@@ -203,6 +203,9 @@ class Transform(Engine):
             self._check_snapshot_allowed(increment, reason)
         elif not self._waiting(increment):
             return None
+        if not request.budget.allowed(1):
+            raise BuildError(f"{self.name}: {request.budget.refusal}.")
+        request.budget.spent += 1
         arguments: dict[str, object] = {
             parameter: window.reader("current" if reason or self._is_read_whole(parameter) else "added")
             for parameter, window in increment.windows.items()

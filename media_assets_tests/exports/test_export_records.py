@@ -114,8 +114,7 @@ def test_an_export_from_before_there_were_records_writes_one(store, disk):
     record = disk.records()
     disk.delete(*record)
     progress, transaction = store.head().progress("site"), Transaction(store.head())
-    notes = {name: note for name, note in progress.notes.items() if "record" not in name}
-    transaction.remember("site", replace(progress, notes=notes))
+    transaction.remember("site", replace(progress, export=replace(progress.export, record=None)))
     transaction.commit()
     assert (counts(ma.build(site)["site"]), disk.records()) == ((0, 0, 0), record)
     before = commits(store)

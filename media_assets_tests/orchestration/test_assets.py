@@ -86,7 +86,7 @@ def test_plain_assets_write_and_read_media_sets_and_tables(store, instance, writ
     [
         ("media_set_io_manager", {"x": b"1"}, "ma.Modify"),
         ("media_set_io_manager", ma.Modify(pl.DataFrame({"x": [1]})), "mapping of paths"),
-        ("table_io_manager", ma.Modify(delete=["x"]), "no paths"),
+        ("table_io_manager", ma.Modify(delete=["x"]), "no key"),
         ("table_io_manager", ma.Replace({"x": b"1"}), "frame"),
     ],
 )

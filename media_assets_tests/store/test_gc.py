@@ -142,15 +142,13 @@ def test_a_commit_in_the_middle_of_a_collection_keeps_what_it_needs(store, monke
 
 
 def test_of_two_copies_the_intact_one_is_kept(store):
-    from media_assets.store.transaction import Transaction
-
     for damaged in (0, 1):
         data = b"twice %d" % damaged
         before = set(objects(store, "packs"))
 
-        def after_a_rival(transaction, data=data):
+        def after_a_rival(write, data=data):
             put(ma.Store(), "t", {"a": data})
-            Transaction.commit(transaction)
+            write.apply()
 
         with ma.MediaSet(store.head(), "s", after_a_rival).write() as out:
             out.put_media_item(data, "a")

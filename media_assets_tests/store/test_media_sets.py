@@ -210,10 +210,10 @@ def test_a_pack_that_two_commits_share_is_not_discarded_with_a_duplicate(store):
 def test_transactionless_writes_outlive_a_failed_commit(store):
     outages = [ma.StoreError("unreachable")]
 
-    def commit(transaction):
+    def commit(write):
         if outages:
             raise outages.pop()
-        transaction.commit()
+        write.apply()
 
     with ma.MediaSet(store.head(), "s", commit).write(transactionless=True) as out:
         out.put_media_item(b"1", "a")

@@ -25,6 +25,7 @@ def build(
         list[str] | None, typer.Option(help="A source or export that may delete most of its items.")
     ] = None,
     partition: Annotated[str | None, typer.Option(help="Stop after the increment with this key.")] = None,
+    max_calls: Annotated[int | None, typer.Option(min=0, help="Stop before making more calls than this.")] = None,
     store: options.StoreUrl = None,
     branch: options.BranchName = None,
     as_json: options.Json = False,
@@ -40,6 +41,7 @@ def build(
             retry_failed=retry_failed,
             confirm_delete=confirm_delete or (),
             partition=partition,
+            max_calls=max_calls,
             branch=branch,
             on_progress=on_progress,
         ).values()
@@ -48,7 +50,7 @@ def build(
     elif not summaries:
         typer.echo("Nothing to do. `media-assets plan` says why.")
     else:
-        columns = ("added", "changed", "removed", "processed", "reused", "failed", "total")
+        columns = ("added", "changed", "removed", "total", "unit", "processed", "reused", "failed")
         print_table(
             ("set", *columns), ([each.name, *(getattr(each, column) for column in columns)] for each in summaries)
         )

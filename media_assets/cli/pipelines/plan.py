@@ -1,5 +1,8 @@
 """`media-assets plan`."""
 
+import math
+from datetime import timedelta
+
 import typer
 
 import media_assets as ma
@@ -19,7 +22,9 @@ def plan(
     branch: options.BranchName = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show what a build would do, and why. It writes nothing."""
+    """Show what a build would do, why, and at what cost. It writes nothing."""
+    from media_assets.nodes.node import Calls
+
     steps = ma.plan(
         load_project(file, module, store),
         *targets or (),
@@ -40,5 +45,8 @@ def plan(
             f"increments {keys[0]} to {keys[-1].rpartition(':')[2]}" if keys else None,
             step["note"],
         ]
-        rows.append((step["set"], step["mode"] or "skip", step["waiting"], "; ".join(filter(None, why))))
-    print_table(("set", "build", "waiting", "why"), rows)
+        calls = Calls(step["calls_min"], step["calls_max"], step["calls_estimate"])
+        time = str(timedelta(seconds=math.ceil(step["seconds"]))) if step["seconds"] else None
+        cost = (str(calls), time) if calls.most != 0 or step["runs"] else (None, None)
+        rows.append((step["set"], step["mode"] or "skip", step["waiting"], *cost, "; ".join(filter(None, why))))
+    print_table(("set", "build", "waiting", "calls", "time", "why"), rows)

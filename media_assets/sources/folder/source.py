@@ -73,6 +73,10 @@ class FolderSource(Source[_Survey]):
     def version(self) -> str:
         return hashlib.sha256(f"{self._copy}:{self.folder.identity!a}".encode()).hexdigest()[:16]
 
+    @property
+    def place(self) -> str:
+        return self.folder.root
+
     def would_take_in(self, place: str) -> bool:
         """Whether a scan would find the files of that folder."""
         given = place, self.folder.root
@@ -171,7 +175,7 @@ class FolderSource(Source[_Survey]):
                         keys.append(paths)
                     else:
                         failures[folder] = failed[folder] = self._emptied(paths)
-                state.progress = SourceProgress(self._expendable, survey.matched)
+                state.progress = SourceProgress(self.place, self._expendable, survey.matched)
                 outcome = Outcome(asked.height, processed=asked.height, failed=len(failed))
                 rows = read.with_columns(metadata=pl.lit(metadata.EMPTY))
                 yield from state.propose(outcome, pl.concat(keys), rows, failures, stamps)

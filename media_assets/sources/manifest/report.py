@@ -8,6 +8,8 @@ from typing import Literal, get_args
 
 import polars as pl
 
+from media_assets.sheets.writing import defused
+
 Result = Literal["added", "updated", "replaced", "unchanged", "skipped", "pruned", "failed"]
 Entry = tuple[int | None, str | None, Result, str | None]
 """A line, its item's path, the result, and the error if it failed."""
@@ -33,9 +35,7 @@ class LoadReport:
         return cls(tally(entries), rows.sort("line", "path", nulls_last=True), notes)
 
     def write_csv(self, file: str | os.PathLike[str]) -> None:
-        """An apostrophe goes before any text that a spreadsheet would run, whichever delimiter it splits at."""
-        defused = pl.col(pl.String).str.replace_all(r"(^|[;,\t\r\n])([\s\"]*[=+\-@])", "${1}'${2}")
-        self.rows.with_columns(defused).write_csv(os.fspath(file), include_bom=True)
+        defused(self.rows).write_csv(os.fspath(file), include_bom=True)
 
     def __repr__(self) -> str:
         return ", ".join(f"{count:,} {result}" for result, count in self.counts.items())

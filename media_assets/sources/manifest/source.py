@@ -38,6 +38,10 @@ class ManifestSource(Source[Load]):
         super().__init__(name, scan_every, asset, f"Follows the manifest {os.path.basename(file)}.")
         self._file, self._options = file, options
 
+    @property
+    def place(self) -> str:
+        return self._file
+
     def load(
         self,
         store: Store | None = None,

@@ -69,8 +69,10 @@ class Lineage:
                     self._tracks[key] += [track] if track.producer else []
                     self._inputs[key].update(track.positions)
                     self._former_inputs[key].update(track.former_inputs)
-                    self._looked_up[key].update(mark.manifest_id for mark in track.items.lookups.values())
-                    if RECORDS in track.ledgers:
+                    self._looked_up[key].update(
+                        mark.manifest_id for mark in track.items.lookups.values() if mark.manifest_id
+                    )
+                    if RECORDS in track.ledgers and not track.items.mixes_keys:
                         self._per_item.add(key)
         self.keys: dict[str, set[str]] = {name: {path}}
         while (further := self._step()) != self.keys:

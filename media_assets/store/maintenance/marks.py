@@ -7,12 +7,14 @@ from datetime import UTC, datetime
 import polars as pl
 
 from media_assets.store import reach
-from media_assets.store.documents import Branch, Manifest, Progress, State, Tag
+from media_assets.store.documents import READ, Branch, Manifest, Progress, State, Tag
 from media_assets.store.head import Repository
 from media_assets.store.media import items
 from media_assets.store.rows import schema
 from media_assets.store.rows.segments import collect
 
+HASHES = ("sha256", READ)
+"""The columns that name what kept results were made of."""
 FOREVER = datetime(1970, 1, 1, tzinfo=UTC)
 _MERGE_EVERY = 256
 
@@ -90,9 +92,10 @@ class Marks:
         locations = {location for branch in self.pointers(state).values() for location in branch.progress.values()}
         producers = [progress for location in locations if _has_outputs(progress := self.progress[location])]
         return [
-            collect(self._repository.listing(ledger).live().select("sha256")).to_series()
+            collect(self._repository.listing(ledger).live().select(column)).to_series()
             for ledger in {ledger for progress in producers for ledger in reach.ledgers(progress)}
-            if schema.decode(ledger.schema).get("sha256") == pl.String
+            for column in HASHES
+            if schema.decode(ledger.schema).get(column) == pl.String
         ]
 
     def ends(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.collection import collect_garbage, finish_sweep
 from media_assets.store.maintenance.indexes import LOOKUPS
 from media_assets.store.maintenance.lineage import Erasure, Lineage
+from media_assets.store.maintenance.marks import HASHES
 from media_assets.store.objects.storage import new_id
 from media_assets.store.rows import schema
 from media_assets.store.rows.segments import KEY, describe, texts
@@ -139,8 +140,8 @@ class _Rewrite:
         if segment not in self._segments:
             rows = self._repository.segments.read(segment.location)
             erased = pl.col(KEY).is_in(texts(keys)).fill_null(False)
-            if rows.schema.get("sha256") == pl.String:
-                self._hashes.update(rows.filter(erased)["sha256"].drop_nulls())
+            for column in (column for column in HASHES if rows.schema.get(column) == pl.String):
+                self._hashes.update(rows.filter(erased)[column].drop_nulls())
             kept = field_names.dropped(rows.filter(~erased), names)
             if (kept.height, kept.schema) == (rows.height, rows.schema):
                 self._segments[segment] = (segment,)

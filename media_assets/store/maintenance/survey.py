@@ -8,7 +8,7 @@ import polars as pl
 
 from media_assets.errors import CollectedError, StoreError, TransientError
 from media_assets.store.blobs.reader import BlobReader
-from media_assets.store.documents import State
+from media_assets.store.documents import READ_SETS, State
 from media_assets.store.head import Repository
 from media_assets.store.maintenance.indexes import CALL, LOOKUPS, RESULTS, blobs_in, read_index, result_files
 from media_assets.store.maintenance.inventory import Inventory
@@ -125,7 +125,7 @@ class Survey:
         version, subject = (pl.col(KEY).str.extract(r"^([^+]*).*:([^:]*)$", group) for group in (1, 2))
         recent, running = (pl.col("at") > int(moment.timestamp() * 1e9) for moment in (self._keep, self._grace))
         listed = subject.is_in(self._marks.blobs()["sha256"].implode())
-        recorded = subject.is_in(pl.concat([pl.Series(dtype=pl.String), *self._recorded]).unique().implode())
+        recorded = subject.is_in(pl.concat([pl.Series([READ_SETS]), *self._recorded]).unique().implode())
         newest = pl.col("at") == pl.col("at").max().over(*CALL)
         wanted = (listed | recorded) & (running | (newest & version.is_in(texts(self._marks.versions()))))
         if state.erased:  # what was made of an earlier row of a table cannot be traced to its path, so it all goes

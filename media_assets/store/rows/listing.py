@@ -48,6 +48,10 @@ class Listing:
         keys = collect(self._rows(None, start, stop).select(KEY))[KEY]
         return keys if is_ascending(keys) else keys.unique(maintain_order=True)
 
+    def may_have(self, keys: pl.Series, start: int) -> bool:
+        """Whether any of them may have been written from a row on. It reads no rows."""
+        return bool(self._overlapping(Keys(keys), start, None))
+
     def live(
         self, keys: pl.Series | None = None, start: int = 0, stop: int | None = None, *, newest: bool = False
     ) -> pl.LazyFrame:

@@ -9,6 +9,7 @@ from media_assets.store.names import require_columns
 from media_assets.store.rows.segments import KEY
 
 KeyColumns = str | Sequence[str]
+_NULL = "\N{SYMBOL FOR NULL}"
 _USABLE = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Date, pl.Datetime)
 
 
@@ -16,7 +17,7 @@ def as_columns(key: KeyColumns) -> tuple[str, ...]:
     return (key,) if isinstance(key, str) else tuple(key)
 
 
-def key_texts(owner: str, rows: pl.DataFrame, key: Sequence[str]) -> pl.Series:
+def key_texts(owner: str, rows: pl.DataFrame, key: Sequence[str], *, nullable: bool = False) -> pl.Series:
     """Several columns are joined like the parts of a path."""
     require_columns(owner, key, rows.columns)
     parts = []
@@ -25,6 +26,8 @@ def key_texts(owner: str, rows: pl.DataFrame, key: Sequence[str]) -> pl.Series:
         if not (values.dtype.is_integer() or isinstance(values.dtype, (*_USABLE, pl.Null))):
             raise InvalidInputError(f"{owner}: the key {name!r} is {values.dtype}. Use text, whole numbers or dates.")
         text = values.cast(pl.String)
+        if nullable:  # a value that is spelt like a null is refused in its place
+            text = text.replace({_NULL: "\0"}).fill_null(_NULL)
         for row in rows.filter(text.str.contains("\0", literal=True).fill_null(True)).head(1).to_dicts():
             raise InvalidInputError(
                 f"{owner}: the key {name!r} is null, or holds a NUL, in {row!r:.300}. Give it a value."

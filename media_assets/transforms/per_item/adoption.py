@@ -7,7 +7,8 @@ from media_assets.store.documents import RECORDS
 from media_assets.store.head import Head
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.per_item.base import PerItemBase
-from media_assets.transforms.per_item.dependencies import Dependencies
+from media_assets.transforms.per_item.inputs.dependencies import Dependencies
+from media_assets.transforms.per_item.inputs.subjects import Subjects
 from media_assets.transforms.per_item.reconcile import RECORD
 from media_assets.transforms.per_item.resolver import Resolver
 from media_assets.transforms.per_item.results import ResultCache
@@ -25,17 +26,19 @@ def needs_check(node: PerItemBase, head: Head, version: Version) -> bool:
     return not (is_recomputing or is_refuted) and all(map(head.manifest, node.upstream))
 
 
-def check(node: PerItemBase, request: Request, version: Version) -> Proposals:
+def check(node: PerItemBase, request: Request, version: Version, subjects: Subjects) -> Proposals:
     head, published = request.head, node.published(request.head)
     assert published
-    dependencies, subjects = Dependencies(head, node.lookups), node.subjects(head)
+    dependencies = Dependencies(head, node.lookups)
     old = ResultCache(
-        published.version, dependencies, published.items.accepted, decoders=node.decoders(version, subjects)
+        published.version, subjects, dependencies, published.items.accepted, decoders=node.decoders(version, subjects)
     )
     version.record.begin()
     with node.workers(request, version) as (pool, observation):
-        resolver = Resolver(head, pool, node.collector, lambda done: None, None, observation)
-        spot_check = SpotCheck(node.name, resolver, old, ResultCache(version.id, dependencies, decoders=old.decoders))
+        resolver = Resolver(head, pool, node.collector, lambda done: None, None, observation, request.budget)
+        spot_check = SpotCheck(
+            node.name, resolver, old, ResultCache(version.id, subjects, dependencies, decoders=old.decoders)
+        )
         passes = spot_check.passes(head.repository.listing(published.ledgers.get(RECORDS), RECORD), subjects)
     verdict = "the set was adopted after a spot check" if passes else "a spot check did not find the same results"
     outcome = Outcome(processed=resolver.calls, note=f"{version.why}, and {verdict}")

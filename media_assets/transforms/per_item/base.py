@@ -15,15 +15,16 @@ from media_assets.compute.rate_limit import interval_s
 from media_assets.compute.shipping import Later, ship
 from media_assets.compute.work import Pool, Work
 from media_assets.errors import DefinitionError, InvalidInputError
-from media_assets.nodes.node import Node, Request, defined_name
+from media_assets.nodes.node import Request, defined_name
 from media_assets.store.head import Head
+from media_assets.store.rows.listing import Listing
 from media_assets.transforms.engine import Engine
 from media_assets.transforms.observation import Observation, UnsuppliedError
-from media_assets.transforms.per_item.accepts import Accepts
 from media_assets.transforms.per_item.collectors import Collector
-from media_assets.transforms.per_item.input import ItemsOrRows
+from media_assets.transforms.per_item.inputs.accepts import Accepts
+from media_assets.transforms.per_item.inputs.input import ItemsOrRows, Source, VirtualRows, reader_of
+from media_assets.transforms.per_item.inputs.subjects import Items, Rows, Subjects
 from media_assets.transforms.per_item.options import ItemOptions, checked, listed
-from media_assets.transforms.per_item.subjects import Items, Rows, Subjects
 from media_assets.transforms.per_item.worker.calling import Calling
 from media_assets.transforms.per_item.worker.remote_checks import RemoteChecks
 from media_assets.transforms.signature import Parameters, check_signature
@@ -41,7 +42,7 @@ class PerItemBase(Engine):
         self,
         technique: str,
         function: Callable[..., Any],
-        source: Node | str,
+        source: Source,
         collector: Callable[[str], Collector],
         given: ItemOptions,
         later_stages: Sequence[object] = (),
@@ -57,36 +58,39 @@ class PerItemBase(Engine):
         self.code = Code(
             name, functions, fixed=fixed, pinned=options.version, depends_on=options.depends_on, in_workers=True
         )
-        reader = ItemsOrRows(source, batch_limit=options.batch_limit)
-        reader.counted = self.accepts.taken
+        reader = reader_of(source, options.batch_limit)
+        reader.counted = self.accepts.taken if reader.in_store else None
         super().__init__(name, {"items": reader}, {name: self.collector.kind}, options.asset, inspect.getdoc(function))
-        self.lookups: dict[str, tuple[str, str]] = {}
+        self.lookups: dict[str, tuple[ItemsOrRows | VirtualRows, str | None]] = {}
         """For each of the function's lookups, its set and key column."""
         for alias, given_set in options.lookups.items():
-            looked_in, column = given_set if isinstance(given_set, tuple) else (given_set, "path")
-            side = ItemsOrRows(looked_in)
-            self.lookups[alias] = side.name, column
-            self.upstream = {**self.upstream, side.name: side.node or self.upstream.get(side.name)}
+            looked_in, column = given_set if isinstance(given_set, tuple) else (given_set, None)
+            self.lookups[alias] = (side := reader_of(looked_in)), column
+            if side.in_store:
+                self.upstream = {**self.upstream, side.name: side.node or self.upstream.get(side.name)}
 
-    def subjects(self, head: Head) -> Subjects:
-        name = self.inputs["items"].name
-        manifest = head.manifest(name) or head.require(name, "media_set")
-        listing = head.repository.listing(manifest.ledger)
-        if manifest.kind == "media_set":
-            return Items(listing, self.accepts)
-        if manifest.count and not listing.key:
+    @property
+    def reader(self) -> ItemsOrRows | VirtualRows:
+        return cast(ItemsOrRows | VirtualRows, self.inputs["items"])
+
+    def subjects(self, head: Head, listing: Listing) -> Subjects:
+        """`listing` is that of an increment's window."""
+        name, contents, keep = self.reader.name, self.reader.contents(head), listed(self.options.keep)
+        if contents.kind == "media_set":
+            return Items(listing, self.accepts, keep)
+        if contents.size and not listing.key:
             raise InvalidInputError(
-                f"{self.name}: the table {name!r} has no key, so its rows cannot be followed one by one. Write it with "
+                f"{self.name}: the table {name!r} has no key, so its rows cannot be followed one by one. Give it "
                 "key=, or read it with @ma.transform or through lookups=."
             )
         if self.options.accepts:
             raise InvalidInputError(f"{self.name}: the rows of {name!r} have no mime type. Drop accepts=.")
-        return Rows(listing, self.accepts)
+        return Rows(listing, keep)
 
     def decoders(self, version: Version, subjects: Subjects) -> dict[str, str]:
         """With rows or lookups, an item's type does not tell what is decoded."""
         revisions = version.record.fingerprint.decoders
-        if revisions and (isinstance(subjects, Rows) or self.lookups):
+        if revisions and (not isinstance(subjects, Items) or self.lookups):
             return {"*": "+" + hashlib.sha256(repr(sorted(revisions.items())).encode()).hexdigest()[:8]}
         return revisions
 

@@ -6,8 +6,9 @@ from typing import Any, Unpack
 
 from media_assets.compute.job import is_async
 from media_assets.compute.work import Work
-from media_assets.nodes.node import Node, check_at_least
+from media_assets.nodes.node import check_at_least
 from media_assets.transforms.per_item.collectors import TableCollector
+from media_assets.transforms.per_item.inputs.input import Source
 from media_assets.transforms.per_item.node import PerItem
 from media_assets.transforms.per_item.options import ItemOptions, SharedOptions
 from media_assets.transforms.per_item.worker.batch_jobs import ModelJob, SidesJob
@@ -21,7 +22,7 @@ StageFunction = Callable[..., Any]
 class Batches(PerItem[..., Any]):
     def __init__(
         self,
-        source: Node | str,
+        source: Source,
         stages: tuple[StageFunction, StageFunction, StageFunction | None],
         batch_size: int,
         schema: Mapping[str, Any] | None,
@@ -51,7 +52,7 @@ class Batches(PerItem[..., Any]):
 
 def map_batches(
     name: str,
-    source: Node | str,
+    source: Source,
     *,
     preprocess: StageFunction,
     batchprocess: StageFunction,
@@ -60,7 +61,7 @@ def map_batches(
     schema: Mapping[str, Any] | None = None,
     **options: Unpack[SharedOptions],
 ) -> Batches:
-    """Make a table by running a model over the items of a media set, or the rows of a per-item table.
+    """Make a table by running a model over the items of a media set, or the rows of a keyed table.
 
     `preprocess(item)` gives a dict of tensors. `batchprocess(batch, state)` gets them stacked, in the one process
     where `setup()` made its state. `postprocess(tensors)` gives an item's rows; without it the tensors are the row.

@@ -2,7 +2,7 @@
 
 import math
 import time
-from functools import partial
+from functools import cached_property, partial
 from typing import NoReturn
 
 import polars as pl
@@ -14,17 +14,18 @@ from media_assets.failures import DECODER, TRANSIENT
 from media_assets.nodes.inputs import StoredWindow
 from media_assets.nodes.node import Outcome, Proposal, Request
 from media_assets.nodes.runner import commit
-from media_assets.store.documents import FAILURES, RECORDS, ItemProgress, Manifest, Progress
+from media_assets.store.documents import FAILURES, MEMBERS, RECORDS, ItemProgress, Progress
 from media_assets.store.rows.segments import FULL_ROWS, KEY, collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.engine import Computed, Increment
 from media_assets.transforms.observation import Observation
 from media_assets.transforms.per_item.base import PerItemBase
-from media_assets.transforms.per_item.dependencies import Dependencies
-from media_assets.transforms.per_item.reconcile import FAILURE, RECORD, ItemState, Reconciliation
+from media_assets.transforms.per_item.inputs.dependencies import Dependencies
+from media_assets.transforms.per_item.inputs.groups import Groups
+from media_assets.transforms.per_item.inputs.subjects import INPUT, Subjects
+from media_assets.transforms.per_item.reconcile import FAILURE, RECORD, ItemState, Reconciliation, Resolve
 from media_assets.transforms.per_item.resolver import NOT_TRIED, Resolver
 from media_assets.transforms.per_item.results import ResultCache
-from media_assets.transforms.per_item.subjects import INPUT, Rows, Subjects
 
 _IS_TRANSIENT = pl.col("cause") == TRANSIENT
 _CANDIDATES = 1000
@@ -38,11 +39,15 @@ def increment_limit(track: Progress | None) -> int:
     return _LIGHT_ITEMS if track and track.items.is_light else _USUAL_ITEMS
 
 
+def subjects_of(node: PerItemBase, increment: Increment) -> Subjects:
+    return node.subjects(increment.head, window_of(increment).view.listing)
+
+
 def item_state(node: PerItemBase, increment: Increment) -> ItemState:
     output = None if increment.snapshot_reason else increment.output(node.name)
     return ItemState(
-        output or node.collector.shaped(increment.head.repository.listing(None), (), node.subjects(increment.head)),
-        increment.ledger(RECORDS, RECORD),
+        output or node.collector.shaped(increment.head.repository.listing(None), (), subjects_of(node, increment)),
+        increment.ledger(RECORDS, RECORD).with_columns(RECORD),
         increment.ledger(FAILURES, FAILURE),
         increment.track.items.shapes,
     )
@@ -80,61 +85,90 @@ def _built_item(increment: Increment, subjects: Subjects, failed: list[str]) -> 
     return found.select(current.columns).head(1) if found.height else None
 
 
-def _as_last_read(increment: Increment, subjects: Subjects) -> Subjects | None:
-    published, repository = increment.published, increment.head.repository
-    for position in published.positions.values() if published else ():
-        if (manifest := repository.load(position.manifest, Manifest)).ledger.key == subjects.listing.key != ():
-            return Rows(repository.listing(manifest.ledger), subjects.accepts)
-    return None
+def _accepted(increment: Increment) -> tuple[str, ...]:
+    """They go with the version, so a set that is renamed keeps them."""
+    head, published = increment.head, increment.published
+    if not increment.snapshot_reason:
+        return increment.track.items.accepted
+    tracks = [published] if published else map(head.progress, head.pointers.progress)
+    alike = (each for each in tracks if each and each.version == increment.version.id)
+    return next(filter(None, (each.items.accepted for each in alike)), ())
+
+
+class Due:
+    """What an increment has to settle: the `keys` that were written, and those to do `again`."""
+
+    def __init__(self, node: PerItemBase, increment: Increment, request: Request, *, is_first: bool) -> None:
+        self._node, self._increment = node, increment
+        self.state, subjects, known = item_state(node, increment), subjects_of(node, increment), increment.track.items
+        if is_first and node.reader.contents(increment.head).size and increment.snapshot_reason:
+            subjects.require(f"{node.name}: keep=", subjects.keep)
+        retry = is_first and request.retry_failed
+        self.retried = pl.lit(True) if retry else due_again(node, increment) if is_first else _IS_TRANSIENT
+        self._failed = self.state.failed_where(self.retried) if is_first else pl.Series(KEY, dtype=pl.String)
+        since = time.time_ns() if increment.snapshot_reason and request.force else known.since
+        dependencies, decoders = Dependencies(increment.head, node.lookups), node.decoders(increment.version, subjects)
+        self.cache = ResultCache(increment.version.id, subjects, dependencies, _accepted(increment), since, decoders)
+
+    def __bool__(self) -> bool:
+        increment = self._increment
+        looks = self.cache.dependencies.changed(increment.track.items.lookups)
+        return bool(
+            increment.snapshot_reason or increment.hidden or self._failed.len() or looks or has_unread(increment)
+        )
+
+    @cached_property
+    def again(self) -> pl.Series:
+        marks = self._increment.track.items.lookups
+        return pl.concat([self._failed, self.cache.dependencies.stale(marks, self.state.records, self.state.failures)])
+
+    @cached_property
+    def keys(self) -> pl.Series:
+        view = window_of(self._increment).view
+        keys = view.listing.keys_written(view.start, view.stop)
+        if view.seen and not view.seen.same_generation:  # a replaced input has no tombstones for what it dropped
+            known = pl.concat([ledger.live().select(KEY) for ledger in (self.state.records, self.state.failures)])
+            keys = pl.concat([keys, collect(known.join(view.listing.live(), on=KEY, how="anti"))[KEY]])
+        return keys
+
+    def reconciliation(self, resolve: Resolve) -> Reconciliation:
+        return Reconciliation(self.state, self._node.collector, self.cache, self.retried, resolve)
 
 
 class ItemBuild:
     def __init__(self, node: PerItemBase, request: Request, pool: Pool, observation: Observation) -> None:
         self._node, self._request = node, request
         self._resolver = Resolver(
-            request.head, pool, node.collector, self._report, node.options.max_failures, observation
+            request.head, pool, node.collector, self._report, node.options.max_failures, observation, request.budget
         )
         self._first, self._done, self._total, self._withheld = True, 0, 0, 0
 
     def step(self, increment: Increment, transaction: Transaction) -> Computed | None:
-        state, window, request = item_state(self._node, increment), window_of(increment), self._request
-        view = window.view
-        if self._resolver.stopped:
+        window = window_of(increment)
+        if self._resolver.stopped or not (due := Due(self._node, increment, self._request, is_first=self._first)):
             return None
-        retry, subjects = self._first and request.retry_failed, self._node.subjects(increment.head)
-        retried = pl.lit(True) if retry else due_again(self._node, increment) if self._first else _IS_TRANSIENT
-        again = state.failed_where(retried) if self._first else pl.Series(KEY, dtype=pl.String)
+        view, cache, again = window.view, due.cache, due.again
         if self._first:
-            failures = state.failures.get()
-            self._resolver.known_bad = frozenset(() if retry else failures.filter(~_IS_TRANSIENT)["sha256"])
+            failures = due.state.failures.get()
+            lasting = () if self._request.retry_failed else failures.filter(~_IS_TRANSIENT)["sha256"]
+            self._resolver.known_bad = frozenset(lasting)
             self._resolver.waiting = frozenset(failures.filter(_IS_TRANSIENT, pl.col("error") != NOT_TRIED)["sha256"])
-        self._resolver.built = partial(_built_item, increment, subjects)
-        dependencies, marks = Dependencies(increment.head, self._node.lookups), increment.track.items.lookups
-        is_due = increment.snapshot_reason or increment.hidden or again.len() or dependencies.changed(marks)
-        if not (is_due or has_unread(increment)):
-            return None
-        again = pl.concat([again, dependencies.stale(marks, state.records, state.failures)])
-        paths = view.listing.keys_written(view.start, view.stop)
-        if view.seen and not view.seen.same_generation:  # a replaced input has no tombstones for what it dropped
-            known = pl.concat([ledger.live().select(KEY) for ledger in (state.records, state.failures)])
-            paths = pl.concat([paths, collect(known.join(view.listing.live(), on=KEY, how="anti"))[KEY]])
-        since = time.time_ns() if increment.snapshot_reason and request.force else increment.track.items.since
+        self._resolver.head, self._resolver.built = increment.head, partial(_built_item, increment, cache.subjects)
         self._total = self._done + view.listing.stop - view.start + again.len()
-        self._resolver.head, decoders = increment.head, self._node.decoders(increment.version, subjects)
-        cache = ResultCache(increment.version.id, dependencies, self._accepted(increment), since, decoders)
-        work = Reconciliation(state, subjects, _as_last_read(increment, subjects), self._resolver, cache, retried)
+        work = due.reconciliation(self._resolver.resolve)
         was_busy_s = self._resolver.pool.busy_s
-        state = work.run(paths, view.stop, again)
+        state = work.run(due.keys, view.stop, again)
         if self._resolver.over_limit:
             self._fail(f"more than max_failures={self._resolver.max_failures} items failed, so the build stopped")
         if increment.hidden:
             self._check_recompute(increment, state)
-        if request.on_calls:
-            request.on_calls(work.by_call())
+        if self._request.on_calls:
+            self._request.on_calls(work.by_call())
         self._first, self._done = False, self._done + view.stop - view.start + again.len()
         busy_s, calls = self._resolver.pool.busy_s - was_busy_s, work.resolved.calls
         weight = sum(rows.estimated_size() for rows in work.resolved.rows)
         is_light = increment.has_more and busy_s < calls * _LIGHT_ITEM_S and weight < calls * _LIGHT_ITEM_BYTES
+        is_grouped = isinstance(cache.subjects, Groups)
         return Computed(
             Outcome(
                 window.added,
@@ -144,14 +178,17 @@ class ItemBuild:
                 busy_s=busy_s,
             ),
             {self._node.name: (state.output, "replace" if increment.snapshot_reason else "modify")},
-            {RECORDS: state.records, FAILURES: state.failures},
+            {RECORDS: state.records, FAILURES: state.failures} | ({MEMBERS: view.listing} if is_grouped else {}),
             ItemProgress(
                 dict(state.shapes),
-                dependencies.marks,
+                cache.dependencies.marks,
                 tuple(cache.accepted),
                 increment.track.items.shared,
-                since,
+                cache.since,
                 is_light,
+                busy_s / calls if calls else (increment.published or increment.track).items.call_s,
+                {alias: source.name for alias, (source, _) in self._node.lookups.items()},
+                isinstance(cache.subjects, Groups) and cache.subjects.key != cache.subjects.members.key,
             ),
             withhold=self._withheld > 0,
         )
@@ -164,15 +201,6 @@ class ItemBuild:
                 f"{self._withheld:,} items that used to succeed cannot be reached, so the recompute is not published "
                 "yet. The next build tries them again"
             )
-
-    def _accepted(self, increment: Increment) -> tuple[str, ...]:
-        """They go with the version, so a set that is renamed keeps them."""
-        head, published = increment.head, increment.published
-        if not increment.snapshot_reason:
-            return increment.track.items.accepted
-        tracks = [published] if published else map(head.progress, head.pointers.progress)
-        alike = (each for each in tracks if each and each.version == increment.version.id)
-        return next(filter(None, (each.items.accepted for each in alike)), ())
 
     def _check_recompute(self, increment: Increment, state: ItemState) -> None:
         """Drop a recompute in which too many items that used to succeed fail, and hold one in which any are waiting."""

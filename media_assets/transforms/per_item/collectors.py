@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from functools import cache
+from itertools import chain, starmap
 from typing import Any, ClassVar
 
 import polars as pl
@@ -19,8 +20,8 @@ from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY, collect
 from media_assets.store.transaction import Transaction
-from media_assets.transforms.per_item import columns
-from media_assets.transforms.per_item.subjects import CARRIED, INPUT, ROW, Subjects
+from media_assets.transforms.per_item import columns, kept
+from media_assets.transforms.per_item.inputs.subjects import INPUT, KEPT, VALUES, Subjects
 from media_assets.transforms.per_item.worker.calling import ItemJob, MediaJob, RowsJob
 
 SOURCE = "derived_from_path"
@@ -70,11 +71,16 @@ class MediaCollector(Collector):
     def columns(self, shapes: Iterable[str]) -> Schema:
         return items.COLUMNS
 
-    def place(self, results: Sequence[pl.DataFrame], calls: pl.DataFrame) -> pl.DataFrame:
+    def place(self, results: Sequence[pl.DataFrame], calls: pl.DataFrame, keep: Sequence[str]) -> pl.DataFrame:
         """Results as items, keyed by the path that each claims. Rows that share a key are numbered."""
         rows = pl.concat([pl.DataFrame(schema={KEY: pl.String, **self.RESULT}), *results], how="diagonal")
+        if keep:
+            labels = calls.select(KEY, kept.as_metadata(calls, keep)).unique(KEY)
+            rows = rows.join(labels, on=KEY, how="left", maintain_order="left")
+            both = pl.Series("metadata", list(starmap(cache(kept.merged), rows[KEPT, "metadata"].rows())), pl.String)
+            rows = rows.with_columns(both).drop(KEPT)
         base = pl.col(INPUT)
-        if ROW in calls.columns:
+        if VALUES in calls.columns:
             number = pl.int_range(1, pl.len() + 1).over(INPUT).cast(pl.String).str.zfill(4)
             base = pl.when(base.is_duplicated()).then(base + "/" + number).otherwise(base)
         origins = calls.select(KEY, pl.col(INPUT).alias(SOURCE), base=base, input_mime="mime", derived_from=items.RID)
@@ -124,19 +130,18 @@ class TableCollector(Collector):
     kind, job = "table", RowsJob
 
     def __init__(self, owner: str, declared: Mapping[str, Any] | None) -> None:
-        self._owner = owner
+        self.owner = owner
         self.declared: Schema = dict(pl.Schema(declared or {}))
 
     def frame(self, rows: Sequence[Any], shapes: Iterable[str], transaction: Transaction) -> pl.DataFrame:
-        return columns.frame(self._owner, rows, shapes, self.declared)
+        return columns.frame(self.owner, rows, shapes, self.declared)
 
     def columns(self, shapes: Iterable[str]) -> Schema:
-        return {**self.declared, **columns.inferred(self._owner, shapes, self.declared)}
+        return {**self.declared, **columns.inferred(self.owner, shapes, self.declared)}
 
     def shaped(self, output: Listing, shapes: Iterable[str], subjects: Subjects) -> Listing:
-        return replace(
-            output, columns={**subjects.carried, **self.columns(shapes), **subjects.carried}, key=subjects.key
-        )
+        first: dict[str, pl.DataType] = {**dict.fromkeys(subjects.key, pl.String()), **subjects.carried}
+        return replace(output, columns=first | dict(self.columns(shapes)) | dict(subjects.carried), key=subjects.key)
 
     def framed(self, results: Sequence[ShapedRows], transaction: Transaction) -> Iterator[tuple[list[int], Framed]]:
         for group in self._without_clashes([shape for shape, _ in results]):
@@ -154,7 +159,7 @@ class TableCollector(Collector):
         for shape in dict.fromkeys(shapes):
             groups[shape] = shape
             with suppress(InvalidInputError):  # it clashes with itself
-                own = columns.inferred(self._owner, [shape])
+                own = columns.inferred(self.owner, [shape])
                 merged = (schema.common_type(pl.Struct(each), pl.Struct(own), widen=False) for each in layouts)
                 number, both = next(
                     ((n, each) for n, each in enumerate(merged) if each is not None), (len(layouts), pl.Struct(own))
@@ -184,8 +189,8 @@ class TableCollector(Collector):
         return collect(pl.concat(parts))
 
     def write(self, output: Listing, rows: pl.DataFrame, keys: pl.Series, reshaped: pl.Series) -> Listing:
-        rows = rows.drop(CARRIED).with_columns(rows[CARRIED].struct.unnest())
         if not rows[KEY].equals(keys):
             rows = rows.filter(pl.col(KEY).is_in(keys.implode()))
+        rows = kept.as_columns(self.owner, rows, output.columns)
         # Rows of another shape may look equal under today's columns, and differ again under tomorrow's.
         return output.delete(reshaped).sync(keys, rows)

@@ -6,31 +6,30 @@ from contextlib import contextmanager
 from dataclasses import replace as changed
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
-import polars as pl
-
 from media_assets.errors import InvalidInputError
 from media_assets.failures import TRANSIENT
-from media_assets.nodes.node import Node, Pending, Proposals, Request
+from media_assets.nodes.node import Calls, Pending, Proposals, Request
 from media_assets.nodes.runner import commit
-from media_assets.store.documents import RECORDS, Progress
+from media_assets.store.documents import Progress
 from media_assets.store.head import Head
-from media_assets.store.rows.segments import collect
 from media_assets.transforms.engine import Compute, Increment
 from media_assets.transforms.per_item.adoption import adoption, check, needs_check
 from media_assets.transforms.per_item.base import PerItemBase
 from media_assets.transforms.per_item.build import (
+    Due,
     ItemBuild,
     due_again,
     has_unread,
     increment_limit,
     item_state,
+    subjects_of,
 )
 from media_assets.transforms.per_item.collectors import MediaCollector, TableCollector
-from media_assets.transforms.per_item.dependencies import Dependencies
-from media_assets.transforms.per_item.options import ItemOptions
-from media_assets.transforms.per_item.reconcile import RECORD
+from media_assets.transforms.per_item.counting import count_calls
+from media_assets.transforms.per_item.inputs.dependencies import Dependencies
+from media_assets.transforms.per_item.inputs.input import Source
+from media_assets.transforms.per_item.options import ItemOptions, listed
 from media_assets.transforms.per_item.spot_check import SAMPLE
-from media_assets.transforms.per_item.worker.table_row import columns_read
 from media_assets.versioning.version import Version
 
 _P = ParamSpec("_P")
@@ -57,7 +56,7 @@ class PerItem(PerItemBase, Generic[_P, _R]):
     def propose(self, request: Request) -> Proposals:
         version = self.version_on(request.head)
         if needs_check(self, request.head, version) and not request.force:
-            yield from check(self, request, version)
+            yield from check(self, request, version, subjects_of(self, self._whole(request, version.as_built())))
             request = changed(request, head=request.head.refreshed())
             if request.automatic and self.pending(request.head).held:
                 return
@@ -82,33 +81,33 @@ class PerItem(PerItemBase, Generic[_P, _R]):
         if self.lookups:
             token = hashlib.sha256(repr((pending.token, dependencies.marks)).encode()).hexdigest()[:16]
             pending = changed(pending, token=token)
-        if pending.snapshot_reason == whole.version.why and pending.items > self.options.max_recompute:
-            note = f"recomputing {pending.items:,} items is held: build it, or run `media-assets accept {self.name}`"
-            return changed(pending, held=True, note=note)
-        if (
-            pending.snapshot_reason == f"its {_COLUMNS} changed"
-            and (rows := self._reading_all(whole)) > self.options.max_recompute
-        ):
-            return changed(pending, held=True, note=f"recomputing {rows:,} rows is held: build it")
         if pending.snapshot_reason:
-            return pending
-        state = item_state(self, whole)
-        stale = dependencies.stale(whole.track.items.lookups, state.records, state.failures)
-        return changed(
-            pending, items=pending.items + pl.concat([state.failed_where(due_again(self, whole)), stale]).n_unique()
-        )
+            return self._held(whole, pending) if whole.built_version else pending
+        due = Due(self, whole, Request(whole.head), is_first=True)
+        return changed(pending, items=pending.items + due.again.n_unique())
 
-    def _reading_all(self, increment: Increment) -> int:
-        """How many rows were gone through whole, so that any new column costs a call."""
-        ledger = increment.published.ledgers.get(RECORDS) if increment.published else None
-        counts = collect(increment.head.repository.listing(ledger, RECORD).live().group_by("seen").len()).rows()
-        return sum(count for seen, count in counts if columns_read(seen) is None)
+    def _held(self, whole: Increment, pending: Pending) -> Pending:
+        most = self.options.max_recompute
+        if pending.items <= most:
+            return pending
+        if (count_calls(self, whole, Request(whole.head), most).most or 0) <= most:
+            return pending
+        remedy = f", or run `media-assets accept {self.name}`" if pending.snapshot_reason == whole.version.why else ""
+        return changed(pending, held=True, note=f"recomputing {pending.items:,} items is held: build it{remedy}")
+
+    def calls(self, request: Request, pending: Pending) -> Calls:
+        version = self.version_on(request.head)
+        calls = count_calls(self, self._whole(request, version), request)
+        if request.force or not needs_check(self, request.head, version):
+            return calls
+        adopted = count_calls(self, self._whole(request, version.as_built()), request)
+        return Calls(0, (calls.most or 0) + SAMPLE + 1, (adopted.likely or 0) + min(SAMPLE, calls.likely or 0))
 
     def _waiting(self, increment: Increment) -> str | None:
         if has_unread(increment):
             return f"input {self.inputs['items'].name!r} has changes"
         for alias in Dependencies(increment.head, self.lookups).changed(increment.track.items.lookups):
-            return f"{self.lookups[alias][0]!r}, in which it looks things up, has changes"
+            return f"{self.lookups[alias][0].name!r}, in which it looks things up, has changes"
         if item_state(self, increment).failed_by(TRANSIENT).len():
             return "items wait after a transient error"
         if item_state(self, increment).failed_where(due_again(self, increment)).len():
@@ -116,11 +115,13 @@ class PerItem(PerItemBase, Generic[_P, _R]):
         return "a recompute is unfinished" if increment.hidden else None
 
     def _settings(self, head: Head, version: Version) -> dict[str, str]:
-        settings, manifest = self.accepts.settings, head.manifest(self.inputs["items"].name)
+        settings = self.accepts.settings | {"keep=": " ".join(listed(self.options.keep))}
+        is_there = not self.reader.in_store or head.manifest(self.reader.name)
         # A new or widened column changes every row that the function sees, though none was written.
-        if manifest and manifest.kind == "table":
-            columns = repr(dict(head.repository.listing(manifest.ledger).columns))
+        if is_there and (contents := self.reader.contents(head)).kind == "table":
+            columns = repr(dict(contents.listing.columns))
             settings[_COLUMNS] = hashlib.sha256(columns.encode()).hexdigest()  # a name may be a word to be purged
+            settings["input's key"] = " ".join(contents.listing.key)
         return settings | super()._settings(head, version)
 
     def _default_limit(self, track: Progress | None) -> int:
@@ -137,7 +138,7 @@ class PerItem(PerItemBase, Generic[_P, _R]):
         build.finish()
 
 
-def map_media(source: Node | str, **options: Unpack[ItemOptions]) -> Callable[[Callable[_P, _R]], PerItem[_P, _R]]:
+def map_media(source: Source, **options: Unpack[ItemOptions]) -> Callable[[Callable[_P, _R]], PerItem[_P, _R]]:
     """Make a media set by calling a function on each item of another, or each row of a keyed table.
 
     It returns bytes, text, a stream, a `Path`, an `Item` or an `ma.File`; several of those; or None to drop the item.
@@ -146,7 +147,7 @@ def map_media(source: Node | str, **options: Unpack[ItemOptions]) -> Callable[[C
 
 
 def map_rows(
-    source: Node | str, *, schema: Mapping[str, Any] | None = None, **options: Unpack[ItemOptions]
+    source: Source, *, schema: Mapping[str, Any] | None = None, **options: Unpack[ItemOptions]
 ) -> Callable[[Callable[_P, _R]], PerItem[_P, _R]]:
     """Make a table by calling a function on each item of a media set, or each row of a keyed table.
 

@@ -12,8 +12,10 @@ from media_assets.compute.work import Demand
 from media_assets.errors import DefinitionError
 from media_assets.nodes.node import NODE_OPTIONS, Node, NodeOptions, check_at_least
 from media_assets.store.names import did_you_mean
+from media_assets.transforms.per_item.inputs.input import Source
+from media_assets.transforms.virtual.tables import VirtualTableInput
 
-LookupSets = Mapping[str, Node | str | tuple[Node | str, str]]
+LookupSets = Mapping[str, Source | tuple[Source, str]]
 _ASYNC_CALLS_PER_WORKER = 16
 
 
@@ -22,6 +24,7 @@ class SharedOptions(NodeOptions, total=False):
     batch_limit: int
     setup: Callable[[], Any]
     lookups: LookupSets
+    keep: str | Sequence[str]
     version: str | int
     depends_on: Sequence[object]
     workers: int
@@ -47,6 +50,7 @@ class Options:
     batch_limit: int | None = None
     setup: Callable[[], Any] | None = None
     lookups: LookupSets = field(default_factory=dict)
+    keep: str | Sequence[str] = ()
     version: str | int | None = None
     depends_on: Sequence[object] = ()
     workers: int | None = None
@@ -104,6 +108,8 @@ def checked(name: str, given: Mapping[str, Any]) -> Options:
             f"{name}: lookups={options.lookups!r} cannot be used. Map each of the function's parameters to a set, or "
             "to a table and its key column: lookups={'sidecars': originals, 'labels': ('labels', 'id')}."
         )
+    if not isinstance(options.keep, Sequence) or not all(isinstance(each, str) for each in options.keep):
+        raise DefinitionError(f"{name}: keep={options.keep!r} cannot be used. List the names of columns or properties.")
     for pattern in listed(options.accepts):
         if not re.fullmatch(r"\*|[\w.+*-]+/[\w.+*-]+", str(pattern)):
             raise DefinitionError(
@@ -117,6 +123,6 @@ def checked(name: str, given: Mapping[str, Any]) -> Options:
 
 def _is_lookup(given: object) -> bool:
     match given:
-        case Node() | str() | tuple((Node() | str(), str())):
+        case Node() | str() | VirtualTableInput() | tuple((Node() | str() | VirtualTableInput(), str())):
             return True
     return False

@@ -2,13 +2,14 @@
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from media_assets.errors import InvalidInputError
 from media_assets.failures import COLLISION, TRANSIENT, Failure
+from media_assets.store.documents import READ
 from media_assets.store.head import FAILURE_COLUMNS
 from media_assets.store.media.items import RID
 from media_assets.store.media.origins import relinked
@@ -16,16 +17,21 @@ from media_assets.store.rows.keys import Keys, is_ascending
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY, SEQ, collect
+from media_assets.transforms.per_item import kept
 from media_assets.transforms.per_item.collectors import SOURCE, Collector, MediaCollector, TableCollector
-from media_assets.transforms.per_item.dependencies import LOOKUPS
-from media_assets.transforms.per_item.resolver import Resolved, Resolver
+from media_assets.transforms.per_item.inputs.dependencies import LOOKUPS
+from media_assets.transforms.per_item.inputs.subjects import CARRIED, INPUT, KEPT, Items, Subjects
+from media_assets.transforms.per_item.resolver import Resolved
 from media_assets.transforms.per_item.results import ResultCache
-from media_assets.transforms.per_item.row_reuse import carried_over
-from media_assets.transforms.per_item.subjects import CARRIED, INPUT, Items, Subjects
 
 _ITEM: Schema = dict.fromkeys(("sha256", "mime", "metadata"), pl.String())
-RECORD: Schema = {**_ITEM, **dict.fromkeys(("seen", LOOKUPS, "shape"), pl.String()), "outputs": pl.List(pl.String)}
+RECORD: Schema = {
+    **_ITEM,
+    **dict.fromkeys(("seen", LOOKUPS, "shape", READ), pl.String()),
+    "outputs": pl.List(pl.String),
+}
 FAILURE: Schema = {**FAILURE_COLUMNS, LOOKUPS: pl.String(), **_ITEM}
+Resolve = Callable[[pl.DataFrame, ResultCache, Resolved], None]
 
 
 @dataclass(frozen=True)
@@ -68,44 +74,41 @@ def _clash(collector: Collector, shapes: list[str]) -> bool:
 
 
 class Reconciliation:
-    """`earlier` is a table as the last build saw it. `retried` picks the failures to try again."""
+    """`retried` picks the failures to try again."""
 
     def __init__(
-        self,
-        state: ItemState,
-        subjects: Subjects,
-        earlier: Subjects | None,
-        resolver: Resolver,
-        cache: ResultCache,
-        retried: pl.Expr,
+        self, state: ItemState, collector: Collector, cache: ResultCache, retried: pl.Expr, resolve: Resolve
     ) -> None:
-        self._state, self._subjects, self._earlier = state, subjects, earlier
-        self._resolver, self._cache, self._retried = resolver, cache, retried
+        self._state, self._collector, self._subjects = state, collector, cache.subjects
+        self._resolve, self._cache, self._retried = resolve, cache, retried
         self.resolved = Resolved()
         self._keys = pl.Series(KEY, dtype=pl.String)
-        self._calls = subjects.calls(subjects.stored(self._keys))
+        self._calls = self._subjects.calls(self._subjects.stored(self._keys))
         self._failed_before = self.resolved.failed()
 
-    def run(self, keys: pl.Series, stop: int, again: pl.Series) -> ItemState:
-        """Settle `keys`, but for those with something beyond row `stop`, and `again` even if they are unchanged."""
+    def resolve(self, keys: pl.Series, stop: int, again: pl.Series) -> pl.DataFrame:
+        """Get results for `keys`, but for those with something beyond row `stop`, and for `again` even if unchanged."""
         if again.len() or not is_ascending(keys):
             keys = pl.concat([keys, again]).unique(maintain_order=True)
-        stored, has_items = self._subjects.stored(keys), isinstance(self._subjects, Items)
+        stored = self._subjects.stored(keys)
         skipped = stored.filter(pl.col(SEQ) >= stop)[KEY]
-        if has_items:
-            skipped = pl.concat([skipped, self._unchanged(self._subjects.calls(stored))])
+        if isinstance(self._subjects, Items):
+            skipped = pl.concat([skipped, self._unchanged(stored.filter(self._subjects.accepts.taken))])
         self._take_on(keys.filter(~keys.is_in(skipped.implode()) | keys.is_in(again.implode())), stored)
-        collector = self._resolver.collector
-        state = self._state if self._keys.is_empty() else self._written(collector)
-        if has_items and isinstance(collector, MediaCollector):
-            state = self._relinked(state, stored.filter(pl.col(SEQ) < stop))
+        return stored.filter(pl.col(SEQ) < stop)
+
+    def run(self, keys: pl.Series, stop: int, again: pl.Series) -> ItemState:
+        read = self.resolve(keys, stop, again)
+        state = self._state if self._keys.is_empty() else self._written(self._collector)
+        if isinstance(self._subjects, Items) and isinstance(self._collector, MediaCollector):
+            state = self._relinked(state, read)
         return state
 
     def by_call(self) -> pl.DataFrame:
         """In order: each call's input key, its `error` and `traceback`, and the keys of the `results` that it gave."""
-        collector, calls = self._resolver.collector, self._calls.with_columns(pl.row_index().cast(pl.String).alias(RID))
+        collector, calls = self._collector, self._calls.with_columns(pl.row_index().cast(pl.String).alias(RID))
         if isinstance(collector, MediaCollector):
-            made = collector.place(self.resolved.rows, calls).select(pl.col("derived_from").alias(RID), results=KEY)
+            made = collector.place(self.resolved.rows, calls, ()).select(pl.col("derived_from").alias(RID), results=KEY)
         else:
             keys = pl.concat([calls.select(KEY).clear(), *(rows.select(KEY) for rows in self.resolved.rows)])
             made = calls.join(keys, on=KEY).select(RID, results=INPUT)
@@ -128,7 +131,8 @@ class Reconciliation:
         failures, records = self._state.failures.get(items[KEY]), self._state.records.get(items[KEY])
         if failures.is_empty() and records.is_empty():
             return items[KEY].clear()
-        same_metadata = (pl.col("metadata") == pl.col("metadata_right")) | ~pl.col("seen").str.contains("metadata")
+        is_unused = pl.lit(False) if self._subjects.keep else ~pl.col("seen").str.contains("metadata")
+        same_metadata = (pl.col("metadata") == pl.col("metadata_right")) | is_unused
         succeeded = items.join(records, on=[KEY, "sha256", "mime"]).filter(same_metadata, ~Keys(failures[KEY]).filter)
         return pl.concat([succeeded[KEY], items.join(failures, on=[KEY, *_ITEM])[KEY]])
 
@@ -154,17 +158,15 @@ class Reconciliation:
         if refused := self._subjects.refused(wanted):
             self.resolved.failures |= refused
             wanted = wanted.filter(~pl.col(KEY).is_in(list(refused)))
-        if self._earlier and (before := self._earlier.at(keys)).height:
-            self._resolver.keep(self._cache, carried_over(self._resolver.head, self._cache, wanted, before))
-        self._resolver.resolve(wanted, self._cache, self.resolved)
+        self._resolve(wanted, self._cache, self.resolved)
 
     def _claims(self, collector: MediaCollector) -> pl.DataFrame:
         """The output paths that are granted. Whoever holds or has disputed a path gets a say, from kept results."""
         self._take_on(self._state.failed_by(COLLISION))
-        claims, involved = collector.place(self.resolved.rows, self._calls), self._keys.len()
+        claims, involved = collector.place(self.resolved.rows, self._calls, self._subjects.keep), self._keys.len()
         self._take_on(self._state.output.get(claims[KEY])[SOURCE].unique())
         if self._keys.len() > involved:
-            claims = collector.place(self.resolved.rows, self._calls)
+            claims = collector.place(self.resolved.rows, self._calls, self._subjects.keep)
         refused = collector.refusals(claims)
         if refused.height:
             calls = self._calls.join(refused, left_on=INPUT, right_on=KEY).join(self.resolved.answers(), on=KEY)
@@ -177,14 +179,18 @@ class Reconciliation:
         state, answers, settled = self._state, self.resolved.answers(), self._keys
         failed = pl.concat([self.resolved.failed(), self._failed_before])
         answers = answers.filter(~Keys(failed[KEY]).filter) if failed.height else answers
-        new, failed = self._by_input(answers, *_ITEM), self._by_input(failed, *_ITEM)
+        carried = [column for column in (CARRIED, KEPT) if column in self._calls.columns]
+        new, failed = self._by_input(answers, *_ITEM, *carried), self._by_input(failed, *_ITEM)
+        if isinstance(collector, TableCollector):
+            new = kept.with_shapes(collector.owner, new, self._subjects.keep)
+        new = new.drop(carried)
         if (waiting := failed.filter(cause=TRANSIENT)[KEY]).len():
             settled, new = settled.filter(~settled.is_in(waiting.implode())), new.filter(~Keys(waiting).filter)
         old = state.records.get(settled)
         shapes = Counter(state.shapes) + count_shapes(new) - count_shapes(old)
         output = state.output_for(collector, self._subjects, shapes, new)
         if isinstance(collector, TableCollector):
-            rows = self._by_input(collector.gather(output, self.resolved.rows), CARRIED)
+            rows = self._by_input(collector.gather(output, self.resolved.rows), *carried)
             output = collector.write(output, rows, settled, _reshaped(old, new))
         elif isinstance(collector, MediaCollector) and claims is not None:
             claims = claims.filter(~pl.col(SOURCE).is_in(waiting.implode()))

@@ -1,33 +1,33 @@
 """Getting a result for each item: from the cache where one holds, else by calling the function."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-from media_assets.compute.frame_tasks import FrameTasks
 from media_assets.compute.job import Lost
 from media_assets.compute.work import Pool
 from media_assets.failures import CRASH, FUNCTION, TRANSIENT, Failure
+from media_assets.nodes.node import Budget
+from media_assets.store.documents import READ
 from media_assets.store.head import Head, failure_rows
-from media_assets.store.media import items
 from media_assets.store.rows.keys import Keys
 from media_assets.store.rows.segments import KEY, LARGE_ROWS
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.observation import Observation
 from media_assets.transforms.per_item.collectors import Collector
-from media_assets.transforms.per_item.dependencies import LOOKUPS, Dependencies
+from media_assets.transforms.per_item.inputs.dependencies import LOOKUPS, Dependencies
+from media_assets.transforms.per_item.inputs.subjects import VALUES
 from media_assets.transforms.per_item.results import Answers, ResultCache
-from media_assets.transforms.per_item.subjects import ROW
 from media_assets.transforms.per_item.worker.calling import LONGEST_WAIT_S, VERDICTS
 
 NOT_TRIED = "It was not tried, because the build stopped."
 # This many failures in a row may be an outage. The number doubles each time that they prove to be the items' own.
 _SUSPICIOUS = 10
-_ANSWER = (KEY, "seen", LOOKUPS, "shape")
+_ANSWER = (KEY, "seen", LOOKUPS, "shape", READ)
 # Results are committed this often, so a killed build loses seconds of calls however large its increment is.
 _CHECKPOINT_S, _CHECKPOINT_CALLS = 5.0, LARGE_ROWS
 # Equal bytes are tried once. What the function then turns out to look at decides how many of the rest need a call.
@@ -62,6 +62,7 @@ class Resolver:
     on_progress: Callable[[int], None]
     max_failures: int | None
     observation: Observation
+    budget: Budget
     calls: int = 0
     failures: int = 0
     first_failure: tuple[str, Failure] | None = None
@@ -90,11 +91,15 @@ class Resolver:
                 return
             found = cache.find(self.head, wanted)
             if not found.is_empty():
+                transaction = Transaction(self.head)
+                found = cache.keep_by_column(transaction, wanted, found)
+                self._commit(transaction)
                 into.answered.append(found.select(_ANSWER))
                 into.rows += cache.rows(self.head, found)
                 into.reused += found.height
                 wanted = wanted.filter(~Keys(found[KEY]).filter)
-            first = wanted.select((pl.struct(alike) if alike[1:] else pl.col(alike)).is_first_distinct()).to_series()
+            compared = wanted.with_columns(cache.likeness(self.head, wanted))
+            first = compared.select((pl.struct(alike) if alike[1:] else pl.col(alike)).is_first_distinct()).to_series()
             left = wanted.filter(first)
             while not (left.is_empty() or self.stopped or self.over_limit):
                 left = self._keep_meanwhile(left, cache, into)
@@ -104,11 +109,8 @@ class Resolver:
             into.failures |= dict.fromkeys(left[KEY], Failure(NOT_TRIED, TRANSIENT))
             wanted = wanted.filter(~first)
 
-    def keep(self, cache: ResultCache, answers: Iterable[Answers], transaction: Transaction | None = None) -> None:
-        transaction, found = transaction or Transaction(self.head.refreshed()), list(answers)
-        for each in found:
-            cache.keep(transaction, each)
-        if found:
+    def _commit(self, transaction: Transaction) -> None:
+        if not transaction.is_empty:
             with self.observation.record.saving(transaction):
                 transaction.commit()
             self.head = transaction.head
@@ -117,8 +119,11 @@ class Resolver:
         """If an item that has worked fails too, the failures are not the items' own. Returns what is still untried."""
         count, successes = self._in_a_row, into.successes
         known = self.built(list(into.failures)) if self._last_success is None else self._last_success
-        if known is not None:
-            outcomes = [each for _, outcomes in self.pool.run(_tasks(known, cache.dependencies)) for each in outcomes]
+        if not self.budget.allowed(1):
+            works = False
+        elif known is not None:
+            self.budget.spent += 1
+            outcomes = [each for _, outcomes in self.pool.run(_tasks(known, cache)) for each in outcomes]
             works = type(outcomes[0]) is tuple
         else:  # nothing has worked yet, so the item least like those that failed stands in
             self._keep_meanwhile(left.tail(1), cache, into)
@@ -138,8 +143,12 @@ class Resolver:
         """Another thread commits each checkpoint, so that the workers are not kept waiting. Returns the untried."""
         keeping: Future[None] | None = None
         tried: list[int] = []
+        allowed = wanted.head(self.budget.allowed(wanted.height))
+        if wanted.height and allowed.is_empty():
+            self.stopped = self.budget.refusal
+            return wanted
         with ThreadPoolExecutor(1) as keeper:
-            for successes in self._call(wanted, cache.dependencies, into, tried):
+            for successes in self._call(allowed, cache, into, tried):
                 if keeping and (successes or keeping.done()):
                     keeping.result()
                 if successes:
@@ -149,13 +158,13 @@ class Resolver:
         return wanted.clear() if len(tried) == wanted.height else wanted.filter(~pl.int_range(pl.len()).is_in(tried))
 
     def _call(
-        self, wanted: pl.DataFrame, dependencies: Dependencies, into: Resolved, tried: list[int]
+        self, wanted: pl.DataFrame, cache: ResultCache, into: Resolved, tried: list[int]
     ) -> Iterator[dict[int, Any]]:
         """Yields the successes of each checkpoint, and none in between."""
         successes: dict[int, Any] = {}
         due = time.monotonic() + _CHECKPOINT_S
         try:
-            for indexes, outcomes in self.pool.run(_tasks(wanted, dependencies)):
+            for indexes, outcomes in self.pool.run(_tasks(wanted, cache)):
                 self.observation.take(self.pool.take_reports())
                 for index, outcome in zip(indexes, outcomes, strict=True):
                     if type(outcome) is tuple:
@@ -165,9 +174,10 @@ class Resolver:
                             self._in_a_row = 0
                     else:
                         key, sha256 = wanted[KEY][index], wanted["sha256"][index]
-                        into.failures[key] = self._count_failure(key, sha256, outcome, dependencies)
+                        into.failures[key] = self._count_failure(key, sha256, outcome, cache.dependencies)
                 tried += indexes
                 self.calls += len(outcomes)
+                self.budget.spent += len(outcomes)
                 into.calls += len(outcomes)
                 self.on_progress(into.calls + into.reused)
                 if self.over_limit or self.stopped or self._in_a_row >= self._suspicious:
@@ -197,7 +207,8 @@ class Resolver:
     def _keep(self, wanted: pl.DataFrame, successes: dict[int, Any], cache: ResultCache, into: Resolved) -> None:
         order = sorted(successes)
         seen, traces, shapes, results = zip(*map(successes.get, order), strict=True)
-        every = wanted[KEY, "sha256", "mime", "metadata"][order].with_columns(
+        every = wanted.select(KEY, "sha256", "mime", "metadata", pl.selectors.by_name(VALUES, require_all=False))
+        every = every[order].with_columns(
             _texts(traces).alias(LOOKUPS),
             seen=_texts(seen),
             shape=_texts(shapes),
@@ -213,16 +224,17 @@ class Resolver:
                 key, failure = answered[KEY][0], Failure(f"InvalidInputError: {rows}", FUNCTION, "", traces[group[0]])
                 self.failures, into.failures[key] = self.failures + 1, failure
                 self.first_failure = self.first_failure or (key.partition("\0")[0], failure)
-        self.keep(cache, answers, transaction)
-        into.answered += [each.items.select(_ANSWER) for each in answers]
+        entries = [cache.keep(transaction, each) for each in answers]
+        self._commit(transaction)
+        into.answered += [each.select(_ANSWER) for each in entries]
         into.rows += [each.rows for each in answers]
         # One that gave nothing may have returned before it reached what is out of order.
         self._last_success = wanted.slice(order[every["count"].arg_max() or 0], 1)
 
 
-def _tasks(wanted: pl.DataFrame, dependencies: Dependencies) -> Sequence[Any]:
-    tasks = wanted[KEY, ROW].rows() if ROW in wanted.columns else FrameTasks(wanted[list(items.HANDLE)])
-    return [(task, dependencies.pins) for task in tasks] if dependencies.pins else tasks
+def _tasks(wanted: pl.DataFrame, cache: ResultCache) -> Sequence[Any]:
+    tasks, pins = cache.subjects.tasks(wanted), cache.dependencies.pins
+    return [(task, pins) for task in tasks] if pins else tasks
 
 
 def _texts(values: tuple[str | None, ...]) -> pl.Series:

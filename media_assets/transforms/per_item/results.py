@@ -1,16 +1,19 @@
 """Results of per-item functions, kept by version, content and whatever else of the item was looked at."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
+from media_assets.store.documents import READ, READ_SETS
 from media_assets.store.head import Head
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY, collect
 from media_assets.store.transaction import Transaction
-from media_assets.transforms.per_item.dependencies import LOOKUPS, Dependencies
+from media_assets.transforms.per_item.inputs.dependencies import LOOKUPS, Dependencies
+from media_assets.transforms.per_item.inputs.subjects import VALUES, Rows, Subjects, row_hashes
+from media_assets.transforms.per_item.worker.table_row import ALL_COLUMNS, column_mark, columns_read
 
 ASPECTS = ("metadata", "mime", "path")
 _INDEX = "results"
@@ -39,6 +42,7 @@ class Answers:
 @dataclass(frozen=True)
 class ResultCache:
     version: str
+    subjects: Subjects
     dependencies: Dependencies
     accepted: Sequence[str] = ()
     """Earlier versions whose results count as this one's."""
@@ -46,22 +50,39 @@ class ResultCache:
     decoders: Mapping[str, str] = field(default_factory=dict)
     """What is added to the version for the items of a mime type, or with "*" for all."""
 
-    def find(self, head: Head, items: pl.DataFrame) -> pl.DataFrame:
-        """The newest entry that holds for each of `items`, keyed by input path."""
+    def find(self, head: Head, calls: pl.DataFrame) -> pl.DataFrame:
+        """The newest entry that holds for each of `calls`, keyed by the call."""
+        aspects = calls.select("sha256", "metadata", "mime", pl.col(KEY).alias("path"))
+        views = [aspects, *(aspects.with_columns(_as_read(calls, seen)) for seen in self._read_sets(head, calls))]
         wanted = pl.concat(
-            items.select(self._key(version), "metadata", "mime", pl.col(KEY).alias("path"))
+            view.select(self._key(version), *ASPECTS, pl.col("sha256").alias(READ))
             for version in (self.version, *self.accepted)
+            for view in views
         )
         entries = head.look_up(_INDEX, wanted[KEY], _ENTRY).filter(pl.col("at") >= self.since)
         matches = [
             wanted.with_columns(item=pl.col("path"))
             .join(group, on=[KEY, *(each for each in str(seen).split(",") if each in ASPECTS)])
-            .select(pl.col("item").alias(KEY), *(column for column in _ENTRY if column not in (KEY, *ASPECTS)))
+            .select(pl.col("item").alias(KEY), *(column for column in _ENTRY if column not in (KEY, *ASPECTS)), READ)
             for (seen,), group in entries.group_by("seen")
         ]
         if not matches:
-            return entries.drop(ASPECTS)
+            return entries.drop(ASPECTS).with_columns(pl.lit(None, pl.String).alias(READ))
         return self.dependencies.holding(pl.concat(matches)).sort("at").unique(KEY, keep="last")
+
+    def likeness(self, head: Head, calls: pl.DataFrame) -> pl.Series:
+        """Calls that differ in it need a call each. Of the others, one call may do for all."""
+        if not (read_sets := self._read_sets(head, calls)):
+            return calls["sha256"]
+        names = {name for seen in read_sets for name in columns_read(seen) or ()}
+        return _columns(calls, names).hash_rows().cast(pl.String).alias("sha256")
+
+    def _read_sets(self, head: Head, calls: pl.DataFrame) -> list[str]:
+        """Each choice of columns that some call on a row has read."""
+        if not isinstance(self.subjects, Rows) or calls.is_empty():
+            return []
+        keys = pl.Series([f"{version}:{READ_SETS}" for version in (self.version, *self.accepted)])
+        return head.look_up(_INDEX, keys, _ENTRY).filter(pl.col("at") >= self.since)["seen"].unique().sort().to_list()
 
     def rows(self, head: Head, entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """The rows of found entries, keyed by input path. The frames may differ in their columns."""
@@ -72,31 +93,59 @@ class ResultCache:
                 stored.join(group.lazy().select(KEY, _NUMBER), on=_NUMBER, maintain_order="left").drop(_NUMBER)
             )
 
-    def keep(self, transaction: Transaction, answers: Answers) -> None:
-        """`answers.items` must be in the order of `answers.rows`, and have a `count` of rows."""
+    def keep(self, transaction: Transaction, answers: Answers) -> pl.DataFrame:
+        """`answers.items` must be in the order of `answers.rows`, and have a `count` of rows. Returns their entries."""
         items = answers.items.with_row_index(_NUMBER)
         location, size = None, None
         if not answers.rows.is_empty():
             numbers = items.select(pl.col(_NUMBER).repeat_by("count").explode(empty_as_null=False))
             location, size = transaction.head.repository.segments.put(answers.rows.with_columns(numbers).drop(KEY))
-        looked = {aspect: pl.col(KEY if aspect == "path" else aspect) for aspect in ASPECTS}
-        transaction.index(
-            _INDEX,
-            items.select(
-                self._key(self.version),
-                "seen",
-                *(pl.when(pl.col("seen").str.contains(name)).then(value).alias(name) for name, value in looked.items()),
-                LOOKUPS,
-                "shape",
-                pl.when(pl.col("count") > 0).then(pl.lit(location, pl.String)).alias("location"),
-                pl.lit(size, pl.Int64).alias("size"),
-                _NUMBER,
-                pl.lit(time.time_ns(), pl.Int64).alias("at"),
-            ),
+        place = pl.when(pl.col("count") > 0).then(pl.lit(location, pl.String))
+        return self._index(transaction, items.with_columns(location=place, size=pl.lit(size, pl.Int64)))
+
+    def keep_by_column(self, transaction: Transaction, calls: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
+        """Format 1 kept a row's result under the whole row. Those among `found` go under what was read of it."""
+        if not isinstance(self.subjects, Rows):
+            return found
+        both = calls.join(found, on=KEY)
+        is_former = (pl.col(READ) == pl.col("sha256")) & ~pl.col("seen").str.contains(ALL_COLUMNS, literal=True)
+        former = both.filter(is_former).with_columns(pl.col("seen").str.replace("path", column_mark("path")))
+        if former.is_empty():
+            return found
+        return pl.concat(
+            [both.filter(~is_former).select(found.columns), self._index(transaction, former)[found.columns]]
         )
+
+    def _index(self, transaction: Transaction, entries: pl.DataFrame) -> pl.DataFrame:
+        entries = entries.with_columns(pl.col("sha256").alias(READ), at=pl.lit(time.time_ns(), pl.Int64))
+        if isinstance(self.subjects, Rows):
+            entries = pl.concat(
+                alike.with_columns(_as_read(alike, str(seen)).alias(READ))
+                for (seen,), alike in entries.group_by("seen")
+            )
+            partial = entries.filter(pl.col(READ) != pl.col("sha256")).unique("seen")
+            read_sets = partial.select(pl.lit(f"{self.version}:{READ_SETS}").alias(KEY), "seen", "at")
+            transaction.index(_INDEX, pl.concat([pl.DataFrame(schema=_ENTRY), read_sets], how="diagonal"))
+        looked = {aspect: pl.col(KEY if aspect == "path" else aspect) for aspect in ASPECTS}
+        aspects = (pl.when(pl.col("seen").str.contains(name)).then(value).alias(name) for name, value in looked.items())
+        rows = entries.with_columns(sha256=READ).with_columns(self._key(self.version), *aspects)
+        transaction.index(_INDEX, rows.select(*_ENTRY))
+        return entries
 
     def _key(self, version: str) -> pl.Expr:
         if not self.decoders:
             return (f"{version}:" + pl.col("sha256")).alias(KEY)
         own = pl.col("mime").replace_strict(dict(self.decoders), default="", return_dtype=pl.String)
         return (version + self.decoders.get("*", "") + own + ":" + pl.col("sha256")).alias(KEY)
+
+
+def _as_read(calls: pl.DataFrame, seen: str) -> pl.Series:
+    """A hash of what a call that has `seen` some columns would see of each row."""
+    names = columns_read(seen)
+    return calls["sha256"] if names is None else row_hashes(_columns(calls, names), seen)
+
+
+def _columns(calls: pl.DataFrame, names: Collection[str]) -> pl.DataFrame:
+    rows = calls[VALUES].struct.unnest()
+    present = pl.selectors.by_name(sorted(set(names) & set(rows.columns)))
+    return rows.with_columns(pl.lit(False).alias(KEY)).select(KEY, present)  # a frame needs a column to have rows

@@ -14,9 +14,9 @@ from media_assets.store.media import items
 from media_assets.store.rows.keys import Keys
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.segments import KEY, collect
+from media_assets.transforms.per_item.inputs.subjects import INPUT, Subjects
 from media_assets.transforms.per_item.resolver import Resolved, Resolver
 from media_assets.transforms.per_item.results import ResultCache
-from media_assets.transforms.per_item.subjects import INPUT, Subjects
 
 SAMPLE = 5
 _CANDIDATES = 200

@@ -17,6 +17,8 @@ from media_assets.store.documents import Position
 from media_assets.store.head import Head
 from media_assets.store.names import check_choice
 from media_assets.store.rows import schema
+from media_assets.store.rows.segments import KEY
+from media_assets.store.rows.table_keys import KeyColumns, as_columns, key_texts, require_distinct
 from media_assets.store.rows.view import ReadMode
 from media_assets.transforms.virtual.csv import CsvOptions
 from media_assets.transforms.virtual.formats import Csv, Delta, Parquet, PartStamp, TableFormatReader, TableParts
@@ -31,7 +33,7 @@ class VirtualTableInput(Input):
     """A Delta table, or a Parquet or CSV file or folder, local or on `s3://`, read in place.
 
     What was appended to it is `added`; anything else done to it counts as a replace. `storage_options` go to s3fs.
-    The options after it are for CSV, where `schema` fixes the types of some columns.
+    The options after it are for CSV, where `schema` fixes the types of some columns. Per-item steps need a `key`.
     """
 
     in_store = False
@@ -40,6 +42,7 @@ class VirtualTableInput(Input):
         self,
         location: str | os.PathLike[str],
         *,
+        key: KeyColumns = (),
         format: TableFormat | None = None,
         storage_options: Mapping[str, Any] | None = None,
         separator: str | None = None,
@@ -69,6 +72,26 @@ class VirtualTableInput(Input):
         settings = (separator, encoding or "utf-8", decimal, skip_lines, sorted((schema or {}).items()))
         self._generation = hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
         self._moment: _Moment | None = None
+        self.key = as_columns(key)
+        self._whole: tuple[object, str, pl.DataFrame] | None = None
+
+    def whole(self, head: Head) -> tuple[str, pl.DataFrame]:
+        """A digest of what it holds, and its rows with their keys. They are read again only when a file changes."""
+        table = self._at(head).table
+        if self._whole is None or self._whole[0] != (table.place.url, table.tags):
+            now, window = self._compare(head, None).now, self.window(head, None, restart=True, limit=None)
+            rows = VirtualTableBatch(window, "current").dataframe()
+            window.confirm()
+            parts = [(path, stamp.sha256 or stamp.tag) for path, stamp in sorted(now.stamps.items())]
+            digest = hashlib.sha256(repr((self._generation, self.key, parts)).encode()).hexdigest()[:16]
+            self._whole = (table.place.url, table.tags), digest, rows.with_columns(self._keys(rows))
+        return self._whole[1:]
+
+    def _keys(self, rows: pl.DataFrame) -> pl.Series:
+        if not self.key:
+            return pl.repeat(None, rows.height, dtype=pl.String, eager=True).alias(KEY)
+        require_distinct(self.name, self.key, keys := key_texts(self.name, rows, self.key))
+        return keys
 
     def snapshot_reason(self, head: Head, position: Position) -> str | None:
         return self._compare(head, position).broken
@@ -77,16 +100,20 @@ class VirtualTableInput(Input):
         comparison = self._compare(head, position)
         return comparison.now != comparison.before or comparison.broken is not None
 
-    def window(self, head: Head, position: Position | None, *, restart: bool, limit: int | None) -> Window:
+    def window(self, head: Head, position: Position | None, *, restart: bool, limit: int | None) -> "_VirtualWindow":
         comparison = self._compare(head, position)
         files = {path: json.dumps(stamp) for path, stamp in comparison.now.stamps.items()}
         after = Position(self._generation, "", 0, 0, files | {_COLUMNS: schema.encode(comparison.now.columns)})
         return _VirtualWindow(self.name, comparison, _NOTHING if restart else comparison.before, after)
 
-    def _compare(self, head: Head, position: Position | None) -> "_Comparison":
+    def _at(self, head: Head) -> "_Moment":
         """A head is one moment: the table is listed once for it, so that a verdict and a window always agree."""
         if (moment := self._moment) is None or moment.head is not head:
             moment = self._moment = _Moment(head, self._open(), [])
+        return moment
+
+    def _compare(self, head: Head, position: Position | None) -> "_Comparison":
+        moment = self._at(head)
         for known, comparison in moment.compared:
             if known == position:
                 return comparison

@@ -64,5 +64,5 @@ def test_a_row_that_is_out_of_reach_keeps_its_items_old_rows(store, tmp_path):
 def test_a_table_that_was_not_written_per_item_is_refused(store):
     with store.table("plain").write() as out:
         out.write_dataframe(pl.DataFrame({"n": [1]}))
-    with pytest.raises(ma.InvalidInputError, match="'plain' was not written by map_rows"):
+    with pytest.raises(ma.InvalidInputError, match="'plain' has no key"):
         ma.build(ma.map_rows("plain", name="out")(lambda row: None))

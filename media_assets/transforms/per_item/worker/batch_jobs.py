@@ -25,8 +25,8 @@ class _StageJob(RowsJob):
         if result is None or is_last or is_done(result):
             return super()._success(as_row(result) if is_done(result) else result, step.task, item, lookups)
         self._check_fetches(item, lookups)
-        note = item._seen, {name: lookup._asked for name, lookup in lookups.items()}
-        return Onward(self._exchange.pack(result, step.region), note)
+        parcel = self._exchange.pack(result, step.region)
+        return Onward(parcel, (item._seen, {name: lookup._stamps() for name, lookup in lookups.items()}))
 
 
 class SidesJob(_StageJob):

@@ -77,7 +77,7 @@ class ItemJob(Job):
         self._retries, self._has_lookups = calling.retries, calling.has_lookups
         self.concurrency, self._remote = calling.concurrency, calling.remote
         self._exhausted, self._timeout = 0, calling.timeout or math.inf
-        self._indexes: dict[str, LookupIndex] = {}
+        self._indexes: dict[str, tuple[Pin, LookupIndex]] = {}
 
     @abstractmethod
     def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]: ...
@@ -172,12 +172,12 @@ class ItemJob(Job):
         return TableRow(*pickle.loads(task[1])) if len(task) == 2 else Item(task, self._reader), lookups
 
     def _index_of(self, name: str, pin: "Pin") -> "LookupIndex":
-        if name not in self._indexes or self._indexes[name].pin != pin:
+        if name not in self._indexes or self._indexes[name][0] != pin:
             from media_assets.store.head import Repository  # Polars, which a worker without lookups never needs
             from media_assets.transforms.per_item.worker.lookup_index import LookupIndex
 
-            self._indexes[name] = LookupIndex(Repository(self._storage), *pin)
-        return self._indexes[name]
+            self._indexes[name] = pin, LookupIndex.open(Repository(self._storage), pin)
+        return self._indexes[name][1]
 
     def _call(self, task: Any, item: Subject, lookups: Lookups) -> Any:
         return self._function(item, *self._state, **lookups) if self._state or lookups else self._function(item)
@@ -194,9 +194,12 @@ class ItemJob(Job):
             raise fault  # the function swallowed it, so its result is not one for these bytes
 
     def _take_fault(self, item: Subject, lookups: Lookups) -> Exception | None:
-        labels = [item.label, *(path for lookup in lookups.values() for path in lookup._asked)]
+        labels = [*self._labels(item), *(path for lookup in lookups.values() for path in lookup._asked)]
         faults = [self._reader.faults.pop(label, None) for label in labels]
         return next(filter(None, [*faults, *(lookup._fault for lookup in lookups.values())]), None)
+
+    def _labels(self, item: Subject) -> list[str]:
+        return [item.label]
 
     def _failure(self, error: BaseException, item: Subject, lookups: Lookups) -> Failure:
         error = self._take_fault(item, lookups) or error
@@ -208,8 +211,9 @@ class ItemJob(Job):
         if self.limiter and 0 < wait <= LONGEST_WAIT_S:
             self.limiter.hold(wait)
         row = f" (in the row {reprlib.repr(dict(item))})" if isinstance(item, TableRow) else ""
+        hint = " A row is a mapping: pass dict(row)." if TableRow.__name__ in str(error) else ""
         return Failure(
-            _storable(f"{type(error).__name__}: {error}"[:_MAX_ERROR] + row),
+            _storable(f"{type(error).__name__}: {error}"[:_MAX_ERROR] + row + hint),
             cause,
             _storable("".join(traceback.format_exception(error))[-_MAX_TRACEBACK:]),
             trace(lookups),
@@ -319,6 +323,17 @@ class RowsJob(ItemJob):
                     f"The column name {name!r} is taken, by the input's key or by us. Pick another."
                 )
         return fields
+
+
+class GroupsJob(RowsJob):
+    """A group's members are a frame, or the handles of items."""
+
+    def _call(self, task: Any, item: Any, lookups: Lookups) -> Any:
+        members = [Item(row, self._reader) for row in item.members] if isinstance(item.members, list) else item.members
+        return super()._call(task, members, lookups)  # type: ignore[arg-type]
+
+    def _labels(self, item: Any) -> list[str]:
+        return [row[0] for row in item.members] if isinstance(item.members, list) else []
 
 
 def _key(item: Subject) -> tuple[str, ...]:

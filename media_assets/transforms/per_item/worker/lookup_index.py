@@ -9,50 +9,60 @@ import polars as pl
 
 from media_assets.errors import InvalidInputError
 from media_assets.failures import TRANSIENT
-from media_assets.store.documents import Ledger, LookupMark, Manifest
+from media_assets.store.documents import Ledger, LookupMark
 from media_assets.store.head import Repository
 from media_assets.store.media import items
+from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.segments import KEY, SEQ, collect
+from media_assets.transforms.per_item.worker.contents import Contents
+from media_assets.transforms.per_item.worker.table_row import columns_read
 
 _WANTED = "__wanted"
 # A query costs about as much as indexing this many rows, so the whole is indexed once queries have cost as much.
 _ROWS_PER_QUERY = 5_000
 _MOST_INDEXED = 2_000_000
 
-Pin = tuple[str, str, str, Ledger | None]
+Pin = tuple[str, str | Ledger, str | None, Ledger | None]
+_MARKS_END = "|"
 
 
 class LookupIndex:
     FAILED = "failed"
     """The stamp of a key that failed where its set is made."""
 
-    def __init__(self, repository: Repository, name: str, location: str, column: str, failures: Ledger | None) -> None:
+    def __init__(self, name: str, contents: Contents, column: str | None, failures: Ledger | None) -> None:
         """`failures` are those of the per-item transform that makes the set."""
-        self.pin: Pin = name, location, column, failures
-        self._manifest = repository.load(location, Manifest)
-        self._listing, self._column = repository.listing(self._manifest.ledger), column
+        self.name, self._contents, self._listing, self._failures = name, contents, contents.listing, failures
+        key = self._listing.key or ("path",)
+        self._column = column = column or ("path" if key[1:] else key[0])
         self._failed: dict[str, str] = {}
-        if failures and (self._listing.key or ("path",)) == (column,):
-            self._failed = dict(
-                collect(repository.listing(failures).live().select(KEY, "cause").sort(KEY, "cause")).rows()
-            )
-        self.is_media = self._manifest.kind == "media_set"
+        if failures and key == (column,):
+            failed = Listing.open(self._listing.files, failures).live()
+            self._failed = dict(collect(failed.select(KEY, "cause").sort(KEY, "cause")).rows())
+        self.is_media = contents.kind == "media_set"
         self._is_by_key = self.is_media or self._listing.key == (column,)
         self._has_key = column == "path" if self.is_media else column in self._listing.columns
-        if not self._has_key and (self.is_media or self._manifest.count):
+        if not self._has_key and (self.is_media or contents.size):
             raise InvalidInputError(
                 f"{name!r} cannot be looked up by {column!r}. A media set goes by path, and a table by one of its "
-                f"columns: lookups={{'labels': ({name!r}, 'id')}}."
+                f"columns ({', '.join(self._listing.columns) if not self.is_media else 'it has none'}): "
+                f"lookups={{'labels': ({name!r}, 'id')}}."
             )
         self._queries = 0
         self._whole: _Index | None = None
 
+    @classmethod
+    def open(cls, repository: Repository, pin: Pin) -> "LookupIndex":
+        return cls(pin[0], Contents.at(repository, pin[1]), *pin[2:])
+
+    def pin(self) -> Pin:
+        return self.name, self._contents.place(), self._column, self._failures
+
     @property
     def mark(self) -> LookupMark:
-        layout = self._digest((self._manifest.generation, self._column, dict(self._listing.columns)))
-        return LookupMark(
-            self._manifest.id, layout, self._listing.stop, self._digest(self._failed) if self._failed else ""
-        )
+        layout = self._digest((self._contents.generation, self._column, dict(self._listing.columns)))
+        failures = self._digest(self._failed) if self._failed else ""
+        return LookupMark(self._contents.id, layout, self._listing.stop, failures)
 
     def changed_since(self, mark: LookupMark) -> pl.Series | None:
         """The keys that may give something else by now. None if any may."""
@@ -71,13 +81,18 @@ class LookupIndex:
             self._whole = self._index(None)
         return (self._whole or self._index(pl.Series([key]))).rows(key)
 
-    def stamps(self, keys: pl.Series) -> Iterable[str]:
-        index = self._index(keys)
-        return (self.stamp(key, index.rows(key)) for key in keys)
+    def holds(self, looks: pl.DataFrame) -> Iterable[bool]:
+        """For each `key`, whether it still has its `stamp`."""
+        index = self._index(looks["key"].unique())
+        for key, stamp in looks["key", "stamp"].iter_rows():
+            yield stamp == self.stamp(key, index.rows(key), stamp.rpartition(_MARKS_END)[0])
 
-    def stamp(self, key: str, found: list[Any]) -> str:
+    def stamp(self, key: str, found: list[Any], seen: str = "") -> str:
+        """It covers the columns that were `seen`, and says which they were."""
         if self._failed and self._has_failed(key, found):
             return self.FAILED
+        if found and (names := columns_read(seen)) is not None:
+            return seen + _MARKS_END + self._digest([[(n, row[n]) for n in names if n in row] for row in found])
         return self._digest([row[1:4] for row in found] if self.is_media else found) if found else ""
 
     def _has_failed(self, key: str, found: list[Any]) -> bool:

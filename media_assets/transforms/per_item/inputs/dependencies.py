@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import cached_property
 
 import polars as pl
 
@@ -9,27 +10,29 @@ from media_assets.store.documents import FAILURES, RECORDS, LookupMark
 from media_assets.store.head import Head
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.segments import KEY, collect
-from media_assets.transforms.per_item.worker.lookup_index import LookupIndex
+from media_assets.transforms.per_item.inputs.input import ItemsOrRows, VirtualRows
+from media_assets.transforms.per_item.worker.lookup_index import LookupIndex, Pin
 
 LOOKUPS = "lookups"
 """The column that holds a call's trace."""
 
 
 class Dependencies:
-    """The sets in `lookups=` as one increment sees them. `sets` gives each one's name and key column."""
+    """The sets in `lookups=` as one increment sees them. `sets` gives each one's reader and key column."""
 
-    def __init__(self, head: Head, sets: Mapping[str, tuple[str, str]]) -> None:
+    def __init__(self, head: Head, sets: Mapping[str, tuple[ItemsOrRows | VirtualRows, str | None]]) -> None:
         self._indexes = {}
-        for alias, (name, column) in sets.items():
-            if head.manifest(name) is None:
-                head.require(name, "media_set")
-            ledgers = progress.ledgers if (progress := head.progress_behind(name)) else {}
-            failures = ledgers.get(FAILURES) if RECORDS in ledgers else None
-            self._indexes[alias] = LookupIndex(head.repository, name, head.readable()[name], column, failures)
-        self.pins = {alias: index.pin for alias, index in self._indexes.items()}
+        for alias, (source, column) in sets.items():
+            progress = head.progress_behind(source.name) if source.in_store else None
+            failures = progress.ledgers.get(FAILURES) if progress and RECORDS in progress.ledgers else None
+            self._indexes[alias] = LookupIndex(source.name, source.contents(head), column, failures)
         self.marks = {alias: index.mark for alias, index in self._indexes.items()}
         self.unknown = json.dumps([(alias, None, None) for alias in sets]) if sets else None
         """The trace of a call that was lost, which any change may cure."""
+
+    @cached_property
+    def pins(self) -> dict[str, Pin]:
+        return {alias: index.pin() for alias, index in self._indexes.items()}
 
     def changed(self, marks: Mapping[str, LookupMark]) -> list[str]:
         return [alias for alias, mark in self.marks.items() if marks.get(alias) != mark]
@@ -54,10 +57,9 @@ class Dependencies:
 
     def _broken(self, looks: pl.DataFrame) -> pl.DataFrame:
         for alias, index in self._indexes.items():
-            keys = looks.filter(alias=alias)["key"].drop_nulls().unique()
-            if keys.len():
-                now = keys.to_frame().with_columns(alias=pl.lit(alias), stamp=pl.Series(list(index.stamps(keys))))
-                looks = looks.join(now, on=["alias", "key", "stamp"], how="anti")
+            asked = looks.filter(alias=alias).select("alias", "key", "stamp").drop_nulls().unique()
+            if asked.height:
+                looks = looks.join(asked.filter(pl.Series(list(index.holds(asked)))), on=asked.columns, how="anti")
         return looks
 
 

@@ -1,0 +1,1 @@
+"""Asking a store about all its sets at once."""
