@@ -29,6 +29,9 @@ from media_assets.store.rows.segments import KEY, SEQ, collect
 from media_assets.store.scratch import repointed
 from media_assets.store.transaction import Transaction, Write
 from media_assets.transforms.engine import Engine
+from media_assets.transforms.per_item.groups import PerGroup
+from media_assets.transforms.per_item.inputs.input import ItemsOrRows, VirtualRows
+from media_assets.transforms.per_item.node import PerItem
 from media_assets.versioning.version import Version
 
 # What is looked things up in is of little use in part, so this much of it is taken whole.
@@ -138,10 +141,13 @@ class Trial:
             parameter, source = main_input(node)
             reference = not (on_line or isinstance(source, MediaSetInput))
             sample = Sample(_WHOLE_ROWS) if reference else sample
-            derived.inputs = {**node.inputs, parameter: self._take(source, step, sample)}
+            derived.inputs = {**node.inputs, parameter: self._take(source, step, sample, node)}
             derived.upstream = {**node.upstream, derived.inputs[parameter].name: None}
             self._scales |= dict.fromkeys(node.outputs, step.scale)
         sides = [self._content(name) for name in side_sets(node)]
+        if isinstance(node, PerItem):
+            virtual = (side for side, _ in node.lookups.values() if not side.in_store)
+            sides += [repr(node.options.keep), getattr(node, "by", ()), *map(self._input_content, virtual)]
         key = (code, tuple((name, self._input_content(each)) for name, each in derived.inputs.items()), *sides)
         pointers, step.calls = self._cache.results.get(key) or (Branch(), [])
         self.head = repointed(self.head, node.assets, pointers)
@@ -154,18 +160,23 @@ class Trial:
             step.failures = self._item_failures(node)
         step.seconds_per_item = self._cache.seconds_per_item.get(code)
 
-    def _take(self, source: Input, step: NodeTrial, sample: Sample) -> Input:
+    def _take(self, source: Input, step: NodeTrial, sample: Sample, node: Node | None = None) -> Input:
         """Write the sample of an input to a set of its own, which leaves the whole for those who look things up."""
         kind: Kind = "table"
         if manifest := source.in_store and self.head.manifest(source.name):
-            listing, taken, kind = self.head.listing(source.name), copy.copy(source), manifest.kind
+            listing, kind = self.head.listing(source.name), manifest.kind
+            taken: Input = copy.copy(source)
             rows = listing.live() if kind == "table" else listing.live(newest=True).filter(accepted(source))
             empty = listing.emptied()
+        elif isinstance(source, VirtualRows):
+            listing, taken = source.contents(self.head).listing, ItemsOrRows(step.name, source.batch_limit)
+            rows, empty = listing.live(), listing.emptied()
         else:
             table = source.window(self.head, None, restart=True, limit=None).reader("current").scan()  # type: ignore[attr-defined]
             empty, taken = self.head.repository.listing(None, dict(table.collect_schema())), TableInput(step.name)
             rows = table.with_row_index(SEQ).with_columns(pl.lit(None, pl.String).alias(KEY))
-        chosen = (sample.of_any_path() if source.name in self._scales else sample).rows(rows)
+        choose = (sample.of_any_path() if source.name in self._scales else sample).rows
+        chosen = node.sample(self.head, choose) if isinstance(node, PerGroup) else choose(rows)
         whole = int(collect(rows.select(pl.len())).item()) * self._scales.get(source.name, 1)
         taken.name = step.sample = f"{source.name if source.in_store else step.name}.sample"
         step.items, step.scale = chosen.height, whole / max(chosen.height, 1)

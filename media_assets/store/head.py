@@ -150,9 +150,10 @@ class Head:
             return _NO_FAILURES.clone()
         return listing.get().select(pl.col(KEY).alias("path"), *FAILURE_COLUMNS)
 
-    def look_up(self, index: str, keys: pl.Series, columns: Schema) -> pl.DataFrame:
-        """Rows of an index that all branches share."""
-        return search(self.repository.segments, self.state, index, Keys(keys), columns)
+    def look_up(self, index: str, keys: pl.Series | pl.Expr, columns: Schema, limit: int | None = None) -> pl.DataFrame:
+        """Rows of an index that all branches share, by their keys or by a filter."""
+        where = Keys(keys) if isinstance(keys, pl.Series) else keys
+        return search(self.repository.segments, self.state, index, where, columns, limit)
 
 
 def failure_rows(failures: Mapping[str, Failure]) -> pl.DataFrame:

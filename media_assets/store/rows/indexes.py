@@ -12,7 +12,9 @@ BLOBS = "blobs"
 BLOB_PLACES: Schema = {KEY: pl.String(), "location": pl.String(), "offset": pl.Int64()}
 
 
-def search(files: Segments, state: State, index: str, where: pl.Expr | Keys, columns: Schema) -> pl.DataFrame:
+def search(
+    files: Segments, state: State, index: str, where: pl.Expr | Keys, columns: Schema, limit: int | None = None
+) -> pl.DataFrame:
     keys = where if isinstance(where, Keys) else None
     segments = [each for each in state.indexes.get(index, ()) if keys is None or keys.may_be_in(each)]
     try:
@@ -20,12 +22,12 @@ def search(files: Segments, state: State, index: str, where: pl.Expr | Keys, col
         if not parts:
             return pl.DataFrame(schema=columns)
         rows = pl.concat(parts)
-        return collect(where.among(rows) if isinstance(where, Keys) else rows.filter(where))
+        return collect((where.among(rows) if isinstance(where, Keys) else rows.filter(where)).slice(0, limit))
     except (StoreError, ConflictError):
         now = files.log.latest()  # an index has no history: garbage collection keeps only its newest form
         if now.indexes.get(index) == state.indexes.get(index):
             raise
-        return search(files, now, index, where, columns)
+        return search(files, now, index, where, columns, limit)
 
 
 def neighbours(files: Segments, sha256: str, packed: bool) -> dict[str, tuple[str, int]]:

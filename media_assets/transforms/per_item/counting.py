@@ -21,10 +21,11 @@ def count_calls(node: PerItemBase, whole: Increment, request: Request, enough: f
     likenesses = [pl.Series(dtype=pl.String)]
 
     def count(wanted: pl.DataFrame, cache: ResultCache, into: Resolved) -> None:
-        missing = wanted.join(cache.find(whole.head, wanted), on=KEY, how="anti")
+        missing = wanted.join(cache.find(whole.head, wanted), on=KEY, how="anti") if subjects.is_stored else wanted
         likenesses.append(cache.likeness(whole.head, missing))
 
     keys, subjects = pl.concat([due.again, due.keys]).unique(maintain_order=True), due.cache.subjects
+    subjects.is_stored = not (whole.snapshot_reason and (request.force or due.cache.is_empty(whole.head)))
     size = node.options.batch_limit or increment_limit(None)
     chunks = (
         subjects.chunks(keys, size) if isinstance(subjects, Groups) else keys.to_frame().iter_slices(max(size, 10_000))

@@ -63,6 +63,12 @@ class PerGroup(PerItem[_P, _R]):
             limit = max(1, int((sizes[MEMBERS].cum_sum() <= limit).sum())) if sizes[MEMBERS].sum() > limit else limit
         return window_over(source, head, contents, index, start, limit)
 
+    def sample(self, head: Head, choose: Callable[[pl.LazyFrame], pl.DataFrame]) -> pl.DataFrame:
+        """The input's rows of the groups that `choose` picks from the index."""
+        groups = self.subjects(head, head.repository.listing(None, INDEX))
+        groups.require(f"{self.name}: by=", self.by if self.reader.contents(head).size else ())
+        return groups.rows_of(choose(groups.indexed_afresh().live()))
+
     def _settings(self, head: Head, version: Version) -> dict[str, str]:
         return super()._settings(head, version) | {"by=": repr(self.by), GROUP.variable: str(GROUP.value)}
 

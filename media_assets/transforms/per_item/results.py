@@ -70,6 +70,10 @@ class ResultCache:
             return entries.drop(ASPECTS).with_columns(pl.lit(None, pl.String).alias(READ))
         return self.dependencies.holding(pl.concat(matches)).sort("at").unique(KEY, keep="last")
 
+    def is_empty(self, head: Head) -> bool:
+        ours = (pl.col(KEY).is_between(pl.lit(each), pl.lit(each + "~")) for each in (self.version, *self.accepted))
+        return head.look_up(_INDEX, pl.any_horizontal(ours), {KEY: pl.String()}, limit=1).is_empty()
+
     def likeness(self, head: Head, calls: pl.DataFrame) -> pl.Series:
         """Calls that differ in it need a call each. Of the others, one call may do for all."""
         if not (read_sets := self._read_sets(head, calls)):

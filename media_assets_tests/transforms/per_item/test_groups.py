@@ -1,5 +1,7 @@
 """`map_groups` calls its function once for each group that has changed."""
 
+from pathlib import Path
+
 import polars as pl
 import pytest
 
@@ -125,3 +127,17 @@ def test_a_group_too_large_is_refused_with_its_key_and_size(store, calls, sums, 
     monkeypatch.delenv("MEDIA_ASSETS_MAX_GROUP_BYTES")
     ma.build(sums())
     assert (len(calls.take()), store.table("sums").dataframe().rows()) == (1, [("big", members), ("small", 1)])
+
+
+def test_a_preview_tries_whole_groups_of_a_csv_file(store):
+    Path("clips.csv").write_text("id,speaker\n" + "".join(f"{n},{'abc'[n % 3]}\n" for n in range(9)))
+
+    @ma.map_groups(ma.VirtualTableInput("clips.csv", key="id"), by="speaker", workers=1)
+    def counts(rows):
+        return {"n": len(rows)}
+
+    assert ma.preview(counts, n=2).dataframe().rows() == [("a", 3), ("b", 3)]
+    ma.build(counts)
+    Path("clips.csv").write_text("id,speaker\n0,a\n1,d\n")
+    ma.build(counts)
+    assert store.table("counts").dataframe().rows() == [("a", 1), ("d", 1)]

@@ -26,7 +26,6 @@ from media_assets.transforms.per_item.inputs.subjects import (
     Subjects,
     as_calls,
     as_kept,
-    row_hashes,
 )
 
 INDEX: Schema = {MEMBERS: pl.List(pl.String)}
@@ -86,7 +85,7 @@ class Groups(Subjects):
         members = self._members(stored.with_columns(kept))
         first = members.unique(_GROUP, keep="first", maintain_order=True)
         seen, carried = self._calls(members, first)
-        hashes = row_hashes(seen) if seen.width else pl.repeat("-", members.height, eager=True)
+        hashes = self.hashes(seen) if seen.width else pl.repeat("-", members.height, eager=True)
         parts = members.select(_GROUP, hashes.alias(_HASH), members.drop(_GROUP).to_struct(VALUES))
         groups = parts.group_by(_GROUP, maintain_order=True).agg(pl.col(_HASH).str.join(), VALUES)
         layout = repr(dict(seen.schema))
@@ -101,6 +100,11 @@ class Groups(Subjects):
         digests = [f"{size} bytes" if size else each for each, size in zip(digests, too_large, strict=True)]
         more = {**carried, VALUES: groups[VALUES], _BYTES: too_large}
         return as_calls(groups[_GROUP], pl.Series(digests, dtype=pl.String), more)
+
+    def rows_of(self, stored: pl.DataFrame) -> pl.DataFrame:
+        """The members of some groups, as the input lists them."""
+        members: Subjects = self.members
+        return members.stored(_exploded(stored)[KEY].unique())
 
     def refused(self, calls: pl.DataFrame) -> dict[str, Failure]:
         return {
@@ -142,15 +146,13 @@ class RowGroups(Groups):
         return members.drop(KEY, _GROUP, *self.key), {CARRIED: first[list(self.carried)].to_struct()}
 
     def tasks(self, calls: pl.DataFrame) -> Sequence[Any]:
-        return [
-            (
-                key,
-                pickle.dumps(
-                    ({name: by[name] for name in self.key}, self.key, rows.struct.unnest().drop(KEY, *self.key))
-                ),
-            )
-            for key, by, rows in zip(calls[KEY], calls[CARRIED], calls[VALUES], strict=True)
-        ]
+        by = calls[CARRIED].struct.unnest()[list(self.key)].to_dicts()
+        groups = zip(calls[KEY], by, calls[VALUES], strict=True)
+        return [(key, pickle.dumps((values, self.key, rows))) for key, values, rows in groups]
+
+    def rows_of(self, stored: pl.DataFrame) -> pl.DataFrame:
+        rows = super().rows_of(stored)
+        return rows.filter(key_texts(self._owner, rows, self.key, nullable=True).is_in(stored[KEY].implode()))
 
 
 class ItemGroups(Groups):

@@ -32,6 +32,11 @@ class Subjects(ABC):
     key: tuple[str, ...]
     keep: tuple[str, ...]
     listing: Listing
+    is_stored = True
+    """Whether hashes are to be compared with stored ones. If not, those of Polars will do."""
+
+    def hashes(self, values: pl.DataFrame) -> pl.Series:
+        return row_hashes(values) if self.is_stored else values.hash_rows().cast(pl.String)
 
     @property
     def carried(self) -> Schema:
@@ -119,7 +124,7 @@ class Rows(Subjects):
     def calls(self, stored: pl.DataFrame) -> pl.DataFrame:
         """A row's hash covers all that a function can see of it but its key."""
         values = self.values(stored)
-        hashes = row_hashes(values.with_columns(pl.lit(None).alias(name) for name in self.key))
+        hashes = self.hashes(values.with_columns(pl.lit(None).alias(name) for name in self.key))
         return as_calls(
             stored[KEY], hashes, {CARRIED: values[list(self.carried)].to_struct(), VALUES: values.to_struct()}
         )

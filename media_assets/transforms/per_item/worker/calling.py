@@ -326,11 +326,14 @@ class RowsJob(ItemJob):
 
 
 class GroupsJob(RowsJob):
-    """A group's members are a frame, or the handles of items."""
+    """A group's members are the handles of items, or a series of rows that each begin with their key."""
 
     def _call(self, task: Any, item: Any, lookups: Lookups) -> Any:
-        members = [Item(row, self._reader) for row in item.members] if isinstance(item.members, list) else item.members
-        return super()._call(task, members, lookups)  # type: ignore[arg-type]
+        if isinstance(item.members, list):
+            members: Any = [Item(row, self._reader) for row in item.members]
+        else:
+            members = item.members.struct.unnest().drop(item.members.struct.fields[0], *item.key)
+        return super()._call(task, members, lookups)
 
     def _labels(self, item: Any) -> list[str]:
         return [row[0] for row in item.members] if isinstance(item.members, list) else []
