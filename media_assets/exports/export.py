@@ -78,12 +78,16 @@ class BaseExport(Node):
     def pending(self, head: Head) -> Pending:
         if not self.runs_on(head.branch):
             return Pending()
-        if head.manifest(self._source) is None:
-            return Pending(f"input {self._source!r} does not exist yet", snapshot_reason=FIRST_BUILD)
+        for name in (name for name in self.upstream if self._inputs(head).manifest(name) is None):
+            return Pending(f"input {name!r} does not exist yet", snapshot_reason=FIRST_BUILD)
         return self._waiting(head)
 
     @abstractmethod
     def _waiting(self, head: Head) -> Pending: ...
+
+    def _inputs(self, head: Head) -> Head:
+        """Where its sets are read."""
+        return head
 
     def _root(self, head: Head) -> str:
         return self._place.replace("{branch}", head.branch)

@@ -191,6 +191,19 @@ def test_a_tag_records_the_code_and_the_commit(store, tmp_path, cli):
     assert "clean" not in cli("tag").out
 
 
+def test_an_export_goes_back_to_a_tag_and_forward_again(store, cli, folder):
+    def exported(*options):
+        cli("export", "s", folder.root, *options)
+        return {file.name: file.read_text() for file in folder.root.glob("[!.]*")}
+
+    upload(store, "s", then := {"a": "early", "b": "b"})
+    store.tag("v1")
+    upload(store, "s", now := {"a": "later", "c": "c"}, delete=["b"])
+    assert [exported(), exported("--tag", "v1"), exported()] == [now, then, now]
+    store.drop("s")
+    assert exported("--tag", "v1") == then
+
+
 def test_commands_read_a_tag(store, cli):
     upload(store, "s", {"a": "early", "b": "bad"})
     run(loud := ma.map_media("s", name="loud", workers=1)(shout))

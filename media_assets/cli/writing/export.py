@@ -10,7 +10,7 @@ import media_assets as ma
 from media_assets.cli import options
 from media_assets.cli.opening import (
     existing_branch,
-    existing_set,
+    set_in,
 )
 from media_assets.cli.output import plain, print_table, progress_bars
 from media_assets.errors import InvalidInputError
@@ -24,15 +24,20 @@ def export(
     ] = False,
     store: options.StoreUrl = None,
     branch: options.BranchName = None,
+    tag: options.TagName = None,
 ) -> None:
     """Mirror a set to plain files. Run again, it writes and deletes only what changed."""
     from media_assets.sources.places import folder_place
 
-    opened = existing_branch(store, branch)
-    source = existing_set(store, branch, name)
+    opened = existing_branch(store, branch, tag)
+    source = set_in(opened, name)
+    if tag:  # which cannot be written, so main remembers the export
+        opened, destination = opened.on_branch("main"), destination.replace("{branch}", tag)
     # What an export wrote is remembered under its name, so each destination gets one of its own.
-    place = hashlib.sha256(os.fsencode(folder_place("export", destination))).hexdigest()[:8]
-    node = ma.folder_export(f"{options.EXPORTS}{source.name}-{place}", source.name, destination)
+    # So does each tagged version, since an export follows its set forwards only.
+    place = hashlib.sha256(os.fsencode(folder_place("export", destination) + (source.etag if tag else ""))).hexdigest()
+    node = ma.folder_export(f"{options.EXPORTS}{source.name}-{place[:8]}", source.name, destination)
+    node.tag = tag
     if not node.runs_on(opened.branch):
         raise InvalidInputError("Only main is exported to a plain folder. Put {branch} in the destination.")
     with progress_bars() as on_progress:

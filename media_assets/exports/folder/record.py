@@ -24,7 +24,7 @@ class ExportRecord:
     """It follows the store's claims. If its `digest` is not the one that the store noted, it may know of more."""
 
     def __init__(self, destination: Destination, export: str, source: str) -> None:
-        self._destination, self._export, self._source = destination, export, source
+        self.destination, self._export, self._source = destination, export, source
         self.name = record_name(export, source)
         self._data = destination.load(self.name)
 
@@ -41,7 +41,7 @@ class ExportRecord:
         """The records that it left under another name, or while its set had one. Those of `neighbours` are theirs."""
         export, source = _label(self._export), _label(self._source)
         theirs = set(map(_label, neighbours)) - {export}
-        labels = {name: name.removeprefix(RECORD_PREFIX).partition("-") for name in self._destination.records()}
+        labels = {name: name.removeprefix(RECORD_PREFIX).partition("-") for name in self.destination.records()}
         return [
             name
             for name, (by, _, of) in labels.items()
@@ -50,13 +50,13 @@ class ExportRecord:
 
     def files_besides(self, claims: pl.DataFrame, predecessors: Iterable[str]) -> pl.DataFrame:
         """The path and hash of each recorded file that is there unedited, and that `claims` lack."""
-        records = {self.name: self._data} | {name: self._destination.load(name) for name in predecessors}
+        records = {self.name: self._data} | {name: self.destination.load(name) for name in predecessors}
         recorded = pl.concat(self._entries(name, data) for name, data in records.items())
         unknown = recorded.join(_entries_for(claims), on="file", how="anti")
-        paths = pl.Series(self._destination.paths() if unknown.height else [], dtype=pl.String)
+        paths = pl.Series(self.destination.paths() if unknown.height else [], dtype=pl.String)
         failures: dict[str, Failure] = {}
         candidates = paths.filter(_hashes(paths).is_in(unknown["path"].implode()))
-        found = each(self._destination.sha256, candidates.to_list(), failures)
+        found = each(self.destination.sha256, candidates.to_list(), failures)
         for path, failure in failures.items():  # going on would forget that the file is its own
             raise BuildError(f"{self._export}: nothing was exported, because of {path!r}: {failure.error}")
         files = pl.DataFrame(list(found.items()), {KEY: pl.String, "sha256": pl.String}, orient="row").drop_nulls()
@@ -65,14 +65,14 @@ class ExportRecord:
     def rewrite(self, claims: pl.DataFrame, predecessors: Iterable[str]) -> None:
         self._save(_entries_for(claims))
         for name in predecessors:
-            self._destination.save(name, b"")
+            self.destination.save(name, b"")
 
     def _save(self, entries: pl.DataFrame) -> None:
         buffer = io.BytesIO()
         if entries.height:
             entries.sort("file").rechunk().write_parquet(buffer, compression="uncompressed")
         if (data := buffer.getvalue()) != self._data:
-            self._destination.save(self.name, data)
+            self.destination.save(self.name, data)
             self._data = data
 
     def _entries(self, name: str, data: bytes) -> pl.DataFrame:
