@@ -72,7 +72,7 @@ test-long: install  ## Crash, race and property tests at full size: hours
 
 test-models: install  ## The examples on real models, in an environment of their own: about 2 GB
 	test -x .venv/models/bin/python || $(BIN)/uv venv --quiet --python $(BIN)/python .venv/models
-	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/models/bin/python --editable ".[dev,search]" --requirements examples/requirements.txt
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/models/bin/python --editable ".[dev,search]" --requirements examples/requirements.txt datasets webdataset
 	.venv/models/bin/pytest -m models
 
 ISOLATED := media_assets_tests/compute/isolated.sh

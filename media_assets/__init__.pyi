@@ -3,6 +3,7 @@ from .compute.tensors import Done as Done
 from .dataframes.processing import process_dataframe as process_dataframe
 from .dataframes.processing import process_dataframe_async as process_dataframe_async
 from .dataframes.sampling import sample_rows as sample_rows
+from .dataframes.splits import split as split
 from .errors import BuildError as BuildError
 from .errors import CollectedError as CollectedError
 from .errors import CommitUnknownError as CommitUnknownError
@@ -22,6 +23,7 @@ from .exports.databases.postgres import postgres_export as postgres_export
 from .exports.export import Export as Export
 from .exports.export import ExportChanges as ExportChanges
 from .exports.folder.node import folder_export as folder_export
+from .exports.shards.node import shard_export as shard_export
 from .library.search import search as search
 from .media import audio as audio
 from .media import images as images

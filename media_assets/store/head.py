@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import polars as pl
@@ -16,6 +16,7 @@ from media_assets.store.migration import manifest_of_today, progress_of_today
 from media_assets.store.names import MAIN, did_you_mean
 from media_assets.store.objects.log import Log
 from media_assets.store.objects.storage import Storage
+from media_assets.store.rows.forks import require_polars
 from media_assets.store.rows.indexes import search
 from media_assets.store.rows.keys import Keys
 from media_assets.store.rows.listing import Listing
@@ -41,6 +42,9 @@ class Repository:
         self.blobs = BlobReader(storage)
         self._read = lru_cache(maxsize=1024)(storage.read_checked)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.storage,)
+
     def head(self, branch: str) -> "Head":
         return Head(self, self.log.latest(), branch)
 
@@ -63,6 +67,7 @@ class Repository:
 
     def listing(self, ledger: Ledger | None, columns: Schema | None = None) -> Listing:
         """The rows of a ledger, or none with these columns."""
+        require_polars()
         return Listing(self.segments, columns or {}) if ledger is None else Listing.open(self.segments, ledger)
 
 

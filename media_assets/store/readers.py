@@ -11,6 +11,7 @@ from media_assets.store.head import Repository
 from media_assets.store.media import items
 from media_assets.store.media.item import Item
 from media_assets.store.media.metadata_columns import expanded
+from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.segments import KEY, SEQ, collect
 from media_assets.store.rows.view import ReadMode, View
 
@@ -122,10 +123,15 @@ class TableReader(SetReader):
         view = self._view(mode)
         rows = view.rows(mode, False, self.name)
         listing = view.seen.listing if mode == "removed" and view.seen else view.listing
-        if sort or self._sorts or not listing.key:
-            rows = rows.sort(*(pl.selectors.by_name(name) for name in listing.key if name in listing.columns), SEQ)
-        return rows.select(pl.selectors.by_name(list(listing.columns)))
+        return table_rows(rows, listing, sort=sort or self._sorts)
 
     def dataframe(self, mode: ReadMode | None = None) -> pl.DataFrame:
         """The rows by key, and otherwise in the order written."""
         return self.scan(mode, sort=True).collect()
+
+
+def table_rows(rows: pl.LazyFrame, listing: Listing, *, sort: bool) -> pl.LazyFrame:
+    """Some of a listing's rows, as users see them."""
+    if sort or not listing.key:
+        rows = rows.sort(*(pl.selectors.by_name(name) for name in listing.key if name in listing.columns), SEQ)
+    return rows.select(pl.selectors.by_name(list(listing.columns)))

@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import polars as pl
 
@@ -42,10 +42,25 @@ class StoredSet(SetReader, Generic[_Writer]):
     kind: ClassVar[Kind]
     _writer: type[_Writer]
     _sorts = False
+    _cached_view: View | None
 
     def __init__(self, head: Head, name: str, apply: Apply = Write.apply) -> None:
         self.name, self._repository, self._apply = name, head.repository, apply
         self._pin(head)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Its version, and nothing that changes with other sets."""
+        place = self._head.branch, self._head.tag
+        return {"name": self.name, "_repository": self._repository, "_manifest": self._manifest, "_place": place}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        repository, place = state["_repository"], state.pop("_place")
+        vars(self).update(state, _head=Head(repository, repository.log.latest(), *place))
+        self._apply, self._cached_view = Write.apply, None
+
+    def __copy__(self) -> Self:
+        vars(twin := object.__new__(type(self))).update(vars(self))
+        return twin
 
     def exists(self) -> bool:
         return self._manifest is not None or self.refresh()._manifest is not None
@@ -163,7 +178,7 @@ class StoredSet(SetReader, Generic[_Writer]):
     def _pin(self, head: Head) -> None:
         manifest = head.manifest(self.name)
         self._head, self._manifest = head, manifest and check_kind(self.name, manifest, self.kind)
-        self._cached_view: View | None = None
+        self._cached_view = None
 
     def _required(self) -> Manifest:
         self.exists()

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 from msgspec.structs import replace
@@ -22,6 +22,10 @@ from media_assets.store.questions.why import Why, why
 from media_assets.store.sets import MediaSet, Table, open_sets
 from media_assets.store.sets import open_set as open_set
 from media_assets.store.tags import create_tag
+
+if TYPE_CHECKING:
+    from media_assets.store.datasets.dataset import Dataset
+    from media_assets.store.datasets.opening import Rows
 
 
 class Store:
@@ -65,6 +69,22 @@ class Store:
     def sets(self) -> dict[str, MediaSet | Table]:
         """Everything that can be read on this branch, all at one moment."""
         return open_sets(self.head())
+
+    def dataset(
+        self,
+        media: str | MediaSet,
+        *,
+        rows: "Rows | None" = None,
+        where: pl.Expr | None = None,
+        decode: Callable[[dict[str, Any]], Any] | None = None,
+    ) -> "Dataset":
+        """Samples for training: one for each item or, given `rows`, for each row whose `path` has an item.
+
+        `where` filters the rows, or else the items. `decode` turns each sample into what is returned.
+        """
+        from media_assets.store.datasets.opening import open_dataset  # NumPy, which most commands never need
+
+        return open_dataset(self.head(), media, rows, where, decode)
 
     def last_commit(self) -> int:
         """A number that rises whenever anything in the store changes, and is 0 before the first commit."""

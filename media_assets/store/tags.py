@@ -87,7 +87,8 @@ def _with_bytes(head: Head, tag: str, *, is_confirmed: bool) -> dict[str, str]:
     transaction.commit()
     stored = {}
     for name, (manifest, rows) in found.items():
-        placed = transaction.adopt(rows.with_columns(url=pl.lit(None, pl.String)))
+        # With no place in the listing, the index finds their bytes, and a dataset shuffles them as it did before.
+        placed = rows.select(KEY, SEQ, url=pl.lit(None, pl.String))
         # Collection takes the earlier rows of a generation to be as its parent has them, so this begins a new one.
         ledger = repository.listing(manifest.ledger).amended(placed).save()
         stored[name] = repository.save(replace(manifest, generation=new_id(), ledger=ledger))

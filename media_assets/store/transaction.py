@@ -27,6 +27,7 @@ from media_assets.store.head import Head
 from media_assets.store.media.item import Blob
 from media_assets.store.media.origins import relinked
 from media_assets.store.objects.storage import new_id
+from media_assets.store.rows.forks import require_polars
 from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS
 from media_assets.store.rows.keys import Keys, is_ascending
 from media_assets.store.rows.listing import Listing
@@ -60,6 +61,7 @@ class Transaction:
 
     def __init__(self, head: Head) -> None:
         head.check_writable()
+        require_polars()
         self.head = head
         self.provenance = Provenance()
         self.manifests: dict[str, Manifest] = {}

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import media_assets as ma
+from media_assets_tests.sources import running
 from media_assets_tests.store.helpers import MIB, holds, noise, objects, run, stored_bytes
 from media_assets_tests.support import contents, upload
 
@@ -108,7 +109,9 @@ def test_a_tag_stores_referenced_files_once_and_a_fork_of_it_keeps_them(store, f
     store.delete_tag("v1")
     store.delete_tag("v2")
     store.gc(grace_hours=0)
+    running.run(ma.map_media("s", name="loud", workers=1)(shout), fork)
     assert {item.path: item.read() for item in fork.media_set("s").items()} == files
+    assert fork.media_set("loud").get_media_item_by_path("a").read() == b"EARLY"
 
 
 def test_there_is_no_tag_if_a_referenced_file_has_changed(store, folder):

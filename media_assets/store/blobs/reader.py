@@ -95,10 +95,11 @@ class BlobReader:
                 tried.append(place)
                 yield place
                 self._moved.pop(blob.sha256, None)
-        from media_assets.store.rows.indexes import neighbours  # Polars, which most workers never need
+        from media_assets.store.rows.forks import wherever_polars_works  # Polars, which most workers never need
+        from media_assets.store.rows.indexes import neighbours
 
         while True:
-            moved = neighbours(self._segments, blob.sha256, blob.size < PACKED_BELOW)
+            moved = wherever_polars_works(neighbours, self._segments, blob.sha256, blob.size < PACKED_BELOW)
             self._moved = (self._moved if len(self._moved) < _MOVES_KEPT else {}) | moved
             if blob.sha256 not in moved:
                 raise StoreError("garbage collection has removed its bytes. Open the set again, at a kept version.")

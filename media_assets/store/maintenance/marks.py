@@ -11,6 +11,7 @@ from media_assets.store.documents import READ, Branch, Manifest, Progress, State
 from media_assets.store.head import Repository
 from media_assets.store.media import items
 from media_assets.store.rows import schema
+from media_assets.store.rows.forks import require_polars
 from media_assets.store.rows.segments import collect
 
 HASHES = ("sha256", READ)
@@ -32,6 +33,7 @@ class Marks:
         forgotten: tuple[str, ...],
         guard: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
+        require_polars()
         self._repository, self._since, self._forgotten, self._guard = repository, since, set(forgotten), guard
         self.manifests: dict[str, Manifest] = {}
         self.names: dict[str, str] = {}

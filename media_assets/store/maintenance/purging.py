@@ -15,6 +15,7 @@ from media_assets.store.maintenance.collection import collect_garbage, finish_sw
 from media_assets.store.maintenance.indexes import LOOKUPS
 from media_assets.store.maintenance.lineage import Erasure, Lineage
 from media_assets.store.maintenance.marks import HASHES
+from media_assets.store.objects.cache import DiskCache
 from media_assets.store.objects.storage import new_id
 from media_assets.store.rows import schema
 from media_assets.store.rows.segments import KEY, describe, texts
@@ -31,6 +32,7 @@ def purge(repository: Repository, name: str, path: str, *, erase_untraced: bool,
         if erasure.paths:
             _Rewrite(repository, lineage).commit(state)
         collect_garbage(repository, math.inf, 0, dry_run=False)
+        DiskCache(repository.storage.root).clear()
         if Lineage(repository, repository.log.latest(), name, path).erasure().paths:
             raise ConflictError(f"A writer brought {path!r} back during the purge. Stop it, and purge again.")
     return erasure

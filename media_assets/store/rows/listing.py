@@ -12,6 +12,7 @@ import polars as pl
 
 from media_assets.store.documents import Ledger, Segment
 from media_assets.store.rows import schema
+from media_assets.store.rows.forks import require_polars
 from media_assets.store.rows.keys import Keys, is_ascending
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import CLEARS, DELETED, KEY, SEQ, Segments, collect, describe
@@ -56,6 +57,7 @@ class Listing:
         self, keys: pl.Series | None = None, start: int = 0, stop: int | None = None, *, newest: bool = False
     ) -> pl.LazyFrame:
         """The rows in a range that nothing has ended, in no set order; with `newest`, only the last of each key."""
+        require_polars()
         wanted = None if keys is None else Keys(keys)
         rows = self._rows(wanted, start, stop)
         # The oldest segment ends nothing: what it cleared went when it was written.

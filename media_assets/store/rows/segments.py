@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate, pairwise, takewhile
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import cachetools
 import polars as pl
@@ -17,6 +17,7 @@ from media_assets.store.documents import Segment, Sieve
 from media_assets.store.objects.log import Log
 from media_assets.store.objects.storage import IN_FLIGHT, Storage
 from media_assets.store.rows import schema
+from media_assets.store.rows.forks import require_polars
 from media_assets.store.rows.keys import FEW_KEYS, Keys, passing_finely, sieves_of
 from media_assets.store.rows.keys import KEY as KEY
 from media_assets.store.rows.schema import Schema
@@ -105,6 +106,9 @@ class Segments:
         # An increment asks for the same few keys several times.
         self._found = _Cache[_Found](lambda found: found.rows.estimated_size() + 100 * len(found.keys))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._storage, Log(self._storage))
+
     def put(self, rows: pl.DataFrame) -> tuple[str, int]:
         """The location and size of a new file."""
         return self._put(rows, _parquet(rows))
@@ -138,6 +142,7 @@ class Segments:
 
     def read(self, location: str) -> pl.DataFrame:
         """A whole file, checked."""
+        require_polars()
         try:
             return pl.read_parquet(self._storage.read_checked(location))
         except FileNotFoundError as error:

@@ -1,0 +1,1 @@
+"""Samples packed into shards, for loaders that read those."""

@@ -1,0 +1,1 @@
+"""A media set and its labels as samples for training."""
