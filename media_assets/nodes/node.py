@@ -157,6 +157,8 @@ class Node(ABC):
     lists_failures = False
     scan_every: float | None = None
     """For a node that looks outside the store, the seconds between a sensor's looks."""
+    is_automatic = True
+    """Whether sensors and schedules build it."""
     original: "Node | None" = None
     """The node as it was defined, if this is a copy that has resources."""
 
@@ -183,6 +185,11 @@ class Node(ABC):
     def writes_outside(self) -> bool:
         """Whether a build has effects outside the store."""
         return not self.outputs
+
+    @property
+    def looks_outside(self) -> bool:
+        """Whether `pending` reads something besides the store, which may take long."""
+        return self.scan_every is not None
 
     @property
     @abstractmethod

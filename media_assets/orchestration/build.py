@@ -84,7 +84,7 @@ def build(
         if not plan.will_run:
             return {}
 
-        from media_assets.orchestration.in_process import launch  # Dagster takes a second to import
+        from media_assets.orchestration.jobs.in_process import launch  # Dagster takes a second to import
 
         with project.running():
             return launch(

@@ -20,7 +20,8 @@ def to_definitions(
 ) -> "dg.Definitions":
     """Assets, IO managers, checks, jobs and a sensor for these nodes and all that they were given as inputs.
 
-    `parts` may also hold schedules and plain Dagster assets; `resources` are for those assets.
+    `parts` may also hold schedules, and Dagster's own `Definitions`, assets, checks, jobs and sensors, which run as
+    they did. `resources` are for those, and for the transforms that name them.
     """
     if Code.imported is not None and "dagster" not in sys.modules:  # a worker, which wants only the functions
         return cast("dg.Definitions", None)

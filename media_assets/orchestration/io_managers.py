@@ -1,62 +1,109 @@
 """The IO managers. Every read and write of a set in a run goes through one of them."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import dagster as dg
+import tenacity
 
-from media_assets.errors import InvalidInputError
+from media_assets.errors import BuildError, InvalidInputError
+from media_assets.orchestration import unofficial
+from media_assets.orchestration.plain import PlainAsset
 from media_assets.orchestration.resources import RUN
 from media_assets.orchestration.ui import display
 from media_assets.store.documents import Kind
 from media_assets.store.head import Head
 from media_assets.store.names import set_name
+from media_assets.store.partitions import MediaSetPartitions, TablePartitions
 from media_assets.store.sets import MediaSet, Table
-from media_assets.store.store import open_set
+from media_assets.store.store import Store, open_set
 from media_assets.store.transaction import Write
 from media_assets.store.write_requests import Modify, Replace
 from media_assets.store.writers import MediaSetWriter, TableWriter
 
 HEAD = "media_assets/head"
 """In an input's metadata, the moment of the store at which a node reads."""
+_TRIES = 30
+
+
+class _OvertakenError(BuildError):
+    """Another partition was written after the table was read. The writer itself would retry a `ConflictError`."""
 
 
 class SetIOManager(dg.IOManager):
     """A plain asset returns `ma.Modify` or `ma.Replace`. A node hands over an `ma.Write` for each increment."""
 
     key: ClassVar[str]
+    kind: ClassVar[Kind]
     _handle: ClassVar[type[MediaSet] | type[Table]]
+    _partitions: ClassVar[type[MediaSetPartitions] | type[TablePartitions]]
 
     def write(self, write: Write) -> None:
         """Every write comes through here. If it raises, nothing of that increment is committed."""
         write.apply()
 
     def load_input(self, context: dg.InputContext) -> MediaSet | Table:
-        return self._open(context, (context.definition_metadata or {}).get(HEAD) or _head(context))
+        run, name = getattr(context.resources, RUN), _name(context)
+        head = (context.definition_metadata or {}).get(HEAD) or run.store.head()
+        if context.has_asset_partitions:
+            return self._partitions(head, name, context.asset_partition_keys)
+        return self._handle(head, name, self.write)
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         if isinstance(obj, Write):
             self.write(obj)
             return
-        target = self._open(context, head := _head(context))
+        run, name = getattr(context.resources, RUN), _name(context)
         if not isinstance(obj, Modify | Replace):
             raise InvalidInputError(
-                f"{target.name} returned a {type(obj).__name__}. Say how to write it: "
+                f"{name} returned a {type(obj).__name__}. Say how to write it: "
                 "return ma.Modify(...) to add to the set, or ma.Replace(...) to leave only this."
             )
-        with target.write(obj.mode, key=obj.key) as writer:
-            self._fill(writer, obj.contents, obj.delete if isinstance(obj, Modify) else ())
-        context.add_output_metadata(
-            display.of_upload(head.refreshed(), target.name, head.manifest(target.name), obj.mode)
-        )
+        self._check(name, obj.contents)
+        head, node = run.store.head(), run.project.graph.producers.get(name)
 
-    def _open(self, context: dg.InputContext | dg.OutputContext, head: Head) -> MediaSet | Table:
-        return self._handle(head, set_name("/".join(context.asset_key.path)), self.write)
+        def apply(write: Write) -> None:
+            self.write(write)
+            if isinstance(node, PlainAsset):
+                write.transaction.remember(name, node.progress(head, _began(run.instance, context)))
+
+        if context.has_asset_partitions:
+            self._write_partitions(run.store, name, obj, context.asset_partition_keys)
+        else:
+            self._commit(self._handle(head, name, apply), obj)
+        context.add_output_metadata(display.of_upload(head.refreshed(), name, head.manifest(name), obj.mode))
+
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(_OvertakenError),
+        stop=tenacity.stop_after_attempt(_TRIES),
+        wait=tenacity.wait_random_exponential(0.05, max=2),
+        reraise=True,
+    )
+    def _write_partitions(self, store: Store, name: str, given: Modify | Replace, keys: Sequence[str]) -> None:
+        head = store.head()
+        request = self._partitions(head, name, keys).request(given)
+
+        def apply(write: Write) -> None:
+            is_overtaken = write.transaction.head.manifest(name) != head.manifest(name)
+            if is_overtaken and isinstance(given, Replace) and self.kind == "table":
+                raise _OvertakenError(f"{name}: other runs kept writing it, so nothing was committed. Try again.")
+            self.write(write)
+
+        self._commit(self._handle(head, name, apply), request)
+
+    def _commit(self, target: MediaSet | Table, request: Modify | Replace) -> None:
+        with target.write(request.mode, key=request.key) as writer:
+            self._fill(writer, request.contents, request.delete if isinstance(request, Modify) else ())
+
+    def _check(self, name: str, contents: Any) -> None:
+        return
 
     @abstractmethod
     def _fill(self, writer: Any, contents: Any, deleted: Any) -> None: ...
 
+    @cached_property
     def definition(self) -> dg.IOManagerDefinition:
         return dg.IOManagerDefinition(lambda _: self, required_resource_keys={RUN}, description=self.__doc__)
 
@@ -64,11 +111,13 @@ class SetIOManager(dg.IOManager):
 class MediaSetIOManager(SetIOManager):
     """Reads and writes media sets, by modify or replace."""
 
-    key, _handle = "media_set_io_manager", MediaSet
+    key, kind, _handle, _partitions = "media_set_io_manager", "media_set", MediaSet, MediaSetPartitions
+
+    def _check(self, name: str, contents: Any) -> None:
+        if not isinstance(contents, Mapping):
+            raise InvalidInputError(f"{name} is a media set. Give it a mapping of paths to contents.")
 
     def _fill(self, writer: MediaSetWriter, contents: Any, deleted: Any) -> None:
-        if not isinstance(contents, Mapping):
-            raise InvalidInputError(f"{writer.name} is a media set. Give it a mapping of paths to contents.")
         for path in [deleted] if isinstance(deleted, str) else deleted:
             writer.delete_media_item(path)
         for path, content in contents.items():
@@ -78,7 +127,7 @@ class MediaSetIOManager(SetIOManager):
 class TableIOManager(SetIOManager):
     """Reads and writes tables, by modify or replace."""
 
-    key, _handle = "table_io_manager", Table
+    key, kind, _handle, _partitions = "table_io_manager", "table", Table, TablePartitions
 
     def _fill(self, writer: TableWriter, contents: Any, deleted: Any) -> None:
         if len(deleted):
@@ -87,12 +136,16 @@ class TableIOManager(SetIOManager):
             writer.write_dataframe(contents)
 
 
-def _head(context: dg.InputContext | dg.OutputContext) -> Head:
-    head: Head = getattr(context.resources, RUN).store.head()
-    return head
+def _name(context: dg.InputContext | dg.OutputContext) -> str:
+    return set_name("/".join(context.asset_key.path))
 
 
-IO_MANAGERS: Mapping[Kind, type[SetIOManager]] = {"media_set": MediaSetIOManager, "table": TableIOManager}
+def _began(instance: dg.DagsterInstance, context: dg.OutputContext) -> float:
+    starts = unofficial.events_of(instance, context.run_id, dg.DagsterEventType.STEP_START)
+    return min((each.timestamp for each in starts if each.step_key == context.step_key), default=0)
+
+
+IO_MANAGERS: Mapping[Kind, SetIOManager] = {"media_set": MediaSetIOManager(), "table": TableIOManager()}
 
 
 def load(context: dg.OpExecutionContext, head: Head, name: str, kind: Kind) -> None:

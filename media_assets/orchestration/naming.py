@@ -31,3 +31,8 @@ def increments_job_name(node: Node) -> str:
 
 def increments_partitions(node: Node) -> dg.DynamicPartitionsDefinition:
     return dg.DynamicPartitionsDefinition(name=f"{increments_job_name(node)}s")
+
+
+def pool(node: Node) -> str:
+    """It does nothing until the instance limits pools, which then gives each set one writer."""
+    return identifier(node.assets[0])

@@ -1,19 +1,23 @@
 """A run's settings, and the resource through which its steps reach the store."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, cast
 
 import dagster as dg
 from pydantic import Field
 
 from media_assets.nodes.node import Budget
+from media_assets.orchestration import naming, unofficial
 from media_assets.orchestration.liveness import heartbeat
+from media_assets.orchestration.location import STORE, project_of
 from media_assets.orchestration.scope import RunScope
+from media_assets.orchestration.users_resources import adapted
 from media_assets.pipeline.goal import Goal
+from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.planner import Plan
-from media_assets.pipeline.project import RESOURCE, Project
+from media_assets.pipeline.project import RESOURCE, Project, projects_in
 from media_assets.pipeline.summary import Summary
 from media_assets.store.store import Store
 
@@ -51,6 +55,11 @@ def run_config(**settings: object) -> dict[str, object]:
     return {"resources": {SETTINGS: {"config": settings}}}
 
 
+def launchpad(**settings: object) -> dict[str, object]:
+    """With every option that is for people, so that they see what there is."""
+    return run_config(**BuildSettings().model_dump(exclude={"automatic", "partition"}) | settings)
+
+
 @dataclass
 class Watcher:
     """What a caller in the same process learns of a run."""
@@ -69,20 +78,40 @@ class Watcher:
 class Run:
     project: Project
     settings: BuildSettings
-    store: Store
     watcher: Watcher
+    instance: dg.DagsterInstance
     scopes: dict[frozenset[dg.AssetKey], RunScope] = field(default_factory=dict)
 
     @cached_property
     def budget(self) -> Budget:
         return Budget(self.settings.max_calls)
 
+    @cached_property
+    def store(self) -> Store:
+        return self.project.open_store(self.settings.branch)
+
 
 def run_resource(watcher: Watcher | None = None) -> dg.ResourceDefinition:
-    @dg.resource(required_resource_keys={RESOURCE, SETTINGS}, description="The store, on this run's branch.")
     def media_run(context: dg.InitResourceContext) -> Iterator[Run]:
-        project, settings = getattr(context.resources, RESOURCE), getattr(context.resources, SETTINGS)
-        with heartbeat(context.instance, context.run):
-            yield Run(project, settings, project.open_store(settings.branch), watcher or Watcher())
+        resources, instance = unofficial.resources_in(context), cast(dg.DagsterInstance, context.instance)
+        # Outside a job, as in `load_asset_value`, there is only the store.
+        project = (
+            project_of(resources) if projects_in(resources) else Project(Graph([]), getattr(context.resources, STORE))
+        )
+        project = _as_launched(project, context.run.run_config if context.run else {})
+        with heartbeat(instance, context.run, map(naming.pool, project.graph.nodes)):
+            yield Run(project, getattr(context.resources, SETTINGS), watcher or Watcher(), instance)
 
-    return media_run
+    resource = unofficial.GatheringResource(
+        media_run, required_resource_keys={SETTINGS, STORE}, description="The store, on this run's branch."
+    )
+    resource.prefix = RESOURCE
+    return resource
+
+
+def _as_launched(project: Project, config: Mapping[str, Any]) -> Project:
+    """With what the launchpad says of the resources that transforms get."""
+    given = config.get("resources") or {}
+    if given.keys().isdisjoint(project.resources):
+        return project
+    return replace(project, graph=Graph(project.graph.nodes, adapted(project.resources, given)))

@@ -1,10 +1,11 @@
 """One node's step in a Dagster run."""
 
-from collections.abc import Collection, Iterator
-from contextlib import closing
+import time
+from collections.abc import Collection, Generator, Iterator
+from contextlib import closing, suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, cast
 
 import dagster as dg
 
@@ -12,16 +13,21 @@ from media_assets.errors import MediaAssetsError
 from media_assets.nodes.node import Node, Outcome, Pending, Request
 from media_assets.nodes.partition_keys import PartitionKey
 from media_assets.nodes.runner import run
-from media_assets.orchestration import io_managers, naming
+from media_assets.orchestration import io_managers, naming, unofficial
 from media_assets.orchestration.automation import launches
+from media_assets.orchestration.plain import PlainAsset
 from media_assets.orchestration.resources import RUN, Run
 from media_assets.orchestration.scope import RunScope
 from media_assets.orchestration.ui import display, partitions
 from media_assets.orchestration.ui.progress import ProgressLog
 from media_assets.orchestration.ui.records import DATA_VERSION, Records, own_tags
 from media_assets.pipeline.graph import reach
-from media_assets.pipeline.planner import is_source, reason_to_pass_over, request_for, what_waits
+from media_assets.pipeline.planner import NOT_FORCED, is_source, reason_to_pass_over, request_for, what_waits
 from media_assets.pipeline.summary import Summary
+from media_assets.store.head import Head
+from media_assets.store.store import Store
+
+_TELL_EVERY_S = 10
 
 
 class NodeStep:
@@ -34,12 +40,21 @@ class NodeStep:
         selected: Collection[dg.AssetKey],
         partition: str | None = None,
     ) -> None:
-        self._node, self._context, self._partition = node, context, partition
         self._run: Run = getattr(context.resources, RUN)
-        self._graph, self._store = self._run.project.graph, self._run.store
+        self._graph, self._context, self._partition = self._run.project.graph, context, partition
+        self._node = self._graph.producers[node.assets[0]]  # with this run's resources
+        self._waiting, self._told_at = Pending(), time.monotonic()
+        self._left: str | None = None
         self._selected = frozenset(selected)
         self._outcomes: list[Outcome] = []
         self._passed_over: str | None = None
+
+    @cached_property
+    def _store(self) -> Store:
+        return self._run.store
+
+    def observe(self) -> None:
+        self._tell(self._node)
 
     def events(self, outputs: Collection[dg.AssetKey] = ()) -> Iterator[dg.MaterializeResult[None]]:
         """Build, then yield the sets in `outputs`. The node's others, which committed with them, are only logged."""
@@ -52,10 +67,10 @@ class NodeStep:
             self._run.watcher.interrupted = True
             raise
         node, head, watcher = self._node, self._store.head(), self._run.watcher
-        # A source's scan is too dear to repeat.
-        pending = what_waits(node, head) if watcher.recorded and not is_source(node) else Pending()
+        pending = self._pending(node, head) if watcher.recorded else Pending()
         for name in node.assets:
             key, summary = naming.asset_key(name), Summary.of(name, node, self._outcomes, head)
+            summary = replace(summary, note=summary.note or self._left)
             if not self._passed_over:
                 watcher.summaries[name] = summary
             if node.outputs and head.manifest(name) is None:
@@ -68,6 +83,9 @@ class NodeStep:
             elif summary.increments and watcher.recorded:
                 records = Records(self._context.instance, self._graph, [node])
                 self._context.log_event(records.materialization(name, tags, self._metadata(summary, pending)))
+        for child in self._graph.children(node) if self._outcomes else ():
+            if child not in self._scope.nodes and not child.looks_outside:
+                self._tell(child)
 
     def check(self) -> Iterator[Any]:
         """What an `AssetCheckResult` stands for, less its query for the materialization, which is this run's."""
@@ -96,7 +114,7 @@ class NodeStep:
         if node.batched and role and not self._partition and (role.named or not goal.targets):
             self._partition = self._run.settings.partition or None
         if self._partition:
-            self._store = self._store.on_branch(PartitionKey.parse(self._partition).branch)
+            self._store = self._run.project.open_store(PartitionKey.parse(self._partition).branch)
         head = self._before = self._store.head()
         self._passed_over = reason_to_pass_over(node, role, head)
         looks = not self._passed_over and (node.batched or (goal.automatic and not is_source(node)))
@@ -106,18 +124,23 @@ class NodeStep:
         if self._passed_over or role is None:
             context.log.info(f"{node.name} is not built: {self._passed_over}")
             return
-        self._announce(node, pending)
-        for name in node.upstream:
-            if manifest := head.manifest(name):
-                io_managers.load(context, head, name, manifest.kind)
-        with closing(run(node, self._request(request_for(role, goal, head)))) as outcomes:
+        request, self._waiting = self._request(request_for(role, goal, head)), pending
+        if request.force and not node.forced_reason(request):
+            self._left = NOT_FORCED
+            context.log.warning(f"{node.name}: {NOT_FORCED}")
+        if self._run.watcher.recorded:
+            partitions.add_keys(context.instance, node, pending.increments)
+        with closing(self._increments(request)) as outcomes:
             for outcome in outcomes:
-                self._record(outcome, pending)
+                self._record(outcome)
         if self._partition and not self._outcomes:
             context.log.info(f"{node.name}: increment {self._partition} is not waiting, so there is nothing to do")
-        for child in self._graph.children(node):  # so that its increments can be launched
-            if child.batched and child not in self._scope.nodes and self._run.watcher.recorded:
-                self._announce(child, what_waits(child, self._store.head()))
+
+    def _increments(self, request: Request) -> Generator[Outcome, None, None]:
+        for name in self._node.upstream:
+            if manifest := request.head.manifest(name):
+                io_managers.load(self._context, request.head, name, manifest.kind)
+        return run(self._node, request)
 
     def _request(self, request: Request) -> Request:
         node, watcher = self._node, self._run.watcher
@@ -140,31 +163,39 @@ class NodeStep:
             neighbours=self._graph.producers.keys(),
         )
 
-    def _announce(self, node: Node, pending: Pending) -> None:
-        if self._run.watcher.recorded:
-            for event in partitions.announce(self._context.instance, node, pending.increments):
-                self._context.log_event(event)
+    def _pending(self, node: Node, head: Head) -> Pending:
+        return Pending() if is_source(node) else what_waits(node, head)  # a source's scan is too dear to repeat
 
-    def _record(self, outcome: Outcome, announced: Pending) -> None:
+    @property
+    def _sizes(self) -> dict[str, int]:
+        return {each.partition: each.items for each in self._outcomes if each.partition}
+
+    def _tell(self, node: Node, error: str | None = None) -> None:
+        """Outside the run: Dagster shows a set as neither failed nor in progress once its run has materialized it."""
+        if self._run.watcher.recorded and not unofficial.is_throwaway(self._context):
+            instance, head = self._context.instance, self._store.head()
+            partitions.add_keys(instance, node, (pending := self._pending(node, head)).increments)
+            for event in Records(instance, self._graph, [node]).news(node, head, pending, self._sizes, error):
+                instance.report_runless_asset_event(event)
+        self._told_at = time.monotonic()
+
+    def _record(self, outcome: Outcome) -> None:
         if outcome.note:
             self._context.log.info(f"{self._node.name}: {outcome.note}")
         if outcome.snapshot_reason and not any(each.snapshot_reason for each in self._outcomes):
             self._context.log.info(f"{self._node.name}: a snapshot, because {outcome.snapshot_reason}")
         self._outcomes.append(outcome)
         if outcome.partition and self._run.watcher.recorded:
-            if outcome.partition not in announced.increments:
+            if outcome.partition not in self._waiting.increments:
                 partitions.add_keys(self._context.instance, self._node, [outcome.partition])
             self._context.log_event(partitions.materialization(self._node, outcome))
+            if time.monotonic() - self._told_at > _TELL_EVERY_S:
+                self._tell(self._node)
 
     def _fail(self, error: Exception) -> None:
-        node = self._node
-        self._run.watcher.errors[node.assets[0]] = error
-        if node.batched and self._run.watcher.recorded:
-            head = self._store.head()
-            board = partitions.board(
-                self._outcomes, what_waits(node, head).increments, f"{type(error).__name__}: {error}"[:2000]
-            )
-            self._context.log_event(partitions.observation(node, board))
+        self._run.watcher.errors[self._node.assets[0]] = error
+        with suppress(MediaAssetsError):  # the store itself may be what failed
+            self._tell(self._node, f"{type(error).__name__}: {error}"[:2000])
         if isinstance(error, MediaAssetsError):
             raise dg.Failure(str(error), allow_retries=False) from None
 
@@ -176,16 +207,32 @@ class NodeStep:
 
     def _metadata(self, summary: Summary, pending: Pending) -> display.Metadata:
         head, name = self._store.head(), summary.name
-        shown = {}
-        if not _is_throwaway(self._context):
-            shown = display.contents(head, name, self._before.manifest(name), self._scope.earlier.latest(name))
-        metadata = display.of_build(summary, head, pending, shown) | partitions.board(
-            self._outcomes, pending.increments
-        )
-        return metadata | {"mode": "not built", "note": self._passed_over} if self._passed_over else metadata
+        records, shown = self._scope.earlier, {}
+        if not unofficial.is_throwaway(self._context):  # no UI will show its pictures
+            shown = display.contents(head, name, self._before.manifest(name), records.latest(name))
+        built = {"mode": "not built", "build_note": self._passed_over} if self._passed_over else {}
+        state = records.state(self._node, name, head, pending, self._sizes)
+        return display.of_state(head, name, state | display.of_build(summary) | built | shown)
 
 
-def _is_throwaway(context: dg.OpExecutionContext) -> bool:
-    """A command with no home deletes its instance as it ends, so no UI will show pictures of its sets."""
-    is_launched = context.run.remote_job_origin is not None
-    return not (is_launched or context.instance.is_ephemeral) and ".tmp_dagster_home" in context.instance.root_directory
+class PlainStep(NodeStep):
+    """Materializes a plain asset in a run of its own, if that is due."""
+
+    def _increments(self, request: Request) -> Generator[Outcome, None, None]:
+        node, head, config = cast(PlainAsset, self._node), request.head, self._context.run.run_config
+        if node.forced_reason(request) or node.pending(head).reason:
+            dg.materialize(
+                [node.asset, *node.others],
+                selection=[node.asset],
+                resources=self._context.job_def.resource_defs,
+                run_config={key: config[key] for key in ("resources", "loggers") if key in config},
+                instance=self._context.instance,
+            )
+            after = {name: self._store.head().manifest(name) for name in node.outputs}
+            yield Outcome(
+                changes={name: new.changes for name, new in after.items() if new and new != head.manifest(name)}
+            )
+
+    def _metadata(self, summary: Summary, pending: Pending) -> display.Metadata:
+        latest = Records(self._context.instance, self._graph, [self._node]).latest(summary.name)
+        return dict(latest.metadata) if latest else {}

@@ -5,18 +5,18 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import dagster as dg
 import pydantic
 
 from media_assets.errors import DefinitionError
+from media_assets.orchestration.unofficial import configurable, default_config, variable_name
 from media_assets.versioning import reads
 from media_assets.versioning.resources import Resource, code_of
 from media_assets.versioning.secrets import is_secret
 
 _SECRET_MARK = "dagster__is_secret"
-_Variable = dg.EnvVar | type(dg.EnvVar.int(""))
 
 
 def adapted(given: Mapping[str, Any], run_config: Mapping[str, Any] = {}) -> dict[str, Resource]:
@@ -30,8 +30,8 @@ def adapted(given: Mapping[str, Any], run_config: Mapping[str, Any] = {}) -> dic
 def _adapted(value: Any, others: Mapping[str, Resource], config: Any = None) -> Resource:
     if isinstance(value, dg.ResourceDefinition):
         return _Function(value, others, config)
-    if isinstance(value, pydantic.BaseModel) and hasattr(value, "get_resource_definition"):
-        return _Configurable(value, others, config or {})
+    if configurable(value):
+        return _Configurable(value, others, config)
     return Resource(value)
 
 
@@ -55,17 +55,16 @@ class _Made(Resource):
 class _Configurable(_Made):
     """A `ConfigurableResource`, or what its `configure_at_launch` gives."""
 
-    def __init__(self, value: Any, others: Mapping[str, Resource], config: Mapping[str, Any]) -> None:
+    def __init__(self, value: Any, others: Mapping[str, Resource], config: Any) -> None:
         super().__init__(value)
-        self._class = getattr(value, "resource_cls", type(value))
+        self._class, held = cast(tuple[Any, dict[str, Any]], configurable(value))
         known = self._class.model_fields
-        held = {(known[k].alias or k): v for k, v in value if k in known} if self._class is type(value) else value.data
         extras = {each.alias or name: each.json_schema_extra for name, each in known.items()}
         self._secret = {name for name, each in extras.items() if isinstance(each, dict) and each.get(_SECRET_MARK)}
         nested = {name: _adapted(each, others) for name, each in held.items()}
         self._nested = {name: each for name, each in nested.items() if isinstance(each, _Made)}
         self._fields = {name: each for name, each in held.items() if name not in self._nested}
-        if config and config != value.get_resource_definition().config_schema.as_field().default_value:
+        if config and config != default_config(value):
             self._fields |= {name: _from_config(each, self._fields.get(name)) for name, each in config.items()}
 
     def code(self) -> list[object]:
@@ -134,22 +133,14 @@ class _Unresolved(str):
 
 @contextmanager
 def _built(definitions: Mapping[str, Any]) -> Iterator[Any]:
-    with (
-        closing(asyncio.new_event_loop()) as loop,
-        dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}}) as instance,
-        dg.build_resources(definitions, instance, event_loop=loop) as built,
-    ):
+    with closing(asyncio.new_event_loop()) as loop, dg.build_resources(definitions, event_loop=loop) as built:
         yield built.resource
 
 
 def _from_config(value: Any, before: Any) -> Any:
     if isinstance(value, Mapping) and set(value) == {"env"}:
-        return before if _name(before) == value["env"] else dg.EnvVar(value["env"])
+        return before if variable_name(before) == value["env"] else dg.EnvVar(value["env"])
     return value
-
-
-def _name(value: Any) -> str | None:
-    return value.env_var_name if isinstance(value, _Variable) else None
 
 
 def _members(value: Any) -> dict[Any, Any] | None:
@@ -161,12 +152,12 @@ def _members(value: Any) -> dict[Any, Any] | None:
 def _counted(value: Any) -> object:
     """A variable counts as a read, and text under a secret's name not at all."""
     if (members := _members(value)) is None:
-        return ("variable", name) if (name := _name(value)) else value
+        return ("variable", name) if (name := variable_name(value)) else value
     return {k: _counted(v) for k, v in members.items() if not (is_secret(str(k)) and isinstance(v, str | None))}
 
 
 def _variables(value: Any, is_hidden: bool) -> Iterator[tuple[str, str]]:
-    if name := _name(value):
+    if name := variable_name(value):
         yield reads.SECRET if is_hidden and isinstance(value, str) else reads.VARIABLE, name
     for key, each in (_members(value) or {}).items():
         yield from _variables(each, is_hidden or is_secret(str(key)))

@@ -45,10 +45,10 @@ class Goal:
     def roles(self, graph: Graph, selected: SelectedNodes | None = None) -> dict[Node, Role]:
         """In build order."""
         named = self._named(graph, selected)
-        aims = set(named) | {node for node in self._swept_up(graph, selected) if node.rebuild == "normal"}
+        aims = set(named) | {node for node in self._swept_up(graph, selected) if self._may_sweep(node)}
         involved = aims
         if self.strategy != "non-recursive":
-            involved = set(reach(aims, lambda node: (p for p in graph.parents(node) if p.rebuild == "normal")))
+            involved = set(reach(aims, lambda node: filter(self._may_sweep, graph.parents(node))))
         if self.strategy == "missing" and not self.downstream:
             aims = {node for node in aims if node in named or aims.isdisjoint(graph.children(node))}
         return {
@@ -61,6 +61,9 @@ class Goal:
             for node in graph.nodes
             if node in involved and (selected is None or node in selected.nodes)
         }
+
+    def _may_sweep(self, node: Node) -> bool:
+        return node.rebuild == "normal" and (node.is_automatic or not self.automatic)
 
     def _named(self, graph: Graph, selected: SelectedNodes | None) -> Collection[Node]:
         if self.automatic or self.downstream:

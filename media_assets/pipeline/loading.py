@@ -19,16 +19,14 @@ LIBRARY = "media_assets.definitions"
 def load_project(file: Path | None, module: str | None, store: str | None = None) -> "Project":
     """The module's definitions or, if it has none, its nodes. Imports resolve from the working directory."""
     from media_assets.nodes.node import Node
-    from media_assets.pipeline.project import RESOURCE, gather
+    from media_assets.pipeline.project import gather, projects_in
 
     if file and module:
         raise DefinitionError("Both a file and a module were given. Use -f or -m.")
     sys.path.insert(0, os.getcwd())
     loaded = _from_file(file) if file else _from_name(module or LIBRARY)
     values = [value() if type(value).__name__ == "LazyDefinitions" else value for value in vars(loaded).values()]
-    definitions = [
-        value for value in values if type(value).__name__ == "Definitions" and RESOURCE in (value.resources or {})
-    ]
+    definitions = [value for value in values if type(value).__name__ == "Definitions" and projects_in(value.resources)]
     nodes = [value for value in values if isinstance(value, Node)]
     if not definitions and not nodes:
         raise DefinitionError(f"{file or module} has no pipeline. Add defs = ma.to_definitions(...).")

@@ -16,6 +16,7 @@ from media_assets.store.rows.schema import Schema
 from media_assets.transforms.engine import Engine
 
 UP_TO_DATE = "it is up to date"
+NOT_FORCED = "it is not rebuilt, since it may hold what its inputs no longer have: name it as a target to force it"
 _COLUMNS: Schema = {
     "set": pl.String(),
     "runs": pl.Boolean(),
@@ -164,5 +165,6 @@ def _step(node: Node, request: Request, goal: Goal, pending: Pending, upstream: 
     after = (node.snapshot_reason_after(name, step.snapshot_reason is not None) for name, step in running.items())
     # A forced source reads its files again, but is never emptied.
     snapshot = pending.snapshot_reason or (None if is_source(node) else forced) or next(filter(None, after), None)
+    idle = NOT_FORCED if request.force else UP_TO_DATE
     only_follows = not (pending.reason or forced or retrying)
-    return Step(node, reason is not None, reason or UP_TO_DATE, snapshot, pending, only_follows, request)
+    return Step(node, reason is not None, reason or idle, snapshot, pending, only_follows, request)

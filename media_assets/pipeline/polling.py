@@ -25,13 +25,16 @@ class Scanner:
 
     def __init__(self, head: Head, budget: float) -> None:
         self._head, self._deadline = head, time.monotonic() + budget
+        self.seen: dict[Node, Pending] = {}
+        """What each node said."""
 
     @property
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
     def look(self, node: Node) -> Pending:
-        pending = what_waits(node, self._head) if node.scan_every is None else self._scan(node)
+        pending = self._scan(node) if node.looks_outside else what_waits(node, self._head)
+        self.seen[node] = pending
         missing = [name for name in node.upstream if self._head.manifest(name) is None]
         if missing and pending.reason:
             return Pending(note=f"it waits for {missing[0]!r} to exist", snapshot_reason=pending.snapshot_reason)
@@ -100,17 +103,24 @@ class Poll:
     def cursor(self) -> str:
         return msgspec.json.encode(self._memory).decode()
 
+    @property
+    def seen(self) -> dict[Node, Pending]:
+        """What waits for each node that was looked at, whether or not it is held back."""
+        return {node: pending for node, pending in self._scanner.seen.items() if pending.reason != UNSCANNED}
+
     def look(self, node: Node) -> Pending:
         name, memory = node.assets[0], self._memory
-        if node.scan_every is None:
+        if not node.looks_outside:
             return self._unless_stuck(name, self._as_runs_see_it(node, self._scanner.look(node)))
         slow = self._now - memory.slow.get(name, 0) < _RECHECK_SLOW_S
-        due = self._now - memory.scanned.get(name, 0) >= max(node.scan_every, slow * _SLOW_SCAN_SPACING * self._budget)
+        due = self._now - memory.scanned.get(name, 0) >= max(
+            node.scan_every or 0, slow * _SLOW_SCAN_SPACING * self._budget
+        )
         # A source that has waited longer is owed the next tick's budget first.
         if not due or (not slow and self._budget and self._scanner.seconds_left < self._budget / 2):
             return Pending(note=memory.notes.get(name))
         memory.scanned[name] = self._now
-        pending = Pending(UNSCANNED) if slow else self._scanner.look(node)
+        pending = Pending(UNSCANNED) if slow else self._as_runs_see_it(node, self._scanner.look(node))
         if pending.reason == UNSCANNED:
             memory.slow[name] = memory.slow[name] if slow else self._now
             pending = replace(pending, token=f"slow since {memory.slow[name]}")
@@ -137,6 +147,7 @@ class Poll:
             drifts[name] = pending.drift
         if drifts.get(name) == pending.drift:
             built = node.pending_as_built(self._head)
+            self._scanner.seen[node] = built
             return replace(built, note=built.note or f"here {pending.reason}, but a run did not recompute it")
         drifts.pop(name, None)
         return replace(pending, held=False) if pending.lacks else pending  # the run holds it, if it lacks that too

@@ -8,9 +8,11 @@ from typing import Any
 
 from media_assets.errors import DefinitionError
 from media_assets.nodes.node import Node
+from media_assets.pipeline import deployment
 from media_assets.pipeline.goal import Goal, Strategy
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.planner import Plan, make_plan
+from media_assets.store.head import Head
 from media_assets.store.store import Store
 from media_assets.transforms.engine import Engine
 from media_assets.transforms.per_item.node import PerItem
@@ -18,7 +20,7 @@ from media_assets.versioning.code import Code
 from media_assets.versioning.resources import Resource
 
 RESOURCE = "media_project"
-"""Where a `dagster.Definitions` carries its project."""
+"""A `dagster.Definitions` carries each of its projects in a resource whose key starts with this."""
 
 StoreLike = Store | str | os.PathLike[str] | None
 Resources = Mapping[str, Any] | None
@@ -30,10 +32,20 @@ class Project:
     store: StoreLike = None
     resources: Mapping[str, Any] = field(default_factory=dict)
 
-    def open_store(self, branch: str | None = None) -> Store:
+    @property
+    def _store(self) -> Store:
         """The environment is read now, not when the pipeline was defined."""
-        store = self.store if isinstance(self.store, Store) else Store(self.store)
-        return store.on_branch(branch) if branch else store
+        return self.store if isinstance(self.store, Store) else Store(self.store)
+
+    def open_store(self, branch: str | None = None) -> Store:
+        if own := deployment.own_branch(branch):
+            return deployment.forked(self._store, own)
+        return self._store.on_branch(branch) if branch else self._store
+
+    def head(self, branch: str | None = None) -> Head:
+        """What `open_store` would show, with nothing written."""
+        own = deployment.own_branch(branch)
+        return deployment.as_if_forked(self._store, own) if own else self.open_store(branch).head()
 
     @property
     def code(self) -> list[Code]:
@@ -53,6 +65,10 @@ class Project:
                 code.settle()
 
 
+def projects_in(resources: Mapping[str, Any] | None) -> list[Project]:
+    return [each.project for key, each in (resources or {}).items() if key.startswith(RESOURCE)]
+
+
 def gather(what: Iterable[Any], store: StoreLike, resources: Resources = None) -> tuple[Project, tuple[str, ...]]:
     """The project and the targets. A node or a name is a target; definitions or a list only supply nodes."""
     nodes: list[Node] = []
@@ -67,10 +83,11 @@ def gather(what: Iterable[Any], store: StoreLike, resources: Resources = None) -
             targets += each.assets
         elif type(each) in (list, tuple) and all(isinstance(node, Node) for node in each):
             nodes += each
-        elif isinstance(project := (getattr(each, "resources", None) or {}).get(RESOURCE, each), Project):
-            nodes += project.graph.nodes
-            store, for_runs = store or project.store, {**project.resources, **for_runs}
-            given = {**project.graph.resources, **given}
+        elif found := [each] if isinstance(each, Project) else projects_in(getattr(each, "resources", None)):
+            store, for_runs = store or found[0].store, {**each.resources, **for_runs}
+            for project in found:
+                nodes += project.graph.nodes
+                given, for_runs = {**project.graph.resources, **given}, {**project.resources, **for_runs}
         else:
             raise DefinitionError(
                 f"{each!r:.100} is not a node, a name, a list of nodes or the result of to_definitions."
@@ -94,9 +111,7 @@ def plan(
 ) -> Plan:
     """What `build` would do with the same arguments. It writes nothing."""
     project, targets = gather(what, store, resources)
-    return make_plan(
-        project.graph, project.open_store(branch).head(), Goal(targets, strategy, downstream, retry_failed)
-    )
+    return make_plan(project.graph, project.head(branch), Goal(targets, strategy, downstream, retry_failed))
 
 
 def accept(*what: Any, store: StoreLike = None, branch: str | None = None, resources: Resources = None) -> list[str]:

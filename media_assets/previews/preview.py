@@ -120,7 +120,7 @@ def preview(
     if len({graph.producers.get(name) for name in names}) != 1:
         raise DefinitionError(f"A preview is of one set. Name one of: {', '.join(list(graph.producers)[:20])}.")
     target = graph.producers.get(names[0]) or graph.buildable(names[0])
-    real = project.open_store(branch).head()
+    real = project.head(branch)
     derived = Project(Graph(reach([target], graph.parents), graph.resources), project.store)
     given = next(each for each in what if not isinstance(each, str))
     cache = tracker.cache_for(given, derived, _roots(derived.graph))

@@ -188,6 +188,8 @@ class Progress(Struct, frozen=True, omit_defaults=True):
     export: ExportProgress = ExportProgress()
     staged: "Progress | None" = None
     basis: Basis | None = None
+    edits: str = ""
+    """What changed in its code since its last snapshot, so that its outputs come from several versions."""
     former_inputs: tuple[str, ...] = ()
     """The sets that it once read and no longer does, of which its outputs' history may hold something."""
 

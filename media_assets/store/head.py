@@ -99,6 +99,12 @@ class Head:
     def at_tag(self, name: str) -> "Head":
         return Head(self.repository, self.state, self.tagged(name).branch, name)
 
+    def forked_as(self, branch: str) -> "Head":
+        """What a fork of this branch would be. Nothing is written."""
+        incarnation = (self.state.branches.get(branch) or Branch()).incarnation
+        branches = self.state.branches | {branch: Branch(self.readable(), self.pointers.progress, True, incarnation)}
+        return Head(self.repository, msgspec.structs.replace(self.state, branches=branches), branch)
+
     def check_writable(self) -> None:
         if self.tag:
             raise InvalidInputError(f"Tag {self.tag!r} cannot be written. Write to a branch, or fork one from the tag.")

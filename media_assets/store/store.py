@@ -141,8 +141,7 @@ class Store:
         def start(state: State, existing: Branch) -> Branch:
             if branch == MAIN or existing.is_in_use:
                 raise InvalidInputError(f"Branch {branch!r} already exists. Delete it, or pick another name.")
-            origin = self._head_at(state)
-            return Branch(origin.readable(), origin.pointers.progress, True, existing.incarnation)
+            return self._head_at(state).forked_as(branch).pointers
 
         self._change_branch(branch, start)
         return forked

@@ -28,6 +28,6 @@ class Modify:
 
     contents: Contents = field(default_factory=dict)
     _: KW_ONLY
-    delete: Sequence[Any] = ()
+    delete: Sequence[Any] | pl.DataFrame = ()
     key: str | Sequence[str] | None = None
     mode: ClassVar[WriteMode] = "modify"

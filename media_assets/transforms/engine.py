@@ -169,6 +169,10 @@ class Engine(Node):
     def version(self) -> str:
         return self.code.label()
 
+    @property
+    def looks_outside(self) -> bool:
+        return not all(source.in_store for source in self.inputs.values())
+
     def version_on(self, head: Head) -> Version:
         return Version.of(self.code, head, self.published(head))
 
@@ -343,8 +347,10 @@ class Engine(Node):
                 writes.append(
                     Write(transaction, name, self.outputs[name], listing, mode, self.name, unless_equal=keeps)
                 )
+        is_edited = track.code not in ("", increment.version.id) and not increment.version.is_upgrade
         progress = replace(
             track,
+            edits=increment.version.why if is_edited else track.edits,
             code=increment.version.id,
             basis=increment.version.basis,
             increments=track.increments + 1,

@@ -122,8 +122,10 @@ class Transform(Engine):
         if not self.runs_on(head.branch):
             return Pending()
         pending = super()._pending(head, version)
-        if self.incremental and version.changed and not version.is_upgrade and not pending.snapshot_reason:
-            return replace(pending, note=f"{version.why}; raise semantic_version to rebuild what it wrote")
+        published = self.published(head)
+        edits = version.why if version.changed and not version.is_upgrade else published and published.edits
+        if self.incremental and edits and not pending.snapshot_reason:
+            return replace(pending, note=f"{edits}; raise semantic_version to rebuild what it wrote")
         return pending
 
     @property

@@ -82,3 +82,35 @@ def shown(instance, name):
 
 def rows(table):
     return [tuple(record.data[column.name] for column in table.schema.columns) for record in table.records]
+
+
+class Daemon:
+    """Ticks a sensor as Dagster's daemon does: it keeps the cursor, records the events and never repeats a run key."""
+
+    def __init__(self, instance):
+        self.instance, self.cursor, self.keys = instance, None, set()
+
+    def load(self, *nodes, **options):
+        self.defs = ma.to_definitions(*nodes, sensor=ma.Sensor(**{"backoff": 0} | options))
+
+    def tick(self):
+        reference = None if self.instance.is_ephemeral else self.instance.get_ref()
+        context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.defs, instance_ref=reference)
+        tick = self.defs.resolve_sensor_def("keep_up_to_date").evaluate_tick(context)
+        self.cursor, self.why_idle = tick.cursor, tick.skip_message
+        for event in tick.asset_events:
+            self.instance.report_runless_asset_event(event)
+        keys = {request.run_key for request in tick.run_requests}
+        assert self.keys.isdisjoint(keys)
+        self.keys |= keys
+        return tick.run_requests
+
+    def settle(self):
+        """Tick and run until it is idle. Returns what each run selected, or its partition's number."""
+        runs = []
+        while requests := self.tick():
+            assert len(runs) < 20, "it loops"
+            for request in requests:
+                fulfil(self.defs, self.instance, request)
+                runs.append(int(request.partition_key[-5:]) if request.partition_key else selected(request))
+        return runs

@@ -120,6 +120,11 @@ def test_a_materialization_shows_what_changed(store, folder, instance):
     assert shown(instance, "raw")["mode"] == "nothing to do"
     assert colours(shown(instance, "raw")["contact_sheet"]) == ["g"]
 
+    folder.delete("b.png", "e.txt")
+    launch(defs, instance)
+    assert colours(shown(instance, "raw")["contact_sheet"]) == ["r"]
+    assert [row[0] for row in rows(shown(instance, "sizes")["preview"])] == ["a.png", "d.png"]
+
 
 def test_failed_items_are_a_check_and_one_launch_retries_them(store, instance, tmp_path):
     mended = tmp_path / "mended"

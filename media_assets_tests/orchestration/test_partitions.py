@@ -4,7 +4,7 @@ import dagster as dg
 import pytest
 
 import media_assets as ma
-from media_assets_tests.orchestration.pipelines import copier, launch, plain, rows, shown, source
+from media_assets_tests.orchestration.pipelines import copier, latest, launch, plain, rows, shown, source
 from media_assets_tests.support import command, contents, upload
 
 FILES = dict.fromkeys(["a", "b", "bad", "d", "e"], "1")
@@ -38,8 +38,10 @@ def done(instance):
 
 
 def board(instance):
-    (record,) = instance.fetch_observations(dg.AssetKey("copy"), limit=1).records
-    return [row[1:] for row in rows(record.asset_observation.metadata["increments"].value)]
+    """As the set's page has it."""
+    seen = instance.fetch_observations(dg.AssetKey("copy"), limit=1).records
+    event = latest(instance, "copy") or seen[0].asset_observation
+    return [row[1:] for row in rows(event.metadata["increments"].value)]
 
 
 def run_increment(defs, instance, key):

@@ -1,3 +1,4 @@
+import threading
 import time
 from pathlib import Path
 
@@ -6,40 +7,9 @@ import polars as pl
 import pytest
 
 import media_assets as ma
-from media_assets_tests.orchestration.pipelines import copier, fulfil, latest, plain, selected, shown, source
+from media_assets.transforms.virtual.place import Place
+from media_assets_tests.orchestration.pipelines import Daemon, copier, fulfil, latest, plain, shown, source
 from media_assets_tests.support import contents, upload
-
-
-class Daemon:
-    """Ticks a sensor as Dagster's daemon does: it keeps the cursor, records the events and never repeats a run key."""
-
-    def __init__(self, instance):
-        self.instance, self.cursor, self.keys = instance, None, set()
-
-    def load(self, *nodes, **options):
-        self.defs = ma.to_definitions(*nodes, sensor=ma.Sensor(**{"backoff": 0} | options))
-
-    def tick(self):
-        reference = None if self.instance.is_ephemeral else self.instance.get_ref()
-        context = dg.build_sensor_context(self.instance, self.cursor, definitions=self.defs, instance_ref=reference)
-        tick = self.defs.resolve_sensor_def("keep_up_to_date").evaluate_tick(context)
-        self.cursor, self.why_idle = tick.cursor, tick.skip_message
-        for event in tick.asset_events:
-            self.instance.report_runless_asset_event(event)
-        keys = {request.run_key for request in tick.run_requests}
-        assert self.keys.isdisjoint(keys)
-        self.keys |= keys
-        return tick.run_requests
-
-    def settle(self):
-        """Tick and run until it is idle. Returns what each run selected, or its partition's number."""
-        runs = []
-        while requests := self.tick():
-            assert len(runs) < 20, "it loops"
-            for request in requests:
-                fulfil(self.defs, self.instance, request)
-                runs.append(int(request.partition_key[-5:]) if request.partition_key else selected(request))
-        return runs
 
 
 @pytest.fixture
@@ -265,3 +235,19 @@ def test_an_edited_cursor_is_forgotten(daemon, store, calls):
     daemon.load(plain("a", ["in"], calls))
     daemon.cursor = "0"
     assert daemon.settle() == [["a"]]
+
+
+def test_a_slow_virtual_table_is_left_to_its_run(daemon, store, folder, monkeypatch):
+    @ma.transform(version=1, rows=ma.VirtualTableInput(folder.root), out=ma.TableOutput("labels"))
+    def labels(rows, out):
+        out.write_dataframe(rows.dataframe())
+
+    folder.write({"1.csv": "n\n1\n"})
+    daemon.load(labels, scan_budget=0.01)
+    ticked, listed = threading.Event(), Place.files
+    monkeypatch.setattr(Place, "files", lambda place: ticked.wait(60) and listed(place))
+    (request,) = daemon.tick()
+    ticked.set()
+    assert "too big to scan" in request.tags["media_assets/because"]
+    assert fulfil(daemon.defs, daemon.instance, request).success
+    assert len(store.table("labels")) == 1

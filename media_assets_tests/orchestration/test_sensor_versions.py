@@ -3,7 +3,8 @@
 import pytest
 
 import media_assets as ma
-from media_assets_tests.orchestration.test_sensor import Daemon, fulfil, later  # noqa: F401
+from media_assets_tests.orchestration.pipelines import Daemon, fulfil
+from media_assets_tests.orchestration.test_sensor import later  # noqa: F401
 
 
 @pytest.fixture

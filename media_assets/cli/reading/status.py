@@ -51,7 +51,7 @@ def _no_longer_built(opened: "ma.Store", file: Path | None, module: str | None, 
         typer.echo(plain(f"No set is marked, since the pipeline cannot be loaded: {error!r}"), err=True)
         return []
     head, graph = opened.head(), project.graph
-    built = head.pointers.progress if project.open_store().url == opened.url else {}
+    built = head.pointers.progress if project.head().repository.storage.root == opened.url else {}
     return sorted(
         name
         for name in built

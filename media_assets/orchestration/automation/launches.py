@@ -8,8 +8,8 @@ import dagster as dg
 
 from media_assets.errors import BuildError
 from media_assets.nodes.node import Node
-from media_assets.orchestration import naming
-from media_assets.orchestration.liveness import HEARTBEAT_S, HEARTBEAT_TAG, Tick, fail_killed_runs
+from media_assets.orchestration import naming, unofficial
+from media_assets.orchestration.liveness import HEARTBEAT_S, HEARTBEAT_TAG, fail_killed_runs
 from media_assets.orchestration.resources import run_config
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.planner import Plan, Step
@@ -28,10 +28,9 @@ _CODE_TAG = ".dagster/media_assets_code"  # the UI hides tags with this prefix
 _SILENT_S = 10 * HEARTBEAT_S
 
 
-def runs_in_flight(context: Tick, graph: Graph) -> Iterator[tuple[dg.DagsterRun, set[Node]]]:
+def runs_in_flight(instance: dg.DagsterInstance, graph: Graph) -> Iterator[tuple[dg.DagsterRun, set[Node]]]:
     """Runs that build some of this pipeline, and what they build. Those that were killed are failed, or passed over."""
-    instance = context.instance
-    fail_killed_runs(context, lambda run: _built_by(instance, graph, run))
+    fail_killed_runs(instance, lambda run: _built_by(instance, graph, run))
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
         run = record.dagster_run
         alive = max(record.update_timestamp.timestamp(), float(run.tags.get(HEARTBEAT_TAG, 0)))
@@ -51,8 +50,8 @@ def _built_by(instance: dg.DagsterInstance, graph: Graph, run: dg.DagsterRun) ->
 
 
 def _planned(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[dg.AssetKey]:
-    found = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
-    return [record.asset_key for record in found.records if record.asset_key]
+    events = unofficial.events_of(instance, run.run_id, dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
+    return [event.dagster_event.asset_key for event in events if event.dagster_event and event.dagster_event.asset_key]
 
 
 def catch_up(steps: Iterable[Step], run_key: str, tags: dict[str, str], **settings: object) -> dg.RunRequest:

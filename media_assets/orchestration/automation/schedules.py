@@ -31,7 +31,7 @@ def schedule_for(project: Project, wanted: Schedule, number: int, job: Any) -> d
         steps = [step for step in plan if step.runs]
         if not steps:
             return [dg.SkipReason(launches.why_idle(plan))]
-        for run, nodes in launches.runs_in_flight(context, graph):
+        for run, nodes in launches.runs_in_flight(context.instance, graph):
             # Any other run would leave this tick's work undone until the next, which may be a day away.
             if run.tags.get(_SCHEDULE_TAG) == name or (goal.strategy == "smart" and nodes >= {s.node for s in steps}):
                 return [dg.SkipReason(f"Run {run.run_id[:8]} is in flight.")]

@@ -2,15 +2,19 @@
 
 import hashlib
 import os
+from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import dagster as dg
 
 from media_assets.nodes.node import Node
-from media_assets.orchestration import naming
+from media_assets.orchestration import naming, unofficial
 from media_assets.orchestration.automation import launches
 from media_assets.orchestration.automation.options import Sensor
+from media_assets.orchestration.location import project_of
 from media_assets.orchestration.resources import run_config
 from media_assets.orchestration.ui import partitions
 from media_assets.orchestration.ui.records import Records
@@ -18,27 +22,33 @@ from media_assets.pipeline.goal import Goal
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.planner import Plan, Step, make_plan
 from media_assets.pipeline.polling import UNSCANNED, Poll
-from media_assets.pipeline.project import Project
 
 SENSOR = "keep_up_to_date"
 ON_VARIABLE = "MEDIA_ASSETS_SENSORS"
 _LAUNCH_TAG = "media_assets/launch"
+_sensors = WeakValueDictionary[Hashable, dg.SensorDefinition]()
+"""Pipelines whose sensors are alike get the same one."""
 
 
-def sensor_for(project: Project, options: Sensor, jobs: list[Any]) -> dg.SensorDefinition:
-    graph = project.graph
+def sensor_for(graph: Graph, options: Sensor, build_job: Any, increments: list[Any]) -> dg.SensorDefinition:
     running = os.environ.get(ON_VARIABLE) == "on" if options.running is None else options.running
     interval = min([options.interval, *(node.scan_every for node in graph.nodes if node.scan_every is not None)])
+    jobs = [build_job, *(increments if options.run_per_increment else ())]
+    settings = replace(options, running=running, interval=max(1, int(interval)))
+    return _sensors.setdefault((settings, *map(id, jobs)), _sensor(settings, jobs))
 
+
+def _sensor(options: Sensor, jobs: list[Any]) -> dg.SensorDefinition:
     @dg.sensor(
         name=SENSOR,
         jobs=jobs,
-        minimum_interval_seconds=max(1, int(interval)),
-        default_status=dg.DefaultSensorStatus.RUNNING if running else dg.DefaultSensorStatus.STOPPED,
+        minimum_interval_seconds=options.interval,
+        default_status=dg.DefaultSensorStatus.RUNNING if options.running else dg.DefaultSensorStatus.STOPPED,
         description="Builds what is out of date: after changes to sources, commits from outside, and changed code.",
     )
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        for run, _ in launches.runs_in_flight(context, graph):
+        graph = (project := project_of(unofficial.resources_in(context))).graph
+        for run, _ in launches.runs_in_flight(context.instance, graph):
             return dg.SensorResult(skip_reason=f"Run {run.run_id[:8]} is in flight. Later changes follow it.")
         head = project.open_store().head()
         watch = Poll(
@@ -51,9 +61,9 @@ def sensor_for(project: Project, options: Sensor, jobs: list[Any]) -> dg.SensorD
             has_succeeded=partial(_has_ended, context.instance, ["SUCCESS"]),
         )
         plan = make_plan(graph, head, Goal(automatic=True), watch.look)
-        events = Records(context.instance, graph, graph.nodes).missed(plan, head)
         for step in plan:
-            events += partitions.announce(context.instance, step.node, step.pending.increments)
+            partitions.add_keys(context.instance, step.node, step.pending.increments)
+        events = Records(context.instance, graph, graph.nodes).missed(plan, head, watch.seen)
         single, together = _split(plan, graph, options.run_per_increment)
         if not single and not together:
             return dg.SensorResult(skip_reason=launches.why_idle(plan), cursor=watch.cursor, asset_events=events)
@@ -96,4 +106,4 @@ def _split(plan: Plan, graph: Graph, run_per_increment: bool) -> tuple[list[Step
 
 def _has_ended(instance: dg.DagsterInstance, how: list[str], launch: str) -> bool:
     statuses = [dg.DagsterRunStatus[each] for each in how]
-    return bool(instance.get_runs(dg.RunsFilter(tags={_LAUNCH_TAG: launch}, statuses=statuses), limit=1))
+    return bool(unofficial.runs_with(instance, tags={_LAUNCH_TAG: launch}, statuses=statuses))

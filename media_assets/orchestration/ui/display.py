@@ -13,13 +13,14 @@ from media_assets.compute.pool import WorkerPool
 from media_assets.errors import MediaAssetsError
 from media_assets.explorer.pictures import DrawPreviews
 from media_assets.media.previews import PREVIEWABLE
-from media_assets.nodes.node import Pending
+from media_assets.nodes.node import Node, Pending
 from media_assets.orchestration import naming
 from media_assets.pipeline.summary import Summary
 from media_assets.store.documents import Changes, Manifest
 from media_assets.store.head import Head
 from media_assets.store.media import items
 from media_assets.store.rows.segments import KEY, SEQ, collect
+from media_assets.transforms.per_item.base import PerItemBase
 
 Metadata = dict[str, Any]
 
@@ -30,23 +31,25 @@ _COUNTS = ("added", "changed", "removed", "failed", "reused", "processed")
 _SAMPLES = ("contact_sheet", "newest_items", "preview")
 
 
-def of_build(summary: Summary, head: Head, pending: Pending, shown: Metadata) -> Metadata:
+def of_build(summary: Summary) -> Metadata:
     why = {"snapshot_reason": summary.snapshot_reason} if summary.snapshot_reason else {}
-    why |= {"note": summary.note} if summary.note else {}
+    why |= {"build_note": summary.note} if summary.note else {}
     counts = {name: getattr(summary, name) for name in _COUNTS}
-    counts |= {f"rows_{name}": count for name, count in summary.tally.items()}
-    return of_state(head, summary.name, pending, {"mode": summary.mode, **why, **counts, **shown})
+    return {"mode": summary.mode, **why, **counts} | {f"rows_{name}": n for name, n in summary.tally.items()}
 
 
-def of_state(head: Head, name: str, pending: Pending, shown: Metadata) -> Metadata:
-    """The UI keeps this order, so the tables come last."""
+def status(pending: Pending, error: str | None = None) -> Metadata:
+    state = "held" if pending.held else "waiting" if pending.reason else "up to date"
+    shown = {"status": "failed" if error else state, "error": error, "reason": pending.reason, "note": pending.note}
+    return {key: value for key, value in shown.items() if value} | {"backlog": pending.items}
+
+
+def of_state(head: Head, name: str, shown: Metadata) -> Metadata:
+    """The UI keeps this order, so the samples come last."""
     samples = {key: shown[key] for key in _SAMPLES if key in shown}
-    shown = {key: value for key, value in shown.items() if key not in samples}
-    shown |= {"backlog": pending.items, "branch": head.branch}
+    shown = {key: value for key, value in shown.items() if key not in samples} | {"branch": head.branch}
     if manifest := head.manifest(name):
         shown |= {"dagster/row_count": manifest.count, "version": manifest.version}
-    if pending.note:
-        shown["note"] = pending.note
     return shown | samples
 
 
@@ -54,7 +57,7 @@ def of_upload(head: Head, name: str, before: Manifest | None, mode: str) -> Meta
     after = head.manifest(name)
     changes = after.changes if after and after != before else Changes()
     counts = {"added": changes.added, "changed": changes.changed, "removed": changes.removed}
-    return of_state(head, name, Pending(), {"mode": mode, **counts, **contents(head, name, before, None)})
+    return of_state(head, name, {"mode": mode, **counts, **contents(head, name, before, None)})
 
 
 def contents(head: Head, name: str, before: Manifest | None, last: dg.AssetMaterialization | None) -> Metadata:
@@ -68,6 +71,8 @@ def contents(head: Head, name: str, before: Manifest | None, last: dg.AssetMater
         return {key: last.metadata[key] for key in _SAMPLES if key in last.metadata} | shown
     since = before.ledger.stop if before and before != manifest and before.generation == manifest.generation else 0
     recent = collect(listing.live(start=max(since, listing.stop - _RECENT_ROWS)).sort(KEY, SEQ))
+    if recent.is_empty():  # the newest rows were all deletions
+        recent = collect(listing.live().head(_RECENT_ROWS)).sort(KEY, SEQ)
     if recent.is_empty():
         return shown
     if manifest.kind == "table":
@@ -75,6 +80,15 @@ def contents(head: Head, name: str, before: Manifest | None, last: dg.AssetMater
     if sheet := _contact_sheet(head, recent):
         shown["contact_sheet"] = dg.MetadataValue.md(sheet)
     return shown | {"newest_items": table(recent.select(items.PUBLIC)["path", "mime", "size"].head(_TABLE_ROWS))}
+
+
+def lineage(head: Head, node: Node, name: str) -> Metadata:
+    """Of the columns that a per-item table copies from its input."""
+    if not isinstance(node, PerItemBase) or node.outputs[name] != "table" or not head.manifest(name):
+        return {}
+    source, listing = naming.asset_key(node.inputs["items"].name), head.listing(name)
+    copied = [column for column in listing.columns if column in (*listing.key, *getattr(node.options, "keep", ()))]
+    return {"dagster/column_lineage": dg.TableColumnLineage({c: [dg.TableColumnDep(source, c)] for c in copied})}
 
 
 def failures_check(head: Head, name: str) -> dg.AssetCheckEvaluation:
@@ -95,8 +109,8 @@ def failures_check(head: Head, name: str) -> dg.AssetCheckEvaluation:
     )
 
 
-def table(rows: pl.DataFrame) -> dg.MetadataValue[Any]:
-    rows = rows.head(_LISTED)[:, :_TABLE_COLUMNS]
+def table(rows: pl.DataFrame, most: int = _LISTED) -> dg.MetadataValue[Any]:
+    rows = rows.head(most)[:, :_TABLE_COLUMNS]
     records = [dg.TableRecord({name: _cell(value) for name, value in row.items()}) for row in rows.to_dicts()]
     return dg.MetadataValue.table(records, _schema(rows.schema))
 
@@ -124,4 +138,6 @@ def _schema(columns: Mapping[str, pl.DataType]) -> dg.TableSchema:
 def _cell(value: object) -> str | None:
     if value is None:
         return None
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        value = ", ".join(value)
     return reprlib.repr(value) if isinstance(value, bytes | list | dict) else str(value)[:_CELL]

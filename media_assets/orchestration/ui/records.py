@@ -1,4 +1,7 @@
-"""Keeping Dagster's record of each set, and so its stale marks, in step with the store."""
+"""Keeping Dagster's record of each set, and so its page and its stale mark, in step with the store.
+
+A set's page shows its newest materialization and no observation, so news of a set that exists is a materialization.
+"""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,16 +11,20 @@ from typing import Any
 import dagster as dg
 
 from media_assets.nodes.node import Node, Pending
-from media_assets.orchestration import naming
-from media_assets.orchestration.ui import display
+from media_assets.orchestration import naming, unofficial
+from media_assets.orchestration.plain import PlainAsset
+from media_assets.orchestration.ui import display, partitions
 from media_assets.pipeline.graph import Graph
-from media_assets.pipeline.planner import Plan, is_source, what_waits
+from media_assets.pipeline.planner import Plan, what_waits
 from media_assets.store.head import Head
 
 DATA_VERSION, _CODE_VERSION = "dagster/data_version", "dagster/code_version"
 _INPUT_VERSION, _INPUT_EVENT = "dagster/input_data_version", "dagster/input_event_pointer"
 _NEVER_SEEN = "INITIAL"
 _SECONDS_A_TICK = 10
+_STATUS = ("status", "error", "reason", "note", "backlog")
+
+Event = dg.AssetMaterialization | dg.AssetObservation
 
 
 def data_version(head: Head, name: str) -> str | None:
@@ -28,9 +35,17 @@ def data_version(head: Head, name: str) -> str | None:
 
 
 def own_tags(node: Node, name: str, head: Head, pending: Pending) -> dict[str, str]:
-    """A set that still has work waiting must not lose its stale mark, so it is not given today's code version."""
-    code = "work waiting" if pending.reason else node.version
-    return {DATA_VERSION: data_version(head, name) or "unbuilt", _CODE_VERSION: code}
+    """A set with work waiting keeps a stale mark, which blames the code or the inputs that it has not read."""
+    tags = {DATA_VERSION: data_version(head, name) or "unbuilt", _CODE_VERSION: node.version}
+    if pending.reason and (progress := head.progress(name)):
+        is_rebuilding = progress.staged and progress.staged.version != progress.version
+        if pending.drift or is_rebuilding or (pending.snapshot_reason or "").endswith("semantic_version changed"):
+            tags[_CODE_VERSION] = "earlier"
+        for each, at in progress.positions.items():
+            now = head.manifest(each) if each in node.upstream else None
+            if now and (at.generation, at.stop) != (now.generation, now.ledger.stop):
+                tags[f"{_INPUT_VERSION}/{each}"] = "earlier"
+    return tags
 
 
 class Records:
@@ -41,59 +56,81 @@ class Records:
         self._names = {naming.asset_key(name): name for node in nodes for name in (*node.assets, *node.upstream)}
 
     @cached_property
-    def _latest(self) -> dict[str, dg.AssetMaterialization | None]:
-        """In one query, which costs little more than a query for one set does."""
-        entries = [record.asset_entry for record in self._instance.get_asset_records(list(self._names))]
-        events = {self._names[entry.asset_key]: entry.last_materialization for entry in entries}
-        return {name: event.asset_materialization for name, event in events.items() if event}
+    def _latest(self) -> dict[str, dg.AssetMaterialization]:
+        found = unofficial.latest_materializations(self._instance, self._names)
+        return {self._names[key]: event for key, event in found.items()}
 
     def latest(self, name: str) -> dg.AssetMaterialization | None:
         return self._latest.get(name)
+
+    def state(
+        self, node: Node, name: str, head: Head, pending: Pending, sizes: Mapping[str, int], error: str | None = None
+    ) -> display.Metadata:
+        """What a set's page says of the present. `sizes` are those of increments that it does not know yet."""
+        known = {**partitions.sizes_on(self.latest(name)), **sizes} if node.batched else {}
+        board = partitions.board(node, head, pending.increments, known, bool(error))
+        return display.status(pending, error) | board | display.lineage(head, node, name)
 
     def materialization(
         self, name: str, tags: Mapping[str, str], metadata: display.Metadata
     ) -> dg.AssetMaterialization:
         """For a set that is no step's output: Dagster then leaves it to us to say what it was made from."""
         if node := self._builder(name):
-            tags = {**tags, **self._input_tags(node), **{f"{_INPUT_EVENT}/{each}": "NULL" for each in node.upstream}}
+            tags = {**self._input_tags(node), **{f"{_INPUT_EVENT}/{each}": "NULL" for each in node.upstream}, **tags}
         self._latest[name] = event = dg.AssetMaterialization(naming.asset_key(name), metadata=metadata, tags=tags)
         return event
 
-    def missed(self, plan: Plan, head: Head) -> list[Any]:
-        """Events for what happened behind Dagster's back: uploads, `accept`, and builds on no instance or another."""
+    def news(
+        self, node: Node, head: Head, pending: Pending, sizes: Mapping[str, int] = {}, error: str | None = None
+    ) -> Iterator[Event]:
+        """An event for each of the node's sets whose page no longer shows how it stands."""
+        for name in node.assets if self._builder(node.assets[0]) else ():
+            seen, shown = self._tags(name), self._status(name)
+            tags, status = self._input_tags(node) | own_tags(node, name, head, pending), display.status(pending, error)
+            is_same = seen.get(DATA_VERSION) == tags[DATA_VERSION]
+            if not error and (
+                (is_same and status == shown and (pending.reason or tags.items() <= seen.items()))
+                or ("error" in shown and pending.reason and not pending.held)  # any event would end Dagster's own mark
+            ):
+                continue
+            state = self.state(node, name, head, pending, sizes, error)
+            # An automation condition would take a materialization for the build that it is about to ask for.
+            is_awaited = is_same and pending.reason and not error and "automation_condition" in node.asset_options
+            if is_awaited or (data_version(head, name) is None if not node.outputs else not head.manifest(name)):
+                if (error or pending.increments) and status != self._observed(name):
+                    yield dg.AssetObservation(naming.asset_key(name), metadata=state)
+            else:
+                yield self.materialization(name, tags, self._metadata(head, name, state))
+
+    def missed(self, plan: Plan, head: Head, seen: Mapping[Node, Pending]) -> list[Any]:
+        """Events for what happened behind Dagster's back. `seen` is what waits for the nodes that were looked at."""
         found, deadline = [], time.monotonic() + _SECONDS_A_TICK
-        for events in self._missed(plan, head):
+        for events in self._missed(plan, head, seen):
             found += events
             if time.monotonic() > deadline:  # contact sheets take time, and the next tick goes on from here
                 break
         return found
 
-    def _missed(self, plan: Plan, head: Head) -> Iterator[list[Any]]:
+    def _missed(self, plan: Plan, head: Head, seen: Mapping[Node, Pending]) -> Iterator[list[Any]]:
         # Only while a reader is behind: one that is up to date would be marked stale, and never be run to clear it.
         for name in sorted({name for step in plan if step.pending.reason for name in step.node.upstream}):
-            version, seen = data_version(head, name), self._tags(name)
+            version, tags = data_version(head, name), self._tags(name)
             # With a code version, it is some other asset of this instance, which keeps its own record.
-            if version and not self._builder(name) and version != seen.get(DATA_VERSION) and _CODE_VERSION not in seen:
-                yield [self.materialization(name, {DATA_VERSION: version}, self._metadata(head, name, Pending()))]
+            if version and not self._builder(name) and version != tags.get(DATA_VERSION) and _CODE_VERSION not in tags:
+                yield [self.materialization(name, {DATA_VERSION: version}, self._metadata(head, name, {}))]
         for step in plan:
-            if not step.runs and step.node.rebuild != "protected":
-                yield from self._unrecorded(step.node, head)
-
-    def _unrecorded(self, node: Node, head: Head) -> Iterator[list[Any]]:
-        for name in node.assets:
-            seen = self._tags(name)
-            fresh = own_tags(node, name, head, Pending()) | self._input_tags(node)
-            if data_version(head, name) is None or fresh.items() <= seen.items():
+            node, name = step.node, step.name
+            # A run is about to tell of the rest.
+            if not self._builder(name) or (step.runs and len(step.pending.increments) < 2):
                 continue
-            pending = Pending() if is_source(node) else what_waits(node, head)
-            if pending.reason and seen.get(DATA_VERSION) == fresh[DATA_VERSION]:
-                continue
-            event = self.materialization(name, own_tags(node, name, head, pending), self._metadata(head, name, pending))
-            checked = node.lists_failures and name == node.assets[0]
-            yield [event, display.failures_check(head, name)] if checked else [event]
+            if node in seen or not node.looks_outside:
+                is_rebuilt = self._tags(name).get(DATA_VERSION) != data_version(head, name)
+                if events := list(self.news(node, head, seen.get(node) or what_waits(node, head))):
+                    is_checked = node.lists_failures and is_rebuilt and data_version(head, name)
+                    yield [*events, display.failures_check(head, name)] if is_checked else events
 
-    def _metadata(self, head: Head, name: str, pending: Pending) -> display.Metadata:
-        return display.of_state(head, name, pending, display.contents(head, name, None, self.latest(name)))
+    def _metadata(self, head: Head, name: str, state: display.Metadata) -> display.Metadata:
+        return display.of_state(head, name, state | display.contents(head, name, None, self.latest(name)))
 
     def _input_tags(self, node: Node) -> dict[str, str]:
         return {f"{_INPUT_VERSION}/{name}": self._tags(name).get(DATA_VERSION, _NEVER_SEEN) for name in node.upstream}
@@ -101,6 +138,17 @@ class Records:
     def _tags(self, name: str) -> Mapping[str, str]:
         return (latest.tags if (latest := self.latest(name)) else None) or {}
 
+    def _status(self, name: str) -> display.Metadata:
+        return _status_in(self.latest(name))
+
+    def _observed(self, name: str) -> display.Metadata:
+        found = self._instance.fetch_observations(naming.asset_key(name), limit=1).records
+        return _status_in(found[0].asset_observation if found else None)
+
     def _builder(self, name: str) -> Node | None:
         node = self._graph.producers.get(name)
-        return None if node is None or node.rebuild == "protected" else node
+        return None if node is None or node.rebuild == "protected" or isinstance(node, PlainAsset) else node
+
+
+def _status_in(event: Event | None) -> display.Metadata:
+    return {key: event.metadata[key].value for key in _STATUS if key in event.metadata} if event else {}

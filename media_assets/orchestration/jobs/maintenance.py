@@ -7,6 +7,7 @@ from pydantic import Field
 
 from media_assets.errors import ConflictError
 from media_assets.orchestration.resources import RUN
+from media_assets.pipeline.deployment import own_branch
 from media_assets.store.store import Store
 
 
@@ -18,6 +19,8 @@ class Retention(dg.Config):
 
 @dg.op(required_resource_keys={RUN})
 def collect_garbage(context: dg.OpExecutionContext, config: Retention) -> None:
+    if own_branch() and not config.dry_run:
+        raise dg.Failure("A branch deployment shares production's store, so it collects no garbage. Run it there.")
     store: Store = getattr(context.resources, RUN).store
     try:
         report = store.gc(keep_days=config.keep_days, dry_run=config.dry_run)
@@ -28,7 +31,11 @@ def collect_garbage(context: dg.OpExecutionContext, config: Retention) -> None:
         raise dg.Failure("\n".join(["The store is damaged. `media-assets verify` lists it all.", *found.problems[:20]]))
 
 
-@dg.job(description="Remove old history and the bytes that nothing needs any more, from the whole store.")
+@dg.job(
+    description="Remove old history and the bytes that nothing needs any more, from the whole store.",
+    config={"ops": {"collect_garbage": {"config": Retention().model_dump()}}},
+    executor_def=dg.in_process_executor,
+)
 def maintenance() -> None:
     collect_garbage()
 

@@ -9,9 +9,9 @@ from functools import lru_cache
 import dagster as dg
 
 from media_assets.errors import BuildError, MediaAssetsError
-from media_assets.orchestration.assembly import resources_for
-from media_assets.orchestration.assets import buildable
-from media_assets.orchestration.resources import Watcher, run_config
+from media_assets.orchestration.assets import buildable, resources_for
+from media_assets.orchestration.location import Pipeline
+from media_assets.orchestration.resources import RUN, Watcher, run_config, run_resource
 from media_assets.pipeline.planner import Plan
 from media_assets.pipeline.project import Project
 from media_assets.pipeline.summary import BuildResult
@@ -36,7 +36,7 @@ def launch(
     with _ONE_RECORDED_RUN if home else nullcontext():
         result = dg.materialize(
             [buildable(step.node) for step in plan if step.runs],
-            resources=resources_for(project, watcher),
+            resources=resources_for(Pipeline(project)) | {RUN: run_resource(watcher)},
             run_config=run_config(**settings) | _QUIET,
             instance=_instance(home, threading.get_ident()),
             raise_on_error=False,

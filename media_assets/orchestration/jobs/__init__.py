@@ -1,0 +1,1 @@
+"""The ready-made jobs, and the run that `build` makes."""
