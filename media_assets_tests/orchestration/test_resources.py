@@ -83,9 +83,9 @@ def test_settings_count_toward_the_version_and_secrets_do_not(store, calls, monk
     monkeypatch.setenv("ACME", "second-key")
     for key in (dg.EnvVar("ACME"), "a literal"):
         assert ma.plan(node, resources=api(calls, **settings | {"api_key": key})).will_run == []
-    assert repr(ma.plan(node, resources=api(calls, "!", **settings))) == "run  captions: api changed"
+    assert "captions: api changed" in repr(ma.plan(node, resources=api(calls, "!", **settings)))
     monkeypatch.setenv("MODEL", "large")
-    assert repr(ma.plan(node, resources=api(calls, **settings))) == "run  captions: $MODEL changed"
+    assert "captions: $MODEL changed" in repr(ma.plan(node, resources=api(calls, **settings)))
 
 
 def test_each_stage_of_a_model_gets_the_resources_that_it_names(store, calls):

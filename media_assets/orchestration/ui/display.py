@@ -21,6 +21,7 @@ from media_assets.store.head import Head
 from media_assets.store.media import items
 from media_assets.store.rows.segments import KEY, SEQ, collect
 from media_assets.transforms.per_item.base import PerItemBase
+from media_assets.transforms.per_item.options import listed
 
 Metadata = dict[str, Any]
 
@@ -86,8 +87,8 @@ def lineage(head: Head, node: Node, name: str) -> Metadata:
     """Of the columns that a per-item table copies from its input."""
     if not isinstance(node, PerItemBase) or node.outputs[name] != "table" or not head.manifest(name):
         return {}
-    source, listing = naming.asset_key(node.inputs["items"].name), head.listing(name)
-    copied = [column for column in listing.columns if column in (*listing.key, *getattr(node.options, "keep", ()))]
+    source, listing = naming.asset_key(node.reader.name), head.listing(name)
+    copied = [column for column in listing.columns if column in (*listing.key, *listed(node.options.keep))]
     return {"dagster/column_lineage": dg.TableColumnLineage({c: [dg.TableColumnDep(source, c)] for c in copied})}
 
 
