@@ -1,7 +1,4 @@
-"""Time media_assets, the floor and the peers side by side, check every result, and print the ratios.
-
-The peers' scripts are not part of this repository: --scripts names their folder.
-"""
+"""Time media_assets, the floor and the peers side by side, check every result, and print the ratios."""
 
 import argparse
 import os
@@ -42,7 +39,7 @@ def parser_for(description: str | None, cases: list[str]) -> argparse.ArgumentPa
 
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("cases", nargs="*", default=cases, help=", ".join(cases))
-    parser.add_argument("--scripts", type=folder, default=SHARED / "peers")
+    parser.add_argument("--scripts", type=folder, default=HERE / "peers")
     parser.add_argument("--work", type=folder, default="/var/tmp/media-assets-benchmarks", help="about 35 GB")
     parser.add_argument("--files", type=int, default=200_000)
     parser.add_argument("--photos", type=int, default=5_000)
