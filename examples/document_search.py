@@ -13,11 +13,19 @@ def pages(item):
         yield {"page": page, "text": text}
 
 
+def summaries(pages):
+    """One call for each document. It sees no path, so a rename does not call it again."""
+    words = " ".join(pages["text"]).split()
+    return {"pages": len(pages), "words": len(words), "opening": " ".join(words[:40])}
+
+
 def pipeline(folder):
     documents = ma.folder_source("documents", folder, copy=False)
-    chunks = ma.models.chunks("chunks", ma.map_rows(documents, accepts="application/pdf")(pages), keep=["page"])
+    texts = ma.map_rows(documents, accepts="application/pdf")(pages)
+    chunks = ma.models.chunks("chunks", texts, keep=["page"])
     embeddings = ma.models.text_embeddings("chunk_embeddings", chunks, keep=["page", "text"])
-    return ma.lancedb_export("index", embeddings, "vectors", table="chunks", text_index="text")
+    index = ma.lancedb_export("index", embeddings, "vectors", table="chunks", text_index="text")
+    return [index, ma.map_groups(texts, by="path")(summaries)]
 
 
 def search(question, count=3):

@@ -108,7 +108,8 @@ def _document(source: Source) -> Iterator[pdfium.PdfDocument]:
             if error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY):
                 raise Refusal("it is password-protected. Replace it with a decrypted copy, or exclude it.") from error
             raise
-        document.init_forms()  # or filled-in fields come out blank
+        if document.get_formtype() != pdfium.raw.FORMTYPE_XFA_FULL:  # which PDFium only warns of
+            document.init_forms()  # or filled-in fields come out blank
     try:
         yield document
     finally:

@@ -1,5 +1,6 @@
 """Documents of format 1 as those of today. They are converted as they are read, and never rewritten in place."""
 
+import hashlib
 from typing import Any
 
 import msgspec
@@ -31,6 +32,8 @@ def _typed(progress: dict[str, Any]) -> dict[str, Any]:
         return {new: notes[old] for new, old in names.items() if old in notes}
 
     settings = notes.get("settings", {})
+    if columns := settings.get("input's columns"):
+        settings["input's columns"] = hashlib.sha256(columns.encode()).hexdigest()
     return progress | {
         "settings": settings,
         "replaces": [name.removeprefix("output:") for name in notes if name.startswith("output:") and notes[name]],

@@ -4,6 +4,7 @@ import importlib
 import shutil
 
 import numpy as np
+import pypdfium2
 import pytest
 
 import media_assets as ma
@@ -85,7 +86,19 @@ def test_the_vector_database_follows_additions_and_deletions(store, folder, tmp_
 
     folder.delete("it's.pdf")
     folder.move("guide.pdf", "moved.pdf")
-    ma.build(importlib.import_module("document_search").pipeline(folder))
+    pipeline = importlib.import_module("document_search").pipeline(folder)
+    assert [
+        each.processed for name, each in ma.build(pipeline).items() if name in ("chunk_embeddings", "summaries")
+    ] == [0, 0]
+    check("moved.pdf")
+
+    covered = pypdfium2.PdfDocument(
+        SHARED_MEDIA.with_name("awkward-media") / "pdf20examples/PDF 2.0 with offset start.pdf"
+    )
+    covered.import_pages(pypdfium2.PdfDocument((folder.root / "moved.pdf").read_bytes()))
+    covered.save(folder.root / "moved.pdf")
+    assert ma.build(pipeline)["chunk_embeddings"].processed == 1
+    assert store.table("summaries").dataframe()["path", "pages"].rows() == [("moved.pdf", 3)]
     check("moved.pdf")
 
 

@@ -121,7 +121,7 @@ class PerItem(PerItemBase, Generic[_P, _R]):
         if is_there and (contents := self.reader.contents(head)).kind == "table":
             columns = repr(dict(contents.listing.columns))
             settings[_COLUMNS] = hashlib.sha256(columns.encode()).hexdigest()  # a name may be a word to be purged
-            settings["input's key"] = " ".join(contents.listing.key)
+            settings["input's key"] = "" if contents.listing.key == ("path",) else repr(contents.listing.key)
         return settings | super()._settings(head, version)
 
     def _default_limit(self, track: Progress | None) -> int:

@@ -91,9 +91,6 @@ class Resolver:
                 return
             found = cache.find(self.head, wanted)
             if not found.is_empty():
-                transaction = Transaction(self.head)
-                found = cache.keep_by_column(transaction, wanted, found)
-                self._commit(transaction)
                 into.answered.append(found.select(_ANSWER))
                 into.rows += cache.rows(self.head, found)
                 into.reused += found.height
@@ -108,12 +105,6 @@ class Resolver:
                     left = self._judge(left, cache, into)
             into.failures |= dict.fromkeys(left[KEY], Failure(NOT_TRIED, TRANSIENT))
             wanted = wanted.filter(~first)
-
-    def _commit(self, transaction: Transaction) -> None:
-        if not transaction.is_empty:
-            with self.observation.record.saving(transaction):
-                transaction.commit()
-            self.head = transaction.head
 
     def _judge(self, left: pl.DataFrame, cache: ResultCache, into: Resolved) -> pl.DataFrame:
         """If an item that has worked fails too, the failures are not the items' own. Returns what is still untried."""
@@ -225,7 +216,10 @@ class Resolver:
                 self.failures, into.failures[key] = self.failures + 1, failure
                 self.first_failure = self.first_failure or (key.partition("\0")[0], failure)
         entries = [cache.keep(transaction, each) for each in answers]
-        self._commit(transaction)
+        if entries:
+            with self.observation.record.saving(transaction):
+                transaction.commit()
+            self.head = transaction.head
         into.answered += [each.select(_ANSWER) for each in entries]
         into.rows += [each.rows for each in answers]
         # One that gave nothing may have returned before it reached what is out of order.

@@ -13,7 +13,7 @@ from media_assets.store.rows.segments import KEY, collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.per_item.inputs.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.per_item.inputs.subjects import VALUES, Rows, Subjects, row_hashes
-from media_assets.transforms.per_item.worker.table_row import ALL_COLUMNS, column_mark, columns_read
+from media_assets.transforms.per_item.worker.table_row import columns_read
 
 ASPECTS = ("metadata", "mime", "path")
 _INDEX = "results"
@@ -105,22 +105,7 @@ class ResultCache:
             numbers = items.select(pl.col(_NUMBER).repeat_by("count").explode(empty_as_null=False))
             location, size = transaction.head.repository.segments.put(answers.rows.with_columns(numbers).drop(KEY))
         place = pl.when(pl.col("count") > 0).then(pl.lit(location, pl.String))
-        return self._index(transaction, items.with_columns(location=place, size=pl.lit(size, pl.Int64)))
-
-    def keep_by_column(self, transaction: Transaction, calls: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
-        """Format 1 kept a row's result under the whole row. Those among `found` go under what was read of it."""
-        if not isinstance(self.subjects, Rows):
-            return found
-        both = calls.join(found, on=KEY)
-        is_former = (pl.col(READ) == pl.col("sha256")) & ~pl.col("seen").str.contains(ALL_COLUMNS, literal=True)
-        former = both.filter(is_former).with_columns(pl.col("seen").str.replace("path", column_mark("path")))
-        if former.is_empty():
-            return found
-        return pl.concat(
-            [both.filter(~is_former).select(found.columns), self._index(transaction, former)[found.columns]]
-        )
-
-    def _index(self, transaction: Transaction, entries: pl.DataFrame) -> pl.DataFrame:
+        entries = items.with_columns(location=place, size=pl.lit(size, pl.Int64))
         entries = entries.with_columns(pl.col("sha256").alias(READ), at=pl.lit(time.time_ns(), pl.Int64))
         if isinstance(self.subjects, Rows):
             entries = pl.concat(
