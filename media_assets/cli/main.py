@@ -21,7 +21,7 @@ app = typer.Typer(
 )
 for panel, package, commands in (
     ("Pipelines", "pipelines", "init preview retry plan build accept up"),
-    ("Reading the store", "reading", "status ls cat search sql why log diff failures gallery compare"),
+    ("Reading the store", "reading", "status ls cat search sql why log diff failures explore gallery compare"),
     ("Changing the store", "writing", "put rm drop restore branch tag export load gc verify purge"),
 ):
     for name in commands.split():

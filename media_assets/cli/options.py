@@ -37,6 +37,7 @@ StoreUrl = Annotated[
 ]
 BranchName = Annotated[str | None, typer.Option(help="In place of $MEDIA_ASSETS_BRANCH or main.")]
 TagName = Annotated[str | None, typer.Option("--tag", help="Read the store as it was at this tag.")]
+WithMedia = Annotated[bool, typer.Option("--media", help="Copy the items into the page's folder, too.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Targets = Annotated[list[str] | None, typer.Argument(help="The sets to build. With none, the whole pipeline.")]
 StrategyName = Annotated[str, typer.Option(help="smart, non-recursive, forced or missing.")]

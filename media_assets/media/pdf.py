@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import pypdfium2 as pdfium
 
+from media_assets.errors import InvalidInputError
 from media_assets.media import pictures
 from media_assets.media.decoding import Refusal, Source, decoding, require_positive
 from media_assets.media.documents.text import page_text
@@ -74,18 +75,22 @@ def render(
     return (pictures.encode(bitmap.to_pil(), format, quality) for bitmap in pages)
 
 
-def thumbnail(item: Item, size: int = 256, *, format: Format = "jpeg", quality: int = 80) -> bytes:
-    """The first page, with `size` as its longer side."""
-    require_positive(size=size)
-    (bitmap,) = _each_page(item, lambda page: _draw(page, math.inf, size), first_only=True)
+def thumbnail(item: Item, size: int = 256, *, page: int = 1, format: Format = "jpeg", quality: int = 80) -> bytes:
+    """One page, counted from 1, with `size` as its longer side."""
+    require_positive(size=size, page=page)
+    with decoding(item, "a PDF") as source, _document(source) as document, _PDFIUM:
+        if page > len(document):
+            raise InvalidInputError(f"{item.label!r} has no page {page:,}. Ask for one up to {len(document):,}.")
+        with closing(document[page - 1]) as shown:
+            bitmap = _draw(shown, math.inf, size)
     return pictures.encode(bitmap.to_pil(), format, quality)
 
 
-def _each_page(item: Item, read: Callable[[pdfium.PdfPage], T], *, first_only: bool = False) -> Iterator[T]:
+def _each_page(item: Item, read: Callable[[pdfium.PdfPage], T]) -> Iterator[T]:
     with decoding(item, "a PDF") as source:
         with _document(source) as document, _PDFIUM:
-            count = 1 if first_only else len(document)
-            if not first_only and document.get_formtype() == pdfium.raw.FORMTYPE_XFA_FULL:
+            count = len(document)
+            if document.get_formtype() == pdfium.raw.FORMTYPE_XFA_FULL:
                 raise Refusal(
                     "it is an XFA form, which is not supported: its pages only ask for another viewer. Print it to a "
                     "PDF from Adobe Reader, or exclude it."

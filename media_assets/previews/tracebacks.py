@@ -3,8 +3,11 @@
 import linecache
 import re
 import traceback
+from pathlib import Path
 
 _FRAME_WITHOUT_CODE = re.compile(r'^  File "(.+)", line (\d+), in .+\n(?!    )', re.MULTILINE)
+_PACKAGE = re.escape(str(Path(__file__).parents[1]))
+_OUR_FIRST_FRAMES = re.compile(rf'(?<=call last\):\n)(  File "{_PACKAGE}/.*\n(    .*\n)*)+(?=  File)')
 
 
 def users_part(error: BaseException) -> str:
@@ -16,10 +19,10 @@ def users_part(error: BaseException) -> str:
 
 
 def with_code(text: str) -> str:
-    """Add the lines that a worker could not find: a notebook's cells are known to this process alone."""
+    """From the user's function on, with the lines of a notebook's cells, which a worker could not find."""
 
     def completed(frame: re.Match[str]) -> str:
         code = linecache.getline(frame[1], int(frame[2])).strip()
         return f"{frame[0]}    {code}\n" if code else frame[0]
 
-    return _FRAME_WITHOUT_CODE.sub(completed, text)
+    return _FRAME_WITHOUT_CODE.sub(completed, _OUR_FIRST_FRAMES.sub("", text))

@@ -63,6 +63,7 @@ def pull_request(store, folder, monkeypatch):
         environment = os.environ | {
             "FORK": job["env"]["FORK"].replace("${{ github.event.number }}", "7"),
             "GITHUB_STEP_SUMMARY": "summary.md",
+            "RUNNER_TEMP": "temporary",
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         }
         failed = []
@@ -72,6 +73,8 @@ def pull_request(store, folder, monkeypatch):
                 failed.append(step["name"])
             if step.get("id") == "fork":
                 after_the_fork()
+        (attached,) = (step["with"]["path"] for step in job["steps"] if "upload-artifact" in step.get("uses", ""))
+        assert Path(attached.replace("${{ runner.temp }}", "temporary"), "index.html").exists()
         return failed, Path("summary.md").read_text()
 
     return run
@@ -89,6 +92,7 @@ def test_a_pull_request_processes_what_it_affects_reports_it_and_leaves_main_alo
     counts, examples = ([line.split() for line in table.splitlines()[2:]] for table in summary.split("\n    \n"))
     assert counts == [["below", "1", "0", "1", "0"], ["edited", "0", "1", "0", "0"]]
     assert examples[-1] == ["edited", "changed", *AWKWARD.replace("\n", r"\n").split()]
+    assert '"was":{"text":"a"}' in Path("temporary/media-diff/index.html").read_text()
     assert store.branches() == ["main"]
     assert contents(store, "edited")[AWKWARD] == Path("site", AWKWARD).read_text() == "a"
 

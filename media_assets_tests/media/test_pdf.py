@@ -28,6 +28,13 @@ def test_every_page_is_rendered_in_order():
     assert [(page.format, page.size) for page in pages] == [("PNG", (20 + 2 * n, 144)) for n in range(40)]
 
 
+def test_a_thumbnail_can_be_of_any_page(guide):
+    first, second = (ma.pdf.thumbnail(guide, 100, page=page) for page in (1, 2))
+    assert first == ma.pdf.thumbnail(guide, 100) != second
+    with pytest.raises(ma.InvalidInputError, match="no page 3"):
+        ma.pdf.thumbnail(guide, page=3)
+
+
 def test_a_turned_page_is_shown_turned():
     buffer = io.BytesIO()
     with pypdfium2.PdfDocument(image_item(quadrants(), "pdf").read()) as document:

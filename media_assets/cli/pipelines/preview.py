@@ -28,6 +28,7 @@ def preview(
     seed: Annotated[int | None, typer.Option(min=0, help="Take them at random, and not the first.")] = None,
     glob: Annotated[list[str] | None, typer.Option(help="Take only paths like this.")] = None,
     gallery: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also write a page of pictures.")] = None,
+    media: options.WithMedia = False,
     file: options.PipelineFile = None,
     module: options.Module = None,
     store: options.StoreUrl = None,
@@ -35,20 +36,22 @@ def preview(
     as_json: options.Json = False,
 ) -> None:
     """Try a set's transform on a few items. The store is only read."""
-    from media_assets.explorer.cards import of_preview
+    from media_assets.explorer.sections import of_preview
 
     project = load_project(file, module, store)
     with progress_bars() as on_progress:
         tried = ma.preview(project, name, n=n, seed=seed, glob=glob, branch=branch, on_progress=on_progress)
-        page = ma.gallery(tried, gallery, on_progress=on_progress) if gallery else None
+        page = ma.gallery(tried, gallery, media=media, on_progress=on_progress) if gallery else None
     failures = tried.failures()
     if as_json:
         inputs = tried.input.dataframe().to_dicts() if tried.input else []
         rows = {"inputs": inputs, "outputs": tried.dataframe().to_dicts(), "failures": failures.to_dicts()}
         print_json({"set": tried.name, **rows, "estimate": dataclasses.asdict(tried.estimate), "notes": tried.notes})
     else:
-        cards = of_preview(tried)
-        print_table(("item", "result"), [row for card in cards for row in _rows(card)])
+        for section in of_preview(tried):
+            cards = [*(card for card in section.failures if not card.parts), *section.cards]
+            heading = f"{section.label.lower()}: {section.name}" if section.label else "item"
+            print_table((heading, "result"), [row for card in cards for row in _rows(card, bool(section.label))])
         for traceback in failures.filter(failures["traceback"] != "").unique("error", maintain_order=True)["traceback"][
             :_TRACEBACKS
         ]:
@@ -59,15 +62,31 @@ def preview(
     raise typer.Exit(1 if failures.height and tried.dataframe().is_empty() else 0)
 
 
-def _rows(card: "Card") -> list[tuple[str, str]]:
-    results = [_described(result) for result in card.results[:_RESULTS]]
-    results += [f"and {len(card.results) - _RESULTS:,} more"] if len(card.results) > _RESULTS else []
+def _rows(card: "Card", is_whole_set: bool) -> list[tuple[str, str]]:
+    inputs = [part for part in card.parts if part.label]
+    if card.error and not card.parts:
+        return [(card.title, f"{card.label.lower()}: {card.error}")]
+    if is_whole_set:
+        return [(part.title, _described(part, "")) for part in card.parts or [card]]
+    results = [_described(part, part.title) for part in card.parts[len(inputs) :] if not part.error]
+    results[_RESULTS:] = [f"and {len(results) - _RESULTS:,} more"] if results[_RESULTS:] else []
     results += [f"failed: {card.error}"] if card.error else []
-    first = card.title if card.handle or results else _described(card)
-    return [(first if number == 0 else "", result) for number, result in enumerate(results or [""])]
+    is_item = inputs[0].media and inputs[0].id == inputs[0].title
+    first = card.title if is_item or inputs[1:] else " · ".join(filter(None, (card.title, _values(inputs[0]))))
+    return [(first if number == 0 else "", result) for number, result in enumerate(results)]
 
 
-def _described(card: "Card") -> str:
-    text = card.text.replace("\n", ", " if card.handle is None else " ")
-    parts = (card.title if card.handle else "", card.detail, text[:_RESULT_WIDTH])
-    return " · ".join(filter(None, parts))
+def _described(card: "Card", title: str) -> str:
+    from rich.filesize import decimal
+
+    from media_assets.explorer.drawing import excerpt
+
+    media = card.media if card.id == card.title else None
+    text = excerpt(media, _RESULT_WIDTH) if media and media.kind == "text" else ""
+    about = (media.item.mime, decimal(media.item.size)) if media else ()
+    return " · ".join(filter(None, (title, *about, _values(card), text if isinstance(text, str) else text.error)))
+
+
+def _values(card: "Card") -> str:
+    text = ", ".join(f"{name}: {value}" for name, value in card.values.items())
+    return text if len(text) <= _RESULT_WIDTH else f"{text[:_RESULT_WIDTH]}…"

@@ -8,9 +8,10 @@ import typer
 import media_assets as ma
 from media_assets.cli import options
 from media_assets.cli.opening import branch_or_tag, existing_store
-from media_assets.cli.output import print_json, print_table
+from media_assets.cli.output import print_json, print_table, progress_bars
 
 _COUNTS = ("added", "changed", "removed", "failed")
+_REPORTED, _SAME = 200, "No set differs."
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = 120
 
@@ -18,26 +19,38 @@ _SHORT.maxstring = 120
 def compare(
     base: Annotated[str, typer.Argument(help="The branch or tag to compare with.")] = "main",
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, help="How many examples to show of each set.")] = 10,
+    report: Annotated[str | None, typer.Option(metavar="FOLDER", help="Also write a page of before and after.")] = None,
+    media: options.WithMedia = False,
     store: options.StoreUrl = None,
     branch: options.BranchName = None,
     tag: options.TagName = None,
     as_json: options.Json = False,
 ) -> None:
     """Count what this branch or tag adds, changes, removes and newly fails, in every set."""
+    from media_assets.explorer.cards import Place
+    from media_assets.explorer.gallery import write
+    from media_assets.explorer.listings.rows import Failures
+    from media_assets.explorer.sections import of_comparison
+
     opened = existing_store(store, branch, tag)
     other = branch_or_tag(opened, base)
     before, after = other.sets(), opened.sets()
-    old_head, new_head = other.head(), opened.head()
-    report = []
+    sets = []
     for name in sorted(before | after):
-        untouched = old_head.readable().get(name) == new_head.readable().get(name)
-        counts, examples = ({}, []) if untouched else _changes(before.get(name), after.get(name), limit)
-        failed = new_head.failures(name).join(old_head.failures(name), on="path", how="anti").sort("path")
+        old, new = before.get(name), after.get(name)
+        counts, examples = ({}, []) if old and new and old.etag == new.etag else _changes(old, new, limit)
+        failed = Failures.of(Place(new or before[name]), Place(old) if old else None).sort("path")
         examples += [("failed", f"{path}: {error[:200]}") for path, error in failed["path", "error"].head(limit).rows()]
         counts = dict.fromkeys(_COUNTS, 0) | counts | {"failed": failed.height}
         if examples or any(counts.values()):
-            report.append({"set": name, **counts, "examples": examples})
-    _print(report, as_json)
+            sets.append({"set": name, **counts, "examples": examples})
+    _print(sets, as_json)
+    if report:
+        title = f"{opened.tag_name or opened.branch} against {base}"
+        listed = list(of_comparison(before, after, max(limit, _REPORTED)))
+        with progress_bars() as on_progress:
+            page = write(report, title, [] if listed else [_SAME], listed, media=media, on_progress=on_progress)
+        typer.echo(f"Open {page.resolve().as_uri()}", err=True)
 
 
 def _changes(
@@ -68,7 +81,7 @@ def _print(report: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         print_json(report)
     elif not report:
-        typer.echo("No set differs.")
+        typer.echo(_SAME)
     else:
         print_table(("set", *_COUNTS), ([each[column] for column in ("set", *_COUNTS)] for each in report))
         if examples := [(each["set"], *example) for each in report for example in each["examples"]]:

@@ -16,13 +16,15 @@ from media_assets.cli.output import progress_bars
 def gallery(
     name: options.SetName,
     folder: Annotated[str, typer.Argument(help="A new folder, or an earlier gallery.")] = "gallery",
+    media: options.WithMedia = False,
     version: options.VersionNumber = None,
     store: options.StoreUrl = None,
     branch: options.BranchName = None,
     tag: options.TagName = None,
 ) -> None:
-    """Write a set as a static web page, paged and filterable."""
+    """Write a set as a static web page that needs no server."""
     existing_branch(store, branch, tag)
     shown = existing_set(store, branch, name, version, tag)
     with progress_bars() as on_progress:
-        typer.echo(f"Open {ma.gallery(shown, folder, on_progress=on_progress).resolve().as_uri()}")
+        page = ma.gallery(shown, folder, media=media, on_progress=on_progress)
+    typer.echo(f"Open {page.resolve().as_uri()}")

@@ -1,0 +1,105 @@
+"""Sets, previews and comparisons as finished lists of cards, for whatever shows them without a server."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from media_assets.explorer.cards import Card, Place
+from media_assets.explorer.listings.changes import changes
+from media_assets.explorer.listings.items import Items
+from media_assets.explorer.listings.listing import Listing
+from media_assets.explorer.listings.query import Query, select
+from media_assets.explorer.listings.rows import Failures, TableRows
+from media_assets.previews.preview import Preview
+from media_assets.store.sets import MediaSet, Table
+
+
+class Section(Struct):
+    """`count` and `failed` include the cards that are left out."""
+
+    name: str
+    kind: str
+    layout: str
+    cards: list[Card]
+    count: int
+    failures: list[Card] = []
+    failed: int = 0
+    titles: Sequence[str] = ()
+    cells: list[str] = []
+    label: str = ""
+    changes: dict[str, int] | None = None
+
+
+def of_set(opened: MediaSet | Table, limit: int | None = None) -> Section:
+    place = Place(opened)
+    return _section(place, _listing(place), Failures(place), limit)
+
+
+def of_comparison(
+    before: Mapping[str, MediaSet | Table], after: Mapping[str, MediaSet | Table], limit: int
+) -> Iterator[Section]:
+    """One for each set that differs or newly fails."""
+    for name in sorted({*before, *after}):
+        old, new = (Place(sets[name]) if name in sets else None for sets in (before, after))
+        shown, listing = Place(after.get(name) or before[name]), changes(old, new)
+        section = _section(shown, listing, Failures(shown, old), limit)
+        if section.count or section.failed:
+            yield replace(section, changes=listing.tally())
+
+
+def of_preview(preview: Preview) -> list[Section]:
+    """Each input beside its own results or error. A function of whole sets has a section for each side."""
+    given, pairs, step = preview.input, preview.pairs(), list(preview.processed)[-1]
+    failures = [
+        Card(path or name, f"failure {number}", f"Failed in {name}", error=error, traceback=traceback)
+        for number, (name, path, error, traceback) in enumerate(preview.failures().rows())
+        if not (pairs and path and name == step)
+    ]
+    if given and pairs:
+        inputs, results = _every_card(given), _every_card(preview.output) if preview.output else []
+        cards = []
+        for pair in pairs:
+            first = inputs[pair.inputs[0]]
+            # A row of results is about its input, which stands beside it already.
+            made = [results[n] if isinstance(preview.output, MediaSet) else _bare(results[n]) for n in pair.results]
+            made += [Card("", error=pair.error, traceback=pair.traceback)] if pair.error else []
+            parts = [*(replace(inputs[n], label="Input") for n in pair.inputs), *(made or [Card("")])]
+            cards.append(Card(first.title, first.id, parts=parts, error=pair.error))
+        failures = [card for card in cards if card.error] + failures
+        layout = "pairs" if all(len(card.parts) == 2 for card in cards) else "strips"
+        sections = [Section(preview.name, given.kind, layout, cards, len(cards))]
+    else:
+        sections = [replace(of_set(each), label="Output") for each in preview.outputs.values()]
+        if given:
+            sections.append(replace(of_set(given), name=given.name.removesuffix(".sample"), label="Input"))
+    first_section, *others = sections or [Section(preview.name, "table", "grid", [], 0)]
+    return [replace(first_section, failures=failures, failed=len(failures)), *others]
+
+
+def _listing(place: Place) -> Listing:
+    return Items(place) if isinstance(place.set, MediaSet) else TableRows(place)
+
+
+def _every_card(opened: MediaSet | Table) -> list[Card]:
+    listing = _listing(Place(opened))
+    return listing.cards(range(listing.rows.height))
+
+
+def _bare(card: Card) -> Card:
+    return Card("", values=card.values)
+
+
+def _section(place: Place, listing: Listing, failures: Failures, limit: int | None) -> Section:
+    selected = select(listing, Query())
+    return Section(
+        place.set.name,
+        place.set.kind,
+        selected.layout,
+        selected.cards(0, limit),
+        selected.numbers.len(),
+        failures.cards(range(failures.rows.height)[:limit]),
+        failures.rows.height,
+        listing.titles,
+        listing.cells,
+    )

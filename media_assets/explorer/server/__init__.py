@@ -1,0 +1,1 @@
+"""The explorer as a web app on loopback. It only reads."""
