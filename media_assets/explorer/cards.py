@@ -65,6 +65,11 @@ class Card(Struct, omit_defaults=True):
     more: int = 0
     """How many parts are left out."""
 
+    @property
+    def is_item(self) -> bool:
+        """A row's media is only what the row is about."""
+        return self.media is not None and self.id == self.media.item.path
+
 
 def of_item(item: Item, place: Place | None = None, label: str = "") -> Card:
     values = {name: property_text(value) for name, value in item.metadata.items()}

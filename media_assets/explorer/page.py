@@ -8,7 +8,7 @@ from pathlib import Path
 WEB = Path(__file__).with_name("web")
 _STYLES = "cards app viewer"
 _LIBRARIES = "vendor/preact-[0-9]* vendor/preact-hooks-* vendor/htm-*"
-_SCRIPTS = f"{_LIBRARIES} basics sources embedded cards list browse players viewer app"
+_SCRIPTS = f"{_LIBRARIES} basics sources embedded cards list browse players lineage viewer app"
 
 
 def page(data: bytes = b"null") -> bytes:

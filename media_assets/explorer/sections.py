@@ -11,8 +11,11 @@ from media_assets.explorer.listings.items import Items
 from media_assets.explorer.listings.listing import Listing
 from media_assets.explorer.listings.query import Query, select
 from media_assets.explorer.listings.rows import Failures, TableRows
+from media_assets.previews.pairs import Pair
 from media_assets.previews.preview import Preview
 from media_assets.store.sets import MediaSet, Table
+
+_MEMBERS = 3
 
 
 class Section(Struct):
@@ -58,14 +61,7 @@ def of_preview(preview: Preview) -> list[Section]:
     ]
     if given and pairs:
         inputs, results = _every_card(given), _every_card(preview.output) if preview.output else []
-        cards = []
-        for pair in pairs:
-            first = inputs[pair.inputs[0]]
-            # A row of results is about its input, which stands beside it already.
-            made = [results[n] if isinstance(preview.output, MediaSet) else _bare(results[n]) for n in pair.results]
-            made += [Card("", error=pair.error, traceback=pair.traceback)] if pair.error else []
-            parts = [*(replace(inputs[n], label="Input") for n in pair.inputs), *(made or [Card("")])]
-            cards.append(Card(first.title, first.id, parts=parts, error=pair.error))
+        cards = [_paired(pair, inputs, results) for pair in pairs]
         failures = [card for card in cards if card.error] + failures
         layout = "pairs" if all(len(card.parts) == 2 for card in cards) else "strips"
         sections = [Section(preview.name, given.kind, layout, cards, len(cards))]
@@ -86,8 +82,16 @@ def _every_card(opened: MediaSet | Table) -> list[Card]:
     return listing.cards(range(listing.rows.height))
 
 
-def _bare(card: Card) -> Card:
-    return Card("", values=card.values)
+def _paired(pair: Pair, inputs: list[Card], results: list[Card]) -> Card:
+    """Of a group, the first few members stand for all."""
+    first, count = inputs[pair.inputs[0]], len(pair.inputs)
+    label = "Input" if count == 1 else f"Input, one of {count:,}"
+    given = [replace(inputs[number], label=label) for number in pair.inputs[:_MEMBERS]]
+    # A row of results is about its input, which stands beside it already.
+    made = [each if each.is_item else Card("", values=each.values) for each in map(results.__getitem__, pair.results)]
+    made += [Card("", error=pair.error, traceback=pair.traceback)] if pair.error else []
+    title = results[pair.results[0]].title if count > 1 and pair.results else first.title
+    return Card(title, first.id, parts=[*given, *(made or [Card("")])], error=pair.error)
 
 
 def _section(place: Place, listing: Listing, failures: Failures, limit: int | None) -> Section:

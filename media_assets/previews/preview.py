@@ -19,6 +19,7 @@ from media_assets.previews.tracker import UserPipelineTracker
 from media_assets.previews.trial import Trial
 from media_assets.sources.folder.selection import Globs
 from media_assets.store.sets import MediaSet, Table, open_set
+from media_assets.transforms.per_item.groups import PerGroup
 
 _TRACKER = UserPipelineTracker()
 _FAILURES = dict.fromkeys(("set", "path", "error", "traceback"), pl.String)
@@ -54,6 +55,7 @@ class Preview:
         """For each step that was needed, how many items it read or called its function for."""
         self._failures = [(s.name, path, each.error, each.traceback) for s in trial.steps for path, each in s.failures]
         self._items, self._calls = last.items, last.calls
+        self._head, self._by = head, target.by if isinstance(target, PerGroup) else ()
         times = [s.seconds_per_item * s.items * s.scale for s in trial.steps if s.seconds_per_item is not None]
         self.estimate = Estimate(
             round(last.items * last.scale),
@@ -76,7 +78,11 @@ class Preview:
 
     def pairs(self) -> list[Pair]:
         """Each call of a per-item function, with its own results or error. A function of whole sets has none."""
-        return pairs_of(self._calls, self.input, self.output) if self.input and self._calls else []
+        return (
+            pairs_of(self._calls, self._head, self.input.name, self.name, self._by)
+            if self.input and self._calls
+            else []
+        )
 
     def evict(self) -> None:
         """Free the cache and the scratch files of the pipeline, which all its previews share."""

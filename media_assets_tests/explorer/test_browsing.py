@@ -182,6 +182,22 @@ def test_rows_stand_beside_their_items_and_groups_side_by_side(page, site):
     colours(page, ".stage", ["red", "green"])
 
 
+def test_lineage_and_history_are_links_both_ways(page, site):
+    page.goto(site.at(set="small", item="photos/red.jpg"))
+    page.click(".origin a:text('originals: photos/red.jpg')")
+    has_pictures(page, ".stage", [800])
+    page.click(".derived a:text('small: photos/red.jpg')")
+    has_pictures(page, ".stage", [40])
+    page.goto(site.at(set="originals", item="docs/torn.jpg"))
+    page.wait_for_selector("aside h3:has-text('Failed in small') + .ma-error:has-text('truncated')")
+    page.goto(site.at(at="trial", set="originals", item="photos/red.jpg"))
+    page.click(".events a:has-text('Version 2')")
+    colours(page, ".stage", ["red", "blue"])
+    page.goto(site.at(at="trial", set="labels", item="2:1"))
+    page.click(".events a:has-text('Version 2')")
+    shows(page, "aside :is(del, ins)", ["9.5", "7.0"])
+
+
 def test_a_search_opens_the_page_that_it_found(page, site):
     page.goto(site.url)
     page.fill("[aria-label=Search]", "heron")

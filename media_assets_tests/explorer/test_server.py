@@ -168,10 +168,8 @@ def test_a_filter_is_only_ever_text(explorer):
         for text in odd:
             out.put_media_item(b"", str(odd.index(text)), metadata={text: text, "nested": {text: 1}, "x": float("nan")})
     for number, text in enumerate(odd):
-        assert (
-            explorer.titles(set="odd", words=text) == [text]
+        assert explorer.titles(set="odd", words=text) == [text]
         assert explorer.titles(set="odd", where=[("text", "=", text)]) == [text]
-        )
         assert explorer.titles(set="odd_items", where=[(text, "=", text)]) == [str(number)]
 
 

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import media_assets as ma
+from media_assets.explorer.notebook import html_of
 from media_assets_tests.support import contents, files_under, upload
 
 TEXTS = {f"{number:02}.txt": f"text {number}" for number in range(30)}
@@ -370,3 +371,15 @@ def test_each_row_is_paired_with_its_own_results_and_error(store, preview, kind)
             ("b.txt", 1, [], ""),
             ("b.txt", 2, ["7-0"], ""),
         ]
+
+
+@pytest.mark.parametrize("source", ["texts", "rows"])
+def test_a_group_is_paired_with_all_its_members(store, preview, source):
+    with store.media_set("texts").write() as out:
+        for number in range(5):
+            out.put_media_item(b"", str(number), metadata={"odd": number % 2})
+    with store.table("rows").write(key="n") as out:
+        out.write_dataframe(pl.DataFrame({"n": [8, 9, 10, 11, 12], "odd": [0, 1, 0, 1, 0]}))
+    tried = preview(ma.map_groups(source, by="odd", name="counts")(lambda members: {"count": len(members)}))
+    assert [(each.inputs, each.results) for each in tried.pairs()] == [([0, 2, 4], [0]), ([1, 3], [1])]
+    assert "count: 3" in html_of(tried).replace("</i>", "")

@@ -71,8 +71,9 @@ def _rows(card: "Card", is_whole_set: bool) -> list[tuple[str, str]]:
     results = [_described(part, part.title) for part in card.parts[len(inputs) :] if not part.error]
     results[_RESULTS:] = [f"and {len(results) - _RESULTS:,} more"] if results[_RESULTS:] else []
     results += [f"failed: {card.error}"] if card.error else []
-    is_item = inputs[0].media and inputs[0].id == inputs[0].title
-    first = card.title if is_item or inputs[1:] else " · ".join(filter(None, (card.title, _values(inputs[0]))))
+    first = (
+        card.title if inputs[0].is_item or inputs[1:] else " · ".join(filter(None, (card.title, _values(inputs[0]))))
+    )
     return [(first if number == 0 else "", result) for number, result in enumerate(results)]
 
 
@@ -81,7 +82,7 @@ def _described(card: "Card", title: str) -> str:
 
     from media_assets.explorer.drawing import excerpt
 
-    media = card.media if card.id == card.title else None
+    media = card.media if card.is_item else None
     text = excerpt(media, _RESULT_WIDTH) if media and media.kind == "text" else ""
     about = (media.item.mime, decimal(media.item.size)) if media else ()
     return " · ".join(filter(None, (title, *about, _values(card), text if isinstance(text, str) else text.error)))

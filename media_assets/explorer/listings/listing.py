@@ -37,6 +37,10 @@ class Listing(ABC):
         """With what is too large to hold for every row."""
         return self.cards([number])[0]
 
+    def key_of(self, number: int) -> str | None:
+        """If the row has a lineage of its own, apart from that of its item."""
+        return None
+
     @property
     def columns(self) -> list[str]:
         """Those by which it can be filtered and sorted."""

@@ -58,11 +58,14 @@ class TableRows(Rows):
     def cells(self) -> list[str]:
         return [name for name in self._all if name not in self.titles]
 
+    def key_of(self, number: int) -> str | None:
+        return str(self.ids[number]).rpartition(":")[0] if self._key else None
+
     def full_card(self, number: int) -> Card:
         card, rows = super().full_card(number), self._place.set.scan(sort=True)
         if self._large:
             for name in self._key:
-                rows = rows.filter(pl.selectors.by_name(name).as_expr() == self.rows[number, name])
+                rows = rows.filter(pl.selectors.by_name(name).as_expr().eq_missing(self.rows[number, name]))
             row = rows.slice(int(card.id.rpartition(":")[2]) - 1, 1).select(pl.selectors.by_name(self._large))
             card.values |= values_of(row.collect())[0]
         return card
@@ -95,10 +98,16 @@ class Failures(Rows):
 def _ids(rows: pl.DataFrame, key: Sequence[str]) -> pl.Series:
     """A row's key and its place among those that share it, which outlast a change to other rows."""
     index, text = pl.int_range(pl.len()), pl.col("text")
-    parts = [pl.lit(as_text(rows.get_column(name))) for name in key] or [pl.repeat("", rows.height)]
+    parts = [pl.lit(_key_text(rows.get_column(name), bool(key[1:]))) for name in key] or [pl.repeat("", rows.height)]
     first = pl.when(text.ne_missing(text.shift())).then(index).forward_fill()
-    texts = pl.select(text=pl.concat_str(parts, separator="\0"))
+    texts = pl.select(text=pl.concat_str([each.fill_null("") for each in parts], separator="/"))
     return texts.select(text + ":" + (index - first + 1).cast(pl.String)).to_series()
+
+
+def _key_text(values: pl.Series, is_one_of_several: bool) -> pl.Series:
+    """As the store's `why` takes it."""
+    text = values.alias("key").cast(pl.String) if isinstance(values.dtype, pl.Datetime) else as_text(values)
+    return text.alias("key").str.replace_many({"%": "%25", "/": "%2F"}) if is_one_of_several else text
 
 
 def _large_columns(place: Place) -> list[str]:

@@ -74,11 +74,12 @@ def card(views: Views, address: Address) -> object:
     if (number := listing.ids.index_of(address.item)) is None:
         raise NotFoundError(f"{address.set!r} has nothing at {address.item!r} now. It may be in an earlier version.")
     if (position := numbers.list.contains(number).index_of(True) if group else numbers.index_of(number)) is None:
-        return {"card": listing.full_card(number)}
+        return {"card": listing.full_card(number), "key": listing.key_of(number)}
     shown = selected.cards(position, 1, _MOST_PARTS)[0] if group else listing.full_card(number)
+    key = None if group else listing.key_of(number)
     firsts = numbers.list.first() if group else numbers
     before, after = (listing.ids[firsts[at]] if 0 <= at < firsts.len() else None for at in (position - 1, position + 1))
-    return {"card": shown, "position": position, "total": numbers.len(), "previous": before, "next": after}
+    return {"card": shown, "key": key, "position": position, "total": numbers.len(), "previous": before, "next": after}
 
 
 def history(views: Views, address: Address) -> object:
@@ -86,14 +87,15 @@ def history(views: Views, address: Address) -> object:
 
 
 def lineage(views: Views, address: Address) -> object:
-    """Of the item at a path: where it failed, what it came from, what came of it, and what happened to it."""
+    """Of a path or a key: where it came from, what came of it, what happened to it, and where it failed."""
     failures = [
         {"set": name, **failure}
         for name, place in views.places(address.at).items()
         if name == address.set or address.set in place.set.inputs()
         for failure in place.set.failures().filter(path=address.item).to_dicts()
     ]
-    return {"failures": failures}
+    kinds = {name: place.set.kind for name, place in views.places(address.at).items()}
+    return {"why": views.store_at(address.at).why(address.set, address.item), "failures": failures, "kinds": kinds}
 
 
 ANSWERS = {each.__name__: each for each in (commit, store, summary, cards, facets, card, history, lineage)}

@@ -121,7 +121,7 @@ function Views({ offline }) {
   const { data, error } = useAnswer("store", pick(address, PLACE));
   const store = (last.current = data ?? (offline && last.current));
   if (GALLERY && !GALLERY.sets[0]?.changes) address.set ??= GALLERY.sets[0]?.name;
-  useEffect(() => void (document.title = [address.item?.replaceAll("\0", " "), address.set, GALLERY ? GALLERY.title : "Explorer"].filter(Boolean).join(" · ")));
+  useEffect(() => void (document.title = [address.item, address.set, GALLERY ? GALLERY.title : "Explorer"].filter(Boolean).join(" · ")));
   if (!store) return error && html`<main><${Notice} error=${error} /><${Notice}><a href="#">All sets</a><//></main>`;
   return html`
     ${(!GALLERY || store.sets.length > 1) && html`<${Sidebar} store=${store} address=${address} />`}

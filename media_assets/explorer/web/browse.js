@@ -95,5 +95,5 @@ function Browse({ store, address }) {
     ${error && html`<${Notice} error=${error} />`}
     ${first?.total === 0 && html`<${Notice}>${first.count || isFound(address) ? "Nothing matches." : address.base ? "Nothing differs." : "There is nothing here."}<//>`}
     ${first?.total > 0 && html`<${List} key=${key + layout} address=${shown.current} ...${{ first, layout, opened }} />`}
-    ${address.item !== undefined && html`<${Viewer} address=${address} search=${store.search} onPosition=${setOpened} />`}`;
+    ${address.item !== undefined && html`<${Viewer} store=${store} address=${address} onPosition=${setOpened} />`}`;
 }

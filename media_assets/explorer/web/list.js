@@ -25,8 +25,8 @@ function useScroll(total, view) {
     at.shift = excess && offset - at.top;
     redraw({});
   }
-  function onScroll() {
-    const top = element.current.scrollTop, isAtEnd = top <= 0 || top >= total - excess - view;
+  function onScroll({ target: { scrollTop: top } }) {
+    const isAtEnd = top <= 0 || top >= total - excess - view;
     if (top === at.top) return;
     if (isAtEnd || Math.abs(top - at.top) > JUMP) at.shift = shiftAt(top, total - excess);
     at.top = top;

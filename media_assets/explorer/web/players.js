@@ -24,7 +24,7 @@ function Zoomable({ media, page, zoom, setZoom }) {
     return { x: (scrollLeft + x) / scrollWidth, y: (scrollTop + y) / scrollHeight };
   }
   function onScroll({ target: { scrollLeft, scrollTop, clientWidth, clientHeight } }) {
-    if (drag.placed !== [scrollLeft, scrollTop].join()) setZoom({ ...zoom, ...pointAt(clientWidth / 2, clientHeight / 2), by: pane });
+    if (pane.current && drag.placed !== [scrollLeft, scrollTop].join()) setZoom({ ...zoom, ...pointAt(clientWidth / 2, clientHeight / 2), by: pane });
   }
   function onClick({ clientX, clientY }) {
     const { left, top } = pane.current.getBoundingClientRect();

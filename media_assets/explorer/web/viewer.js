@@ -16,14 +16,6 @@ function Pane({ card, ...view }) {
   return html`<div class="pane">${card.label && html`<span class="ma-label">${card.label}</span>`}${content}</div>`;
 }
 
-function Lineage({ media: { home, path } }) {
-  const { data, error, isCurrent } = useAnswer("lineage", { ...home, item: path });
-  if (!isCurrent || error) return isCurrent && html`<${Reason}>${error}<//>`;
-  return data.failures.map((failure) => html`
-    <h3>Failed in <a href=${link({ at: home.at, set: failure.set, tab: "failed" }, [])}>${failure.set}</a></h3>
-    <${Failure} ...${failure} />`);
-}
-
 function About({ card, isAlone, search }) {
   const { media } = card, facts = Object.entries(useFacts(media) ?? {}).filter(([, value]) => value !== null);
   const file = fileOf(media), rounded = (value) => String(typeof value === "number" ? +value.toFixed(2) : value);
@@ -50,7 +42,7 @@ function Stepper({ noun, at, total, previous, next }) {
   return html`<span class="stepper">${step(previous, "Previous", "‹")}<span><span class=${noun}>${noun}</span> ${counted(at)} of ${counted(total)}</span>${step(next, "Next", "›")}</span>`;
 }
 
-function Viewer({ address, search, onPosition }) {
+function Viewer({ store, address, onPosition }) {
   const dialog = useRef(), [zoom, setZoom] = useState(FITTED);
   const { data = {}, error, key, isCurrent } = useAnswer("card", pick(address, [...LIST, "item"])), { card, position } = data;
   useLayoutEffect(() => (dialog.current.showModal(), () => onPosition()), []);
@@ -59,6 +51,8 @@ function Viewer({ address, search, onPosition }) {
   const parts = card?.parts, part = clamp(+address.part || 1, 1, (parts?.length ?? 2) - 1);
   const shown = parts ? [...new Set([parts[0], parts[part] ?? parts[0]])] : card ? [card] : [], pictured = shown.filter((each) => each.media);
   const pdf = pictured.find((each) => each.media.kind === "pdf")?.media, pages = useFacts(pdf)?.pages;
+  const last = pictured.at(-1)?.media, row = data.key != null && { ...pick(address, ["at", "set", "version"]), item: data.key };
+  const traced = !GALLERY && (row || (last && { ...last.home, item: last.path }));
   const page = +address.page || pdf?.page;
   const to = (item) => isCurrent && item != null && link({ item, page: null, part: null });
   const within = (name, at, total) => ({ at, total, previous: at > 1 && link({ [name]: at - 1 }), next: at < total && link({ [name]: at + 1 }) });
@@ -93,10 +87,10 @@ function Viewer({ address, search, onPosition }) {
       ${error ? html`<${Notice} error=${error} />` : html`
         <div class="body">
           <div class="stage">${shown.map((each) => html`<${Pane} card=${each} page=${+address.page || undefined} zoom=${zoom} setZoom=${setZoom} />`)}</div>
-          ${pictured.length > 0 && html`
+          ${(pictured.length > 0 || traced) && html`
             <aside tabindex="0">
-              ${pictured.map((each) => html`<${About} card=${each} isAlone=${!parts} search=${search} />`)}
-              ${!GALLERY && html`<${Lineage} media=${pictured.at(-1).media} />`}
+              ${pictured.map((each) => html`<${About} card=${each} isAlone=${!parts} search=${store.search} />`)}
+              ${traced && html`<${Lineage} home=${store.home} ...${traced} />`}
             </aside>`}
         </div>`}
     </dialog>`;
