@@ -18,9 +18,10 @@ _DOWNLOADS = (
 )
 _INSTALLS = "It first installs PyTorch and ONNX Runtime: under 1 GB, or several on Linux, with the libraries for GPUs."
 # Seconds on one ARM core for an image, a PDF's page, a scanned page, and a second of sound or of video.
-_IMAGE, _PAGE, _SCAN, _SOUND, _VIDEO, _LOADING = 1.5, 0.2, 8.0, 0.4, 0.6, 40
+_IMAGE, _PAGE, _SCAN, _SOUND, _VIDEO, _LOADING = 2.5, 0.35, 8.0, 0.3, 0.7, 50
 # What a byte usually costs, for when no file can be looked into.
 _KINDS = {"image": 0.0, "pdf": _PAGE / 30_000, "audio": _SOUND / 16_000, "video": _VIDEO / 1_000_000}
+_SHORTEST_S = 20  # the speech model takes as long over anything shorter
 _SAMPLES, _LARGEST_SAMPLE = 20, 64 << 20
 
 
@@ -71,8 +72,8 @@ def _cost(kind: str, item: ma.Item) -> float:
     if kind == "pdf":
         return ma.pdf.page_count(item) * (_PAGE if next(ma.pdf.text(item), "").strip() else _SCAN)
     if kind == "audio":
-        return _SOUND * (ma.audio.probe(item).duration_s or 0)
-    return _VIDEO * (ma.video.probe(item).duration_s or 0)
+        return _SOUND * max(_SHORTEST_S, ma.audio.probe(item).duration_s or 0)
+    return _VIDEO * max(_SHORTEST_S / 2, ma.video.probe(item).duration_s or 0)
 
 
 def _span(seconds: float) -> str:

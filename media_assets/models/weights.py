@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,11 @@ def folder_of(model: Model, weights: str) -> Path:
         return Path(model)
     name, _, commit = model.partition("@")
     with _hub(name) as hub:
-        return Path(hub.snapshot_download(name, revision=commit, allow_patterns=[*_SETTINGS, weights]))
+        wanted = {"revision": commit, "allow_patterns": [*_SETTINGS, weights]}
+        with suppress(hub.errors.CachedRepoTreeNotFoundError, hub.errors.LocalEntryNotFoundError):
+            hub.get_cached_repo_tree(name, revision=commit)  # without that list, a part would pass for the whole
+            return Path(hub.snapshot_download(name, local_files_only=True, **wanted))
+        return Path(hub.snapshot_download(name, **wanted))
 
 
 def torch_model(kind: str, model: Model, purpose: str) -> tuple[Path, Any]:

@@ -51,5 +51,5 @@ def files():
             "Now we will discuss the quarterly budget and the cost of the new office.",
             pause_s=33,
         ),
-        "made/tour.mp4": movie([scene for scene in scenes for _ in range(10)], fps=1).read(),
+        "made/tour.mp4": movie([scene for scene in scenes for _ in range(10)], fps=1),
     }

@@ -100,7 +100,7 @@ def test_words_are_ranked_and_a_query_is_only_text(store):
 def test_the_forecast_names_the_downloads_and_grows_with_the_folder(folder, monkeypatch, cli):
     monkeypatch.setattr("os.cpu_count", lambda: 1)
     folder.write({f"{number}.jpg": "" for number in range(400)} | {".hidden/a.jpg": "", "bad.pdf": "", "a.zip": ""})
-    assert "siglip" in (said := forecast.describe(str(folder.root))) and "about 11 minutes for these 401 files" in said
+    assert "siglip" in (said := forecast.describe(str(folder.root))) and "about 18 minutes for these 401 files" in said
     assert "for 1,000 photos" in forecast.describe("s3://bucket")
     monkeypatch.setitem(sys.modules, "torch", None)
     assert '".[search]"' in cli("up", folder.root, "--search", "--port", free_port(), code=1).err
