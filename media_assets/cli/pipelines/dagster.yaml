@@ -1,1 +1,1 @@
-../../deployments/local/dagster.yaml
+../../../deployments/local/dagster.yaml
