@@ -115,7 +115,7 @@ class PerItem(PerItemBase, Generic[_P, _R]):
         return "a recompute is unfinished" if increment.hidden else None
 
     def _settings(self, head: Head, version: Version) -> dict[str, str]:
-        settings = self.accepts.settings | {"keep=": " ".join(listed(self.options.keep))}
+        settings = self.accepts.settings | {"keep=": " ".join(listed(self.options.keep)), _COLUMNS: ""}
         is_there = not self.reader.in_store or head.manifest(self.reader.name)
         # A new or widened column changes every row that the function sees, though none was written.
         if is_there and (contents := self.reader.contents(head)).kind == "table":

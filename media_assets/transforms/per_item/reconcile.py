@@ -92,7 +92,7 @@ class Reconciliation:
             keys = pl.concat([keys, again]).unique(maintain_order=True)
         stored = self._subjects.stored(keys)
         skipped = stored.filter(pl.col(SEQ) >= stop)[KEY]
-        if isinstance(self._subjects, Items):
+        if isinstance(self._subjects, Items) and not self._subjects.keep:
             skipped = pl.concat([skipped, self._unchanged(stored.filter(self._subjects.accepts.taken))])
         self._take_on(keys.filter(~keys.is_in(skipped.implode()) | keys.is_in(again.implode())), stored)
         return stored.filter(pl.col(SEQ) < stop)
@@ -131,8 +131,7 @@ class Reconciliation:
         failures, records = self._state.failures.get(items[KEY]), self._state.records.get(items[KEY])
         if failures.is_empty() and records.is_empty():
             return items[KEY].clear()
-        is_unused = pl.lit(False) if self._subjects.keep else ~pl.col("seen").str.contains("metadata")
-        same_metadata = (pl.col("metadata") == pl.col("metadata_right")) | is_unused
+        same_metadata = (pl.col("metadata") == pl.col("metadata_right")) | ~pl.col("seen").str.contains("metadata")
         succeeded = items.join(records, on=[KEY, "sha256", "mime"]).filter(same_metadata, ~Keys(failures[KEY]).filter)
         return pl.concat([succeeded[KEY], items.join(failures, on=[KEY, *_ITEM])[KEY]])
 

@@ -119,8 +119,8 @@ def test_labels_survive_a_resize_and_follow_a_correction_with_no_call(store, cal
 
 def test_a_rows_columns_become_metadata(store):
     table(store, "t", "id", id=[1], text=["a"], label=["cat"])
-    ma.build(ma.map_media("t", name="files", keep="label", workers=1)(lambda row: row["text"]))
-    assert store.media_set("files").get_media_item_by_path("1.txt").metadata == {"label": "cat"}
+    ma.build(ma.map_media("t", name="files", keep=["label", "id"], workers=1)(lambda row: row["text"]))
+    assert store.media_set("files").get_media_item_by_path("1.txt").metadata == {"id": 1, "label": "cat"}
 
 
 def test_changing_keep_costs_no_call(store, calls):

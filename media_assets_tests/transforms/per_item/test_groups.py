@@ -141,3 +141,12 @@ def test_a_preview_tries_whole_groups_of_a_csv_file(store):
     Path("clips.csv").write_text("id,speaker\n0,a\n1,d\n")
     ma.build(counts)
     assert store.table("counts").dataframe().rows() == [("a", 1), ("d", 1)]
+
+
+def test_a_nanosecond_counts(store):
+    node = ma.map_groups("t", by="id", name="out", workers=1)(lambda rows: {"ns": rows["at"].dt.nanosecond()[0]})
+    for ns in (1, 2):
+        with store.table("t").write(key="id") as out:
+            out.write_dataframe(pl.DataFrame({"id": [1], "at": pl.Series([ns]).cast(pl.Datetime("ns"))}))
+        ma.build(node)
+        assert store.table("out").dataframe().rows() == [(1, ns)]

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -143,7 +144,12 @@ class RowGroups(Groups):
         return found.with_columns(key_texts(self._owner, found, self.key, nullable=True).alias(_GROUP))
 
     def _calls(self, members: pl.DataFrame, first: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
-        return members.drop(KEY, _GROUP, *self.key), {CARRIED: first[list(self.carried)].to_struct()}
+        seen = members.drop(KEY, _GROUP, *self.key)
+        # Python's values end at microseconds, and the function sees the frame.
+        finer = (
+            each.to_physical().alias(f"__{each.name}") for each in seen if re.search(r"'ns'|\bTime\b", str(each.dtype))
+        )
+        return seen.with_columns(finer), {CARRIED: first[list(self.carried)].to_struct()}
 
     def tasks(self, calls: pl.DataFrame) -> Sequence[Any]:
         by = calls[CARRIED].struct.unnest()[list(self.key)].to_dicts()

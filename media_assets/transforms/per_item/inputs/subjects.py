@@ -114,9 +114,7 @@ class Rows(Subjects):
     """Results are replaced a key at a time, but each row is a call, so only new rows cost one."""
 
     def __init__(self, listing: Listing, keep: Sequence[str]) -> None:
-        self.key = listing.key or ("path",)
-        self.keep = tuple(name for name in keep if name not in self.key)
-        self.listing = listing
+        self.listing, self.key, self.keep = listing, listing.key or ("path",), tuple(keep)
 
     def require(self, owner: str, names: Sequence[str]) -> None:
         require_columns(owner, names, list(self.listing.columns))
