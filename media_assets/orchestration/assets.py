@@ -15,6 +15,7 @@ from media_assets.orchestration.location import STORE, Pipeline, store_resource
 from media_assets.orchestration.plain import PlainAsset
 from media_assets.orchestration.resources import RUN, SETTINGS, BuildSettings, launchpad, run_resource
 from media_assets.orchestration.step import NodeStep, PlainStep
+from media_assets.orchestration.ui import display
 
 _RESOURCES = {RUN, *(manager.key for manager in IO_MANAGERS.values())}
 _SHARED = {SETTINGS: BuildSettings(), RUN: run_resource(), **{each.key: each for each in IO_MANAGERS.values()}}
@@ -173,7 +174,7 @@ def _spec(node: Node, name: str) -> dg.AssetSpec:
             code_version=node.version,
             tags={**given.get("tags", {}), **({"rebuild": node.rebuild} if node.rebuild != "normal" else {})},
             owners=given.get("owners"),
-            metadata=given.get("metadata"),
+            metadata={**(display.explorer_link(name) if kind else {}), **given.get("metadata", {})},
             automation_condition=given.get("automation_condition"),
             skippable=True,
         ).with_io_manager_key(_io_manager(node, name))

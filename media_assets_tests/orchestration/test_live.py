@@ -5,6 +5,7 @@ import socket
 from pathlib import Path
 
 import dagster as dg
+import httpx
 import pytest
 
 from media_assets_tests.orchestration.servers import Started, serving
@@ -58,6 +59,10 @@ def test_up_follows_a_folder_with_no_click_and_stops_cleanly(store, folder, call
         listening = [each for process in server.alive() for each in process.net_connections("tcp") if not each.raddr]
         assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
         wait_until(holds(store, "both", {"l1": "A", "l2": "B", "r1": "C"}), 300)
+        query = "{assetNodes {assetKey {path} metadataEntries {... on UrlMetadataEntry {url}}}}"
+        (both,) = (each for each in server.ask(query)["assetNodes"] if each["assetKey"]["path"] == ["both"])
+        (link,) = (entry["url"] for entry in both["metadataEntries"] if entry)
+        assert httpx.get(link.replace("#", "api/cards?"), timeout=120, trust_env=False).json()["total"] == 3
         calls.take()
         right = store.media_set("r").version
 

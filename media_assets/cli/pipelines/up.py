@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from media_assets.cli import options
+from media_assets.cli.pipelines import up_explorer
 from media_assets.pipeline.loading import LIBRARY
 
 
@@ -55,4 +56,6 @@ def up(
     command = [sys.executable, "-m", "dagster", "dev", *location, "--host", "127.0.0.1", "--port", str(port)]
     # A script's background job ignores SIGINT, and Dagster would then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    settings["MEDIA_ASSETS_EXPLORER_URL"] = explorer = up_explorer.start(port + 1, file, module, settings)
+    typer.echo(f"The explorer is at {explorer}.")
     os.execve(sys.executable, command, os.environ | {name: value for name, value in settings.items() if value})

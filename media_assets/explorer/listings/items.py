@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 
 import polars as pl
 
@@ -13,7 +14,7 @@ from media_assets.store.media.metadata import decode
 from media_assets.store.sets import MediaSet
 
 _COLUMNS = ["path", "mime", "size", "added_at"]
-_SAMPLED = 2000
+_SAMPLED, _PART = 2000, 125_000
 _OPENS_A_DICT = r'.\{(?:$|"(?:[^$]|\$[^d]|\$d[^a]|\$da[^t]|\$dat[^e]))'  # other than the tag of a date
 _SCALAR = r'^(?:"(?:[^"\\]|\\.)*"|[-+.0-9a-zA-Z]+)'
 
@@ -47,7 +48,10 @@ class Items(Listing):
 
     def _column(self, name: str) -> pl.Series:
         if name not in _COLUMNS:
-            values = _property(self.rows["metadata"], name.removeprefix("metadata."))
+            texts, read = self.rows["metadata"], partial(_property, name=name.removeprefix("metadata."))
+            parts = (texts.slice(start, _PART) for start in range(0, texts.len() + 1, _PART))
+            with ThreadPoolExecutor() as threads:
+                values = pl.concat(threads.map(read, parts))
             if values.count() or name in self.columns:
                 return _typed(values)
         return super()._column(name)

@@ -38,7 +38,7 @@ class Searcher:
         if (item := items_at(place, [like]).get(like)) is None and like:
             raise NotFoundError(f"{place.set.name!r} has no item at {like!r} to be like. Pick another.")
         with self._lock:
-            outcome = pictures.run_one(self.pool, (_search, store.url, store.branch, store.tag_name, text, item))
+            outcome = pictures.run_one(self.pool, (_search, store, text, item))
         if isinstance(outcome, Failure):
             raise InvalidInputError(outcome.error)
         rows = pl.DataFrame.deserialize(io.BytesIO(outcome)).with_columns(pl.col("score").round(2))
@@ -48,5 +48,5 @@ class Searcher:
         return listing
 
 
-def _search(url: str, branch: str, tag: str | None, text: str, like: Item | None) -> bytes:
-    return search(text, like=like, k=_RESULTS, store=Store(url, None if tag else branch, tag=tag)).serialize()
+def _search(store: Store, text: str, like: Item | None) -> bytes:
+    return search(text, like=like, k=_RESULTS, store=store).serialize()

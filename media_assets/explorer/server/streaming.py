@@ -11,7 +11,7 @@ from starlette.responses import Response, StreamingResponse
 from media_assets.explorer.cards import Media
 from media_assets.explorer.server.views import Memo
 
-_CHUNK, _OPEN_ITEMS, _KEPT_OPEN_FROM = 256 << 10, 8, 1 << 20
+_CHUNK, _OPEN_ITEMS, _KEPT_OPEN_FROM, _PLAYED = 256 << 10, 8, 1 << 20, 2 << 20
 _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})")
 
 
@@ -38,6 +38,8 @@ class Streams:
         if asked and start >= stop:
             return Response(status_code=416, headers={"Content-Range": f"bytes */{size}"})
         if asked:
+            # A player asks for all the rest, takes far more than it needs, and asks again if it gets less.
+            stop = min(stop, start + _PLAYED) if request.headers.get("sec-fetch-dest") in ("video", "audio") else stop
             headers["Content-Range"] = f"bytes {start}-{stop - 1}/{size}"
         is_large = size >= _KEPT_OPEN_FROM
         reader = self._readers.get(media.item.sha256, lambda: _Reader(media)) if is_large else _Reader(media)

@@ -1,6 +1,7 @@
 """What a materialization shows. Users' text goes into tables, text fields and code blocks, never into markup."""
 
 import base64
+import os
 import reprlib
 import time
 from collections.abc import Mapping
@@ -30,6 +31,11 @@ _SHEET_TIMEOUT_S = 15
 _RECENT_ROWS, _TABLE_ROWS, _TABLE_COLUMNS, _LISTED, _CELL = 200, 10, 30, 50, 300
 _COUNTS = ("added", "changed", "removed", "failed", "reused", "processed")
 _SAMPLES = ("contact_sheet", "newest_items", "preview")
+
+
+def explorer_link(name: str) -> Metadata:
+    url = os.environ.get("MEDIA_ASSETS_EXPLORER_URL")
+    return {"explorer": dg.MetadataValue.url(f"{url.rstrip('/')}/#set={name}")} if url else {}
 
 
 def of_build(summary: Summary) -> Metadata:
