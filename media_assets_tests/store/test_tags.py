@@ -8,6 +8,7 @@ import media_assets as ma
 from media_assets_tests.sources import running
 from media_assets_tests.store.helpers import MIB, holds, noise, objects, run, stored_bytes
 from media_assets_tests.support import contents, upload
+from media_assets_tests.training.helpers import s3_is_long
 
 
 def shout(item):
@@ -20,6 +21,7 @@ def collect(store):
     assert store.verify()
 
 
+@s3_is_long
 def test_a_tag_outlasts_changes_drops_and_collection_until_it_is_deleted(any_store):
     store, loud = any_store, ma.map_media("s", name="loud", workers=1)(shout)
     upload(store, "s", {"a": "early", "b": "bad", "c": "same"})
@@ -123,6 +125,7 @@ def test_there_is_no_tag_if_a_referenced_file_has_changed(store, folder):
     assert store.tags() == {}
 
 
+@pytest.mark.long
 def test_a_large_copy_must_be_asked_for(store, folder, cli):
     with open(folder.root / "film", "wb") as file:
         file.truncate(1100 * MIB)

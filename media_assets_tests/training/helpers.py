@@ -1,10 +1,12 @@
 from itertools import chain, islice, zip_longest
 
 import polars as pl
+import pytest
 
 from media_assets_tests.store.helpers import noise, put
 
 ODD_NAMES = ["a", "a.txt", "a.json", "a.b.txt", "a%2Etxt", "a#2", ".a", "v1.0/a", "__x__/__y", "ü\n.md", "long" * 60]
+s3_is_long = pytest.mark.parametrize("any_store", ["local", pytest.param("s3", marks=pytest.mark.long)], indirect=True)
 
 
 def fill(store, packs=4, each=25, size=100):

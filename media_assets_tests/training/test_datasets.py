@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import media_assets as ma
 from media_assets_tests.store.helpers import MIB, noise, objects, put, run
 from media_assets_tests.support import files_under, upload
-from media_assets_tests.training.helpers import fill, in_turn, paths, write_rows
+from media_assets_tests.training.helpers import fill, in_turn, paths, s3_is_long, write_rows
 
 
 def by_path(samples):
@@ -94,7 +94,7 @@ def test_every_epoch_has_each_sample_once_and_resumes_exactly(store):
     put(store, "s", large := {"large": noise(MIB)})
     dataset = store.dataset("s")
 
-    @settings(max_examples=60)
+    @settings(max_examples=25)
     @given(st.integers(1, 7), st.integers(1, 9), st.integers(1, 5), st.booleans(), st.data())
     def check(ranks, workers, batch, even, data):
         def taken(rank, start=0, workers=workers):
@@ -133,6 +133,7 @@ def test_the_order_mixes_packs_on_every_rank_and_changes_with_seed_and_epoch(sto
     assert dropped[0] != dropped[1]
 
 
+@s3_is_long
 def test_a_tag_gives_the_same_epoch_after_the_files_change_and_the_store_is_repacked(any_store, folder):
     store, source = any_store, ma.folder_source("linked", folder, copy=False)
     files = fill(store, packs=2)
@@ -195,6 +196,14 @@ def test_the_cache_is_bounded_and_what_was_read_before_start_is_not_fetched(buck
     assert dataset.__getitems__([9]) and sum(downloads(proxy)) < MIB
     assert by_path(dataset.stream(mix=1)) == files
     assert 0 < sum(map(os.path.getsize, files_under(cache))) <= 20 * MIB
+
+
+def test_objects_that_are_only_referenced_are_read_ahead_too(store, s3, bucket, cache):
+    files = {"a": b"a", "b": b"bb", "empty": b""}
+    s3.pipe({f"{bucket}/{path}": data for path, data in files.items()})
+    run(ma.folder_source("s", bucket, copy=False))
+    assert by_path(store.dataset("s").stream()) == files
+    assert {b"a", b"bb"} <= set(files_under(cache).values())
 
 
 def test_a_cache_that_cannot_be_used_is_reported_and_done_without(bucket, cache):

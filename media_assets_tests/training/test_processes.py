@@ -43,7 +43,11 @@ def read_all(store, media, item, stream, pickled):
     return direct, list(stream.part(1, 2)), list(pickle.loads(pickled).part(1, 2))
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize(
+    ("any_store", "method"),
+    [("local", "fork"), ("local", "spawn"), ("s3", "fork"), pytest.param("s3", "spawn", marks=pytest.mark.long)],
+    indirect=["any_store"],
+)
 def test_a_child_reads_what_its_parent_does(any_store, method):
     files = fill(any_store, packs=2)
     write_rows(any_store, {"path": list(files), "vector": [[0.5]] * len(files)})

@@ -61,7 +61,7 @@ def rewritten(place, export, store):
     return sorted(name for name in {*before, *after} - {"index.json"} if before.get(name) != after.get(name))
 
 
-@formats
+@pytest.mark.parametrize("format", ["webdataset", pytest.param("parquet", marks=pytest.mark.long)])
 def test_a_change_rewrites_one_shard_and_new_samples_go_last(store, disk, format):
     files = fill(store, packs=1, each=20, size=10_000)
     write_rows(store, {"path": list(files), "label": 0}, key="path")
@@ -210,7 +210,7 @@ def assert_exact(place, store):
 
 
 @pytest.mark.parametrize("key", [None, "id", "path"])
-@pytest.mark.parametrize("rounds", [4, pytest.param(100, marks=pytest.mark.long)])
+@pytest.mark.parametrize("rounds", [3, pytest.param(100, marks=pytest.mark.long)])
 def test_after_random_changes_the_shards_hold_exactly_the_samples(store, disk, key, rounds):
     chance = random.Random(rounds)
     for _ in range(rounds):

@@ -20,10 +20,11 @@ def search(
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, help="At most this many.")] = 10,
     store: options.StoreUrl = None,
     branch: options.BranchName = None,
+    tag: options.TagName = None,
     as_json: options.Json = False,
 ) -> None:
     """Find photos, moments, pages and recordings in the ready-made library."""
-    opened = existing_store(store, branch)
+    opened = existing_store(store, branch, tag)
     found = ma.search(" ".join(text or ()), like=like, k=limit, store=opened)
     if as_json:
         print_json(found.to_dicts())

@@ -20,8 +20,6 @@ from media_assets.store.objects.storage import IN_FLIGHT
 from media_assets.store.rows.forks import wherever_polars_works
 
 Decode = Callable[[dict[str, Any]], Any]
-_READERS = 4
-"""Threads that read ahead. Each may hold a pack in memory."""
 
 
 class Dataset:
@@ -103,16 +101,17 @@ class Dataset:
     def _fetch(self, numbers: Numbers) -> list[dict[str, Any]]:
         """Samples that are not at hand. If all would fit in the cache, their neighbours come too."""
         self._loaded = reader = self._reader.followed()
-        with ThreadPoolExecutor(IN_FLIGHT) as threads:
-            if reader.is_remote and reader.fits_in_cache:
+        if reader.is_remote and reader.fits_in_cache:
+            with ThreadPoolExecutor(reader.in_flight) as threads:
                 list(threads.map(reader.read_ahead, reader.extents(numbers)))
+        with ThreadPoolExecutor(IN_FLIGHT) as threads:
             return list(threads.map(lambda sample, at: sample or reader.fetch(at), reader.read(numbers), numbers))
 
     def _through(self, windows: Iterable[Numbers]) -> Iterator[Any]:
         """While one window is read, the next is fetched."""
-        threads, nothing = ThreadPoolExecutor(_READERS), np.arange(0)
-        ahead: dict[int, Future[None]] = {}
         self._loaded = reader = self._reader.followed()
+        threads, nothing = ThreadPoolExecutor(reader.in_flight), np.arange(0)
+        ahead: dict[int, Future[None]] = {}
         try:
             for window, following in pairwise(chain(windows, [nothing])):
                 extents = reader.extents(np.concatenate([window, following]))

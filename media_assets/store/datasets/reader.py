@@ -1,6 +1,7 @@
 """Reading samples' bytes from open files: a local store's own, or the cache of one on S3."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -16,9 +17,11 @@ from media_assets.store.head import Repository
 from media_assets.store.media.item import Blob
 from media_assets.store.objects.cache import DiskCache
 from media_assets.store.objects.references import read_reference
+from media_assets.store.objects.storage import IN_FLIGHT
 from media_assets.store.rows.forks import wherever_polars_works
 
 _OPEN_FILES = 64
+_IN_FLIGHT_BYTES = 128 << 20
 _S3 = "s3://"
 
 
@@ -48,6 +51,12 @@ class SampleReader:
     def fits_in_cache(self) -> bool:
         return bool((self.places.stops - self.places.starts).sum() <= self._cache.limit // 2)
 
+    @cached_property
+    def in_flight(self) -> int:
+        """How many extents to read ahead at once. Each is held in memory, so small ones get more threads."""
+        largest = int((self.places.stops - self.places.starts).max(initial=1))
+        return min(max(_IN_FLIGHT_BYTES // largest, 2), IN_FLIGHT)
+
     def followed(self) -> "SampleReader":
         """This reader, or after a collection one that knows where the bytes have gone."""
         if self._repository.log.latest().collections == self.places.collections:
@@ -67,12 +76,10 @@ class SampleReader:
         with suppress(OSError, MediaAssetsError):
             if url.startswith(_S3):
                 self._cache.fill(f"{url} {start} {stop}", stop - start, lambda: self._download(name, start, stop))
-            elif name.startswith("packs/"):
-                with open(url, "rb", buffering=0) as file:  # so that a slow disk is read in order
-                    file.seek(start)
-                    block = bytearray(1 << 20)
-                    while file.tell() < stop and file.readinto(block):
-                        pass
+            elif name.startswith("packs/") and sys.platform == "linux":
+                with open(url, "rb") as file, open(os.devnull, "wb") as nowhere:
+                    # This gets it from a slow disk in order, and copies nothing if it is in memory already.
+                    os.sendfile(nowhere.fileno(), file.fileno(), start, stop - start)
 
     def read(self, numbers: Numbers) -> Iterator[dict[str, Any] | None]:
         """None for each sample that no file at hand holds intact."""
