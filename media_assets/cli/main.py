@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for panel, package, commands in (
-    ("Pipelines", "pipelines", "init preview retry plan build accept up"),
+    ("Pipelines", "pipelines", "init preview retry plan build accept watch up"),
     ("Reading the store", "reading", "status ls cat search sql why log diff failures explore gallery compare"),
     ("Changing the store", "writing", "put rm drop restore branch tag export load gc verify purge"),
 ):

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict, get_args
 
 import polars as pl
 
+from media_assets.compute.warm import WarmPools
 from media_assets.errors import DefinitionError, InvalidInputError
 from media_assets.store.documents import Changes, Kind, Progress
 from media_assets.store.head import Head
@@ -111,6 +112,7 @@ class Request:
     """The names of the pipeline's nodes."""
     budget: Budget = field(default_factory=Budget)
     run_id: str | None = None
+    warm_pools: WarmPools | None = None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import msgspec
 from media_assets.errors import ConflictError
 from media_assets.git import git_commit
 from media_assets.nodes.node import Node, Outcome, Proposal, Request
+from media_assets.nodes.turns import turn
 from media_assets.store.documents import Provenance
 from media_assets.store.rows.listing import Listing
 from media_assets.store.transaction import Apply, Write
@@ -20,6 +21,11 @@ _MAX_CONFLICTS = 10
 
 def run(node: Node, request: Request) -> Generator[Outcome, None, None]:
     """Each step of the iterator commits one increment."""
+    with turn(request.head, node.name, alone=request.warm_pools is not None) as has_waited:
+        yield from _run(node, replace(request, head=request.head.refreshed()) if has_waited else request)
+
+
+def _run(node: Node, request: Request) -> Generator[Outcome, None, None]:
     conflicts, commit_id = 0, cache(git_commit)
     while node.runs_on(request.head.branch):
         try:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -46,6 +46,11 @@ class DeletionGuard:
         if is_confirmed(self.name, self.confirmed):
             return False
         return is_too_much(self.held.height, self.gone.len(), self.held.height - self.gone.len())
+
+    def with_earlier(self, held: pl.DataFrame) -> "DeletionGuard":
+        """As if what has left since the set `held` those were leaving now."""
+        left = held.join(self.held, on=KEY, how="anti")
+        return replace(self, held=pl.concat([self.held[left.columns], left]), gone=pl.concat([self.gone, left[KEY]]))
 
     def check(self, read: pl.DataFrame) -> None:
         if not self.at_risk:

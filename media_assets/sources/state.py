@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import msgspec
 import polars as pl
@@ -60,6 +61,16 @@ class SourceState:
         doubted = self.output.live(newest=True).filter(pl.col("mime").is_in(formats.FORMER_TYPES), ~is_text)
         rows = self.files.get(collect(doubted.select(KEY))[KEY]).drop_nulls("stamp").with_columns(stamp=pl.lit(""))
         self.files = self.files.sync(rows[KEY], rows.select(KEY, *FILE))
+
+    def held_within(self, time: timedelta) -> pl.DataFrame:
+        """The path and hash of each item, at the moment of the last `time` at which the set had the most."""
+        versions, since = [], datetime.now(UTC) - time
+        for manifest in self.head.ancestry(self.head.require(self._name, "media_set")):
+            versions.append(manifest)
+            if manifest.committed_at < since:
+                break
+        fullest = self.head.repository.listing(max(versions, key=lambda each: each.count).ledger)
+        return collect(fullest.live(newest=True).select(KEY, "sha256"))
 
     def propose(
         self,

@@ -5,7 +5,7 @@ import heapq
 import os
 import stat
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -41,9 +41,7 @@ class LocalFolder:
     def scan(self, store: str, *, first: bool) -> Scan:
         scan, newest = Scan(), 0
         root = os.path.realpath(self.root)
-        own = [
-            folder for folder in (os.path.realpath(store), *self.exports) if folder != root and os.path.isdir(folder)
-        ]
+        own = self._own(store)
         visited = {_identity(os.stat(folder)) for folder in own}
         barred = [folder for folder in own if not is_within(root, folder)]
         # Real folders come before links, and each is listed once, so loops end and order does not matter.
@@ -73,6 +71,39 @@ class LocalFolder:
                 scan.failures[_printable(prefix)] = unreadable(error)
         scan.readable_at = readable_at(newest, self.settle)
         return scan
+
+    def look_at(self, paths: Iterable[str], store: str) -> tuple[Scan, bool]:
+        """The plain files at or under some paths, and whether only a scan can tell about others among them."""
+        scan, newest, is_unsure = Scan(), 0, False
+        root = os.path.realpath(self.root)
+        barred = [folder for folder in self._own(store) if not is_within(root, folder)]
+        known = set(queue := list(paths))
+        for path in queue:
+            file, folders = f"{root}/{path}", PurePosixPath(path).parents[:-1]
+            if self.selection.leaves_out(path) or any(is_within(file, folder) for folder in barred):
+                continue
+            try:
+                status = os.lstat(file)
+                if any(os.path.lexists(f"{root}/{folder}/{GALLERY_MARK}") for folder in folders):
+                    continue
+                if os.path.realpath(file) != file or path_fault(path):
+                    is_unsure = True
+                elif stat.S_ISDIR(status.st_mode):
+                    queue += (inner := {f"{path}/{name}" for name in os.listdir(file)} - known)
+                    known |= inner
+                elif stat.S_ISREG(status.st_mode) and self.selection.selects(path):
+                    scan.paths.append(path)
+                    scan.stamps.append(stamp_of(status))
+                    scan.sizes.append(status.st_size)
+                    newest = max(newest, status.st_ctime_ns)
+            except OSError:  # usually, it has gone
+                is_unsure = True
+        scan.readable_at = readable_at(newest, self.settle)
+        return scan, is_unsure
+
+    def _own(self, store: str) -> list[str]:
+        root = os.path.realpath(self.root)
+        return [each for each in (os.path.realpath(store), *self.exports) if each != root and os.path.isdir(each)]
 
     def _is_loop(self, prefix: str, identity: tuple[int, int]) -> bool:
         return any(_identity(os.stat(f"{self.root}/{parent}")) == identity for parent in PurePosixPath(prefix).parents)

@@ -1,11 +1,13 @@
 """`folder_source`: a media set that mirrors a local folder or a bucket."""
 
+import copy
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from datetime import timedelta
+from typing import Any, Self, Unpack
 
 import polars as pl
 
@@ -32,6 +34,7 @@ from media_assets.sources.places import folder_place, is_within
 from media_assets.sources.source import Source
 from media_assets.sources.state import SourceState
 from media_assets.store.documents import SourceProgress
+from media_assets.store.head import Head
 from media_assets.store.media import metadata
 from media_assets.store.rows.segments import KEY, collect
 
@@ -48,6 +51,8 @@ class _Survey:
     """Less the paths in `emptied`, which has those of each subfolder that may be a dropped mount."""
     emptied: dict[str, pl.Series]
     matched: str | None
+    standing: pl.DataFrame | None = None
+    """If only some files were looked at, the failures of the others."""
 
 
 class FolderSource(Source[_Survey]):
@@ -68,6 +73,19 @@ class FolderSource(Source[_Survey]):
         self.folder, self._copy, self._prune, self._expendable = folder, copy, prune, expendable
         self.exports: set[str] = set()
         """Where the pipeline exports what is made of it."""
+        self._seen: Scan | None = None
+        self._guard_window = timedelta()
+
+    def live(self, seen: Scan | None) -> Self:
+        """A copy that takes the files that were `seen`, or scans and judges the deletions of ten minutes together."""
+        other = copy.copy(self)
+        other._seen, other._guard_window = seen, timedelta(minutes=10)
+        return other
+
+    def look_at(self, head: Head, paths: Iterable[str]) -> tuple[Scan, bool]:
+        assert isinstance(self.folder, LocalFolder)
+        folder = replace(self.folder, exports=exported_folders(head, self.name, self.exports))
+        return folder.look_at(paths, head.repository.storage.root)
 
     @property
     def version(self) -> str:
@@ -97,8 +115,9 @@ class FolderSource(Source[_Survey]):
             folder = folder.knowing(state.failures.get())
         if isinstance(folder, LocalFolder):
             folder = replace(folder, exports=exported_folders(state.head, self.name, self.exports))
-        scan = folder.scan(store, first=not state.exists)
-        held = collect(state.files.live().select(KEY, pl.col("stamp").alias("was"), "sha256"))
+        scan = self._seen or folder.scan(store, first=not state.exists)
+        among = pl.Series(scan.paths, dtype=pl.String) if self._seen else None
+        held = collect(state.files.live(among).select(KEY, pl.col("stamp").alias("was"), "sha256"))
         include = ascii(folder.selection.include) if folder.selection.include else None
         matched = include if scan.paths else state.progress.matched or (include if held.height else None)
         if include and include != matched and not scan.failures:
@@ -115,6 +134,9 @@ class FolderSource(Source[_Survey]):
             "size",
             pl.when(pl.col("was").is_not_null()).then("sha256").alias("held"),
         )
+        if among is not None:
+            standing = state.failures.get().filter(~pl.col(KEY).is_in(among.implode()))
+            return _Survey(scan, held, unread.sort(KEY), among.clear(), {}, matched, standing)
         missing = self._prune and compared["sha256"].count() < held.height
         gone = _really_gone(held.join(found, on=KEY, how="anti")[KEY], scan, root) if missing else held[KEY].clear()
         gone = gone.sort()
@@ -159,7 +181,11 @@ class FolderSource(Source[_Survey]):
     def _follow(self, state: SourceState, survey: _Survey, request: Request) -> Proposals:
         confirmed = is_confirmed(self.name, request.confirm_delete or state.progress.is_expendable)
         guard = DeletionGuard(self.name, self.folder.root, survey.held, survey.gone, confirmed)
+        if self._guard_window and survey.gone.len():
+            guard = guard.with_earlier(state.held_within(self._guard_window))
         failures, stamps = dict(survey.scan.failures), dict[str, str]()
+        for row in () if survey.standing is None else survey.standing.to_dicts():
+            failures[row[KEY]], stamps[row[KEY]] = Failure(row["error"], row["cause"]), row["stamp"]
         reader = self.folder.reader(state.head.repository.storage, Keeping(self._copy), survey.scan)
         arrived = [survey.held["sha256"].clear()]
         with closing(reader.batches(survey.unread, request.report, at_once=guard.at_risk)) as batches:

@@ -122,8 +122,9 @@ class PerItemBase(Engine):
             project=self.code.project,
             exit_s=_TEARDOWN_S if self.code.resources else EXIT_S,
         )
+        start, warm = partial(open_pool, work, address), None if address else request.warm_pools
         try:
-            with open_pool(work, address) as pool:
+            with warm.lend(self.name, version.id, start) if warm else start() as pool:
                 yield pool, Observation(self.name, record, supplies)
         except UnsuppliedError:
             record.save(request.head)

@@ -1,0 +1,1 @@
+"""Following local folders by their file events."""
