@@ -11,6 +11,7 @@ import uuid
 import pytest
 
 import media_assets as ma
+from media_assets.compute.ray.setup import ActorSetup
 from media_assets.store.objects.storage import Storage
 from media_assets.versioning.code import Fingerprint
 from media_assets_tests.support import REPOSITORY, contents, files_under, free_port, upload, wait_until
@@ -106,8 +107,8 @@ def test_a_node_with_another_release_is_refused(cluster, tmp_path):
 
 
 def test_a_node_that_cannot_reach_the_store_is_refused(s3_store, monkeypatch):
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")  # this process has its client already
-    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    of, closed = ActorSetup.of, {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "AWS_MAX_ATTEMPTS": "1"}
+    monkeypatch.setattr(ActorSetup, "of", lambda work: of(work)._replace(variables=of(work).variables | closed))
     with pytest.raises(ma.StoreError, match="a node of the Ray cluster finds an error"):
         ma.build(ma.map_media("texts", name="out", workers=1)(lambda item: b"unreachable"), store=s3_store)
 
