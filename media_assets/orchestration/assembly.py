@@ -7,7 +7,7 @@ import dagster as dg
 
 from media_assets.errors import DefinitionError
 from media_assets.nodes.node import Node, defined_name
-from media_assets.orchestration import unofficial
+from media_assets.orchestration import naming, unofficial
 from media_assets.orchestration.assets import parts_of, resources_for
 from media_assets.orchestration.automation.launches import BUILD_JOB
 from media_assets.orchestration.automation.options import Schedule, Sensor
@@ -18,7 +18,7 @@ from media_assets.orchestration.jobs.builds import BUILD_JOBS
 from media_assets.orchestration.jobs.maintenance import maintenance, weekly_maintenance
 from media_assets.orchestration.jobs.plan import plan
 from media_assets.orchestration.location import Pipeline
-from media_assets.orchestration.plain import PlainAsset, name_of
+from media_assets.orchestration.plain import PlainAsset
 from media_assets.orchestration.users_resources import adapted
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.project import Project, StoreLike
@@ -34,21 +34,12 @@ def assemble(
     others = [part for part in flat if not isinstance(part, Node | Schedule)]
     theirs = dg.Definitions.merge(*map(_definitions, others), dg.Definitions(resources=resources))
     earlier = [each for each in (theirs.resources or {}).values() if isinstance(each, Pipeline)]
-    given = {key: each for key, each in (theirs.resources or {}).items() if not isinstance(each, Pipeline)}
-    for each in earlier:
-        given |= each.project.resources
-    joined = [node for each in earlier for node in each.project.graph.nodes if not isinstance(node, PlainAsset)]
-    graph = Graph([*joined, *(part for part in flat if isinstance(part, Node))], adapted(given))
-    made, has_assets = {node: parts_of(node) for node in graph.nodes}, {n.original or n for n in joined}
-    assets = [*(a for node in made if (node.original or node) not in has_assets for a in made[node].assets)]
-    assets += theirs.assets or ()  # type: ignore[arg-type]
-    if plain := list(_plain_assets(assets, graph, given)):
-        graph = Graph([*graph.nodes, *plain], graph.resources)
-    project = Project(graph, store or next((each.project.store for each in earlier), None), given)
+    project, assets = _project([part for part in flat if isinstance(part, Node)], theirs, earlier, store)
+    graph = project.graph
     pipeline = Pipeline(project, sensor or next((each.sensor for each in earlier if each.sensor), None))
 
     builds = any(node.rebuild != "protected" for node in graph.nodes)
-    increments = [job for each in made.values() for job in each.jobs]
+    increments = [job for node in graph.nodes if node.batched for job in parts_of(node).jobs]
     jobs = [*([*BUILD_JOBS.values(), plan] if builds else ()), *increments, maintenance]
     sensors = [sensor_for(graph, pipeline.sensor or Sensor(), BUILD_JOBS[BUILD_JOB], increments)] if builds else []
     wanted = enumerate((part for part in flat if isinstance(part, Schedule)), 1)
@@ -65,6 +56,24 @@ def assemble(
         resources=resources_for(pipeline),
         **unofficial.settings_of(theirs),
     )
+
+
+def _project(
+    nodes: list[Node], theirs: dg.Definitions, earlier: list[Pipeline], store: StoreLike
+) -> tuple[Project, list[Any]]:
+    """One that takes in the `earlier` pipelines, whose assets are among `theirs`; and all the assets."""
+    brought = {key for each in earlier for key in resources_for(each)}
+    resources = {key: each for key, each in (theirs.resources or {}).items() if key not in brought}
+    joined: list[Node] = []
+    for each in earlier:
+        resources, store = resources | dict(each.project.resources), store or each.project.store
+        joined += [node.original or node for node in each.project.graph.nodes if not isinstance(node, PlainAsset)]
+    graph = Graph([*joined, *nodes], adapted(resources))
+    new = [node for node in graph.nodes if (node.original or node) not in joined]
+    assets = [*(asset for node in new for asset in parts_of(node).assets), *(theirs.assets or ())]
+    if plain := list(_plain_assets(assets, graph, resources)):
+        graph = Graph([*graph.nodes, *plain], graph.resources)
+    return Project(graph, store, resources), assets
 
 
 def _definitions(part: Any) -> dg.Definitions:
@@ -87,14 +96,14 @@ def _definitions(part: Any) -> dg.Definitions:
 
 
 def _plain_assets(assets: Sequence[Any], graph: Graph, resources: Mapping[str, Any]) -> Iterator[PlainAsset]:
-    managers = {each.key: each for each in IO_MANAGERS.values()} | dict(resources)
+    managers = dict(resources) | {each.key: each for each in IO_MANAGERS.values()}
     kinds: dict[Any, Kind] = {key: each.kind for key, each in managers.items() if isinstance(each, SetIOManager)}
     by_key = {key: each for each in assets if isinstance(each, _ASSETS) for key in _keys(each)}
     found = {key: kinds.get(unofficial.io_manager_key(each, key)) for key, each in by_key.items()}
-    sets = {name_of(key): kind for key, kind in found.items() if kind}
+    sets = {naming.name_of(key): kind for key, kind in found.items() if kind}
     for asset in {id(each): each for each in by_key.values()}.values():
         if isinstance(asset, dg.AssetsDefinition) and unofficial.is_materializable(asset):
-            names = sorted(name_of(spec.key) for spec in asset.specs if not spec.partitions_def)
+            names = sorted(naming.name_of(spec.key) for spec in unofficial.specs_of(asset) if not spec.partitions_def)
             if outputs := {defined_name(n): sets[n] for n in names if n in sets and n not in graph.producers}:
                 others = {id(by_key[key]): by_key[key] for key in asset.dependency_keys if key in by_key}
                 others.pop(id(asset), None)

@@ -73,7 +73,7 @@ def buildable(node: Node) -> dg.AssetsDefinition:
         partition = _partition(context) if naming.increments_key(node) in selected else None
         for key in context.selected_asset_keys - {spec.key for spec in specs.values()}:
             raise dg.Failure(
-                f"{node.name} was renamed to {key.to_user_string()}, as key_prefix does. An asset's key is its set's "
+                f"{node.name} was renamed to {naming.name_of(key)}, as key_prefix does. An asset's key is its set's "
                 "name, so put the prefix there: name='team/photos'.",
                 allow_retries=False,
             )
@@ -86,7 +86,7 @@ def buildable(node: Node) -> dg.AssetsDefinition:
             raise
         yield from step.check()
 
-    return dg.AssetsDefinition(
+    return unofficial.assets_by_hand(
         node_def=build,
         specs=list(specs.values()),
         keys_by_input_name=inputs,

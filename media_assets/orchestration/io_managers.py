@@ -9,7 +9,7 @@ import dagster as dg
 import tenacity
 
 from media_assets.errors import BuildError, InvalidInputError
-from media_assets.orchestration import unofficial
+from media_assets.orchestration import naming, unofficial
 from media_assets.orchestration.plain import PlainAsset
 from media_assets.orchestration.resources import RUN
 from media_assets.orchestration.ui import display
@@ -67,7 +67,7 @@ class SetIOManager(dg.IOManager):
         def apply(write: Write) -> None:
             self.write(write)
             if isinstance(node, PlainAsset):
-                write.transaction.remember(name, node.progress(head, _began(run.instance, context)))
+                node.remember(write, head, _began(run.instance, context))
 
         if context.has_asset_partitions:
             self._write_partitions(run.store, name, obj, context.asset_partition_keys)
@@ -137,7 +137,7 @@ class TableIOManager(SetIOManager):
 
 
 def _name(context: dg.InputContext | dg.OutputContext) -> str:
-    return set_name("/".join(context.asset_key.path))
+    return set_name(naming.name_of(context.asset_key))
 
 
 def _began(instance: dg.DagsterInstance, context: dg.OutputContext) -> float:
@@ -150,14 +150,8 @@ IO_MANAGERS: Mapping[Kind, SetIOManager] = {"media_set": MediaSetIOManager(), "t
 
 def load(context: dg.OpExecutionContext, head: Head, name: str, kind: Kind) -> None:
     """Have an input's manager open it for a node, which works out its increments from the set as it stands."""
-    key, asset = IO_MANAGERS[kind].key, dg.AssetKey(name.split("/"))
-    asked = dg.InputContext(
-        name=name,
-        asset_key=asset,
-        definition_metadata={HEAD: head},
-        resources=context.resources,
-        log_manager=context.log,
-    )
+    key = IO_MANAGERS[kind].key
+    asked = unofficial.input_context(context, name, naming.asset_key(name), {HEAD: head})
     opened, expected = getattr(context.resources, key).load_input(asked), open_set(head, name)
     if not (type(opened) is type(expected) and (opened.name, opened.version) == (name, expected.version)):
         raise InvalidInputError(f"{key} gave {opened!r:.100} for {name!r}. Return what its base class loads.")
@@ -165,12 +159,5 @@ def load(context: dg.OpExecutionContext, head: Head, name: str, kind: Kind) -> N
 
 def apply(context: dg.OpExecutionContext, write: Write) -> None:
     """A step can yield an output only once, so each increment's writes are handed to their managers here."""
-    key, asset = IO_MANAGERS[write.kind].key, dg.AssetKey(write.name.split("/"))
-    given = dg.OutputContext(
-        name=write.name,
-        asset_key=asset,
-        run_id=context.run.run_id,
-        resources=context.resources,
-        log_manager=context.log,
-    )
-    getattr(context.resources, key).handle_output(given, write)
+    given = unofficial.output_context(context, write.name, naming.asset_key(write.name))
+    getattr(context.resources, IO_MANAGERS[write.kind].key).handle_output(given, write)

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import dagster as dg
 import psutil
@@ -103,7 +104,7 @@ def _is_gone(run: dg.DagsterRun) -> bool:
 
 def _machine() -> str:
     """Where a process id means the same, which it does not between containers."""
-    namespace = ""
+    linux = ""
     with suppress(OSError):
-        namespace = os.readlink("/proc/self/ns/pid")
-    return f"{socket.gethostname()} {psutil.boot_time():.0f} {namespace}"
+        linux = Path("/proc/sys/kernel/random/boot_id").read_text().strip() + os.readlink("/proc/self/ns/pid")
+    return f"{socket.gethostname()} {linux}"

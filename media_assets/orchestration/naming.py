@@ -14,6 +14,10 @@ def asset_key(name: str) -> dg.AssetKey:
     return dg.AssetKey(name.split("/"))
 
 
+def name_of(key: dg.AssetKey) -> str:
+    return "/".join(key.path)
+
+
 def identifier(name: str) -> str:
     """Dagster's op, output and job names are ASCII words, some of which are reserved. Distinct sets stay distinct."""
     plain = re.sub(r"[^A-Za-z0-9_]", "_", name)

@@ -7,14 +7,13 @@ import dagster as dg
 
 from media_assets.errors import DefinitionError
 from media_assets.nodes.node import FIRST_BUILD, FORCED, Node, Pending, Proposals, Request
+from media_assets.orchestration import unofficial
+from media_assets.orchestration.naming import name_of
 from media_assets.store.documents import Kind, Manifest, Position, Progress
 from media_assets.store.head import Head
+from media_assets.store.transaction import Write
 
 AUTOMATIC_TAG = "media_assets/automatic"
-
-
-def name_of(key: dg.AssetKey) -> str:
-    return "/".join(key.path)
 
 
 class PlainAsset(Node):
@@ -25,7 +24,7 @@ class PlainAsset(Node):
     def __init__(
         self, asset: dg.AssetsDefinition, outputs: Mapping[str, Kind], sets: Collection[str], others: Sequence[Any]
     ) -> None:
-        specs = [spec for spec in asset.specs if name_of(spec.key) in outputs]
+        specs = [spec for spec in unofficial.specs_of(asset) if name_of(spec.key) in outputs]
         self.asset, self.others = asset, others
         self.deps = sorted({name_of(key) for key in asset.dependency_keys if key not in asset.keys})
         self.is_automatic = any(spec.tags.get(AUTOMATIC_TAG) == "true" for spec in specs)
@@ -56,14 +55,15 @@ class PlainAsset(Node):
         reason = next(filter(None, (self._why(head, name, now) for name in self.outputs)), None)
         return Pending(reason, token=repr((self.version, now)) if reason else "")
 
-    def progress(self, head: Head, began: float) -> Progress:
-        """What a step that `began` then has read. An input that was written since may have been read before that."""
+    def remember(self, write: Write, head: Head, began: float) -> None:
+        """Commit with a write what its step has read. An input written since it `began` counts as unread."""
         positions = {
             name: Position(manifest.generation, head.readable()[name], manifest.ledger.stop, manifest.ledger.stop)
             for name in self.deps
             if (manifest := head.manifest(name)) and manifest.committed_at.timestamp() <= began
         }
-        return Progress(self.name, self.version, positions=positions)
+        written = {write.name: write.transaction.id_after(write.name)}
+        write.transaction.remember(write.name, Progress(self.name, self.version, positions=positions, outputs=written))
 
     def propose(self, request: Request) -> Proposals:
         raise DefinitionError(f"{self.name} is a plain asset, which only a Dagster run can build. Use ma.build.")

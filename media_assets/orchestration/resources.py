@@ -112,6 +112,6 @@ def run_resource(watcher: Watcher | None = None) -> dg.ResourceDefinition:
 def _as_launched(project: Project, config: Mapping[str, Any]) -> Project:
     """With what the launchpad says of the resources that transforms get."""
     given = config.get("resources") or {}
-    if given.keys().isdisjoint(project.resources):
+    if given.keys().isdisjoint(project.graph.resources):
         return project
     return replace(project, graph=Graph(project.graph.nodes, adapted(project.resources, given)))

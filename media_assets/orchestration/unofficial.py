@@ -7,7 +7,7 @@ import dagster as dg
 
 AssetJob: Any = type(dg.define_asset_job("any"))
 PartitionedSchedule: Any = type(dg.build_schedule_from_partitioned_job(dg.define_asset_job("any")))
-_ONE_PROCESS = ("in_process", "execute_in_process_executor")
+_ONE_PROCESS = ("in_process", None)  # execute_in_process names no executor
 
 
 class Definitions(dg.Definitions):
@@ -65,6 +65,27 @@ def io_manager_key(asset: Any, key: dg.AssetKey) -> str | None:
         return asset.metadata.get("dagster/io_manager_key")
     return (
         asset.get_io_manager_key() if isinstance(asset, dg.SourceAsset) else asset.get_io_manager_key_for_asset_key(key)
+    )
+
+
+def assets_by_hand(**parts: Any) -> dg.AssetsDefinition:
+    return dg.AssetsDefinition(**parts)
+
+
+def specs_of(asset: dg.AssetsDefinition) -> list[dg.AssetSpec]:
+    return list(asset.specs)
+
+
+def input_context(step: dg.OpExecutionContext, name: str, key: dg.AssetKey, metadata: Any) -> dg.InputContext:
+    """`build_input_context` would set the run's resources up again."""
+    return dg.InputContext(
+        name=name, asset_key=key, definition_metadata=metadata, resources=step.resources, log_manager=step.log
+    )
+
+
+def output_context(step: dg.OpExecutionContext, name: str, key: dg.AssetKey) -> dg.OutputContext:
+    return dg.OutputContext(
+        name=name, asset_key=key, run_id=step.run.run_id, resources=step.resources, log_manager=step.log
     )
 
 
@@ -153,6 +174,10 @@ def configurable(resource: Any) -> tuple[Any, dict[str, Any]] | None:
         return resource.resource_cls, resource.data
     fields = type(resource).model_fields
     return type(resource), {fields[name].alias or name: value for name, value in resource if name in fields}
+
+
+def function_and_schema(resource: dg.ResourceDefinition) -> tuple[Any, Any]:
+    return resource.resource_fn, resource.config_schema
 
 
 def default_config(resource: Any) -> Any:

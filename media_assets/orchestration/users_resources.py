@@ -11,7 +11,7 @@ import dagster as dg
 import pydantic
 
 from media_assets.errors import DefinitionError
-from media_assets.orchestration.unofficial import configurable, default_config, variable_name
+from media_assets.orchestration.unofficial import configurable, default_config, function_and_schema, variable_name
 from media_assets.versioning import reads
 from media_assets.versioning.resources import Resource, code_of
 from media_assets.versioning.secrets import is_secret
@@ -90,11 +90,11 @@ class _Function(_Made):
 
     def __init__(self, value: dg.ResourceDefinition, others: Mapping[str, Resource], config: Any) -> None:
         super().__init__(value if config is None else value.configured(config))
-        self._function, self._others = value.resource_fn, others
+        self._function, self._others = function_and_schema(value)[0], others
 
     @cached_property
     def _config(self) -> Any:
-        echo = dg.ResourceDefinition(lambda context: context.resource_config, self._value.config_schema)
+        echo = dg.ResourceDefinition(lambda context: context.resource_config, function_and_schema(self._value)[1])
         try:
             with _built({"resource": echo}) as config:
                 return config

@@ -84,7 +84,7 @@ def gather(what: Iterable[Any], store: StoreLike, resources: Resources = None) -
         elif type(each) in (list, tuple) and all(isinstance(node, Node) for node in each):
             nodes += each
         elif found := [each] if isinstance(each, Project) else projects_in(getattr(each, "resources", None)):
-            store, for_runs = store or found[0].store, {**each.resources, **for_runs}
+            store = store or found[0].store
             for project in found:
                 nodes += project.graph.nodes
                 given, for_runs = {**project.graph.resources, **given}, {**project.resources, **for_runs}

@@ -1,5 +1,6 @@
 """A set that is written in partitions: folders of a media set, or the values of a table's column `partition`."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -31,14 +32,16 @@ class _Filtered(Listing):
 class _Partitions(StoredSet[Any]):
     """Shows only some partitions."""
 
-    _wanted: pl.Expr
-
     def __init__(self, head: Head, name: str, partitions: Sequence[str]) -> None:
         super().__init__(head, name)
         self.partitions = partitions
 
+    @property
+    @abstractmethod
+    def _wanted(self) -> pl.Expr: ...
+
     def __len__(self) -> int:
-        return int(collect(self.scan().select(pl.len())).item())  # type: ignore[attr-defined]
+        return int(collect(self._view().rows(None, self.kind == "media_set", self.name).select(pl.len())).item())
 
     def _view(self, mode: ReadMode | None = None) -> View:
         self._cached_view = self._cached_view or View.whole(_Filtered(**vars(self._listing()), wanted=self._wanted))
@@ -55,8 +58,8 @@ class MediaSetPartitions(_Partitions, MediaSet):
     def _folders(self) -> tuple[str, ...]:
         return tuple(each.replace("%", "%25").replace("/", "%2F") + "/" for each in self.partitions)
 
-    @cached_property
-    def _wanted(self) -> pl.Expr:  # type: ignore[override]
+    @property
+    def _wanted(self) -> pl.Expr:
         return pl.col(KEY).str.extract("^([^/]*/)").is_in(self._folders)
 
     def get_media_item_by_path(self, path: str) -> Item:
@@ -80,8 +83,8 @@ class MediaSetPartitions(_Partitions, MediaSet):
 
 
 class TablePartitions(_Partitions, Table):
-    @cached_property
-    def _wanted(self) -> pl.Expr:  # type: ignore[override]
+    @property
+    def _wanted(self) -> pl.Expr:
         if COLUMN not in self._listing().columns:
             raise InvalidInputError(
                 f"{self.name!r} was not written in partitions. Drop it, and materialize its partitions again."
@@ -98,9 +101,8 @@ class TablePartitions(_Partitions, Table):
         if isinstance(given, Modify):
             return Modify(rows, delete=self._keys(given.delete, key), key=key)
         if self.exists() and key == self.key and (key or before.is_empty()):
-            return Modify(
-                rows, delete=before.join(rows, on=key, how="anti") if key and rows.height else before, key=key
-            )
+            gone = before.join(rows, on=key, how="anti") if key and rows.height else before
+            return Modify(rows, delete=gone, key=key)
         others = Table(self._head, self.name).dataframe().filter(~self._wanted) if self.exists() else before
         return Replace(pl.concat([others, rows], how="diagonal") if others.height else rows, key=key)
 

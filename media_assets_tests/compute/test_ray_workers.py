@@ -8,12 +8,14 @@ import subprocess
 import sys
 import uuid
 
+import dagster as dg
 import pytest
 
 import media_assets as ma
 from media_assets.compute.ray.setup import ActorSetup
 from media_assets.store.objects.storage import Storage
 from media_assets.versioning.code import Fingerprint
+from media_assets_tests.orchestration.test_resources import api
 from media_assets_tests.support import REPOSITORY, contents, files_under, free_port, upload, wait_until
 from media_assets_tests.versioning.project import Project
 
@@ -201,3 +203,15 @@ def test_a_large_file_that_differs_on_a_node_is_refused(s3_store, monkeypatch):
         project.build()
     project.forget()
     assert not s3_store.table("out").exists()
+
+
+def test_a_resource_is_set_up_and_torn_down_in_each_worker_with_the_builders_variables(s3_store, calls, monkeypatch):
+    monkeypatch.setenv("MODEL", "large")
+    monkeypatch.setenv("ACME", "key")
+    node = ma.map_media("texts", name="captions")(lambda item, api: api.caption(item.read()))
+    ma.build(node, resources=api(calls, model=dg.EnvVar("MODEL"), api_key=dg.EnvVar("ACME")))
+    assert contents(s3_store, "captions") == {path: f"large {text}" for path, text in TEXTS.items()}
+    events = [each.split() for each in calls.peek()]
+    assert [each[2] for each in events if each[0] == "call"] == ["key"] * len(TEXTS)
+    for worker in {each[1] for each in events}:
+        assert [each[0] for each in events if each[1] == worker and each[0] != "call"] == ["up", "down"]

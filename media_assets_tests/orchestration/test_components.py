@@ -102,6 +102,15 @@ def write_media(folder):
             film.mux(stream.encode(frame))
 
 
+def test_two_components_are_joined_by_to_definitions(load, tmp_path):
+    other = DECLARED.partition("attributes:")[0] + "attributes: {sources: [{type: folder, name: more, folder: photos}]}"
+    (tmp_path / "album/defs/more").mkdir(parents=True)
+    (tmp_path / "album/defs/more/defs.yaml").write_text(other)
+    defs = ma.to_definitions(load(DECLARED))
+    dg.Definitions.validate_loadable(defs)
+    assert {"more", "site"} <= set(ma.plan(defs).will_run)
+
+
 def test_a_misspelt_setting_is_refused(load):
     with pytest.raises(Exception) as raised:
         load(DECLARED.replace("size:", "sise:"))

@@ -1,5 +1,6 @@
 """With real processes: the daemon, the webserver, and Ctrl-C."""
 
+import re
 import signal
 import socket
 from pathlib import Path
@@ -54,6 +55,7 @@ def holds(store, name, expected):
 
 def test_up_follows_a_folder_with_no_click_and_stops_cleanly(store, folder, calls):
     Path("diamond.py").write_text(DIAMOND)
+    Path("dagster.yaml").write_text("telemetry:\n  enabled: false\n")
     folder.write({"l1": "a", "l2": "b", "r1": "c"})
     with serving("media-assets", "up", folder.root, "-f", "diamond.py") as server:
         listening = [each for process in server.alive() for each in process.net_connections("tcp") if not each.raddr]
@@ -75,6 +77,9 @@ def test_up_follows_a_folder_with_no_click_and_stops_cleanly(store, folder, call
         folder.write({"r2": "hang"})
         wait_until(calls.peek, 300)
         assert server.press_ctrl_c() == 0
+    printed = server.log.read_text()
+    assert not re.search("Traceback|warning", printed, re.IGNORECASE)
+    assert printed.endswith("Stopping. The next start goes on from what is committed.\n")
     with dg.DagsterInstance.from_config(".media_assets_dagster") as instance:
         assert all(run.is_finished for run in instance.get_runs())
 

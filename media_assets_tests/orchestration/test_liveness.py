@@ -2,6 +2,7 @@
 
 import threading
 import time
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -9,7 +10,8 @@ import pytest
 import media_assets as ma
 from media_assets.orchestration import liveness
 from media_assets_tests.orchestration.pipelines import launch, plain
-from media_assets_tests.support import upload
+from media_assets_tests.orchestration.servers import Started
+from media_assets_tests.support import contents, upload, wait_until
 
 STARTED, FAILURE = dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.FAILURE
 
@@ -80,3 +82,31 @@ def test_the_heartbeat_goes_on_after_the_database_fails(store, instance, monkeyp
     monkeypatch.setattr(liveness, "HEARTBEAT_S", 0.01)
     monkeypatch.setattr(instance, "add_run_tags", add_run_tags)
     assert launch(ma.to_definitions(slow), instance).success
+
+
+HANGING = """
+import os, time
+import media_assets as ma
+
+@ma.transform(version=1, out=ma.MediaSetOutput("a"))
+def a(out):
+    if not os.path.exists("began"):
+        open("began", "w").close()
+        time.sleep(600)
+    out.put_media_item(b"1", "x")
+"""
+
+
+def test_a_build_says_what_it_waits_for_and_frees_the_slot_of_a_killed_one(store, home):
+    (home / "dagster.yaml").write_text("telemetry: {enabled: false}\nconcurrency: {pools: {default_limit: 1}}")
+    Path("hanging.py").write_text(HANGING)
+    with Started("media-assets", "build", "-f", "hanging.py") as first:
+        wait_until(Path("began").exists)
+        first.log = first.log.rename("first.log")
+        with Started("media-assets", "build", "-f", "hanging.py") as second:
+            wait_until(lambda: "which holds the pool a_set" in second.log.read_text())
+            first.process.kill()
+            assert second.process.wait(40) == 0
+    assert contents(store, "a") == {"x": "1"}
+    with dg.DagsterInstance.from_config(str(home)) as instance:
+        assert [run.status.value for run in instance.get_runs()] == ["SUCCESS", "FAILURE"]

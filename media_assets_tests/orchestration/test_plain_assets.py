@@ -66,6 +66,10 @@ def test_it_is_built_when_it_never_was_or_an_input_changed(store, instance, ran,
     assert way == "build" or shown(instance, "counted")["unit"] == "files"
 
 
+def test_it_is_still_built_once_its_pipeline_has_joined_another(ran):
+    assert ma.plan(ma.to_definitions(chain(ran)), "last").will_run == ["first", "counted", "last"]
+
+
 def test_a_run_of_dagsters_own_counts_and_a_new_code_version_or_force_builds_it_again(store, instance, ran):
     assert launch(chain(ran), instance, job="__ASSET_JOB").success
     assert ma.plan(chain(ran)).will_run == []
@@ -182,3 +186,15 @@ def test_a_table_from_before_its_partitions_is_refused(store):
         out.write_dataframe(pl.DataFrame({"id": [1]}))
     with pytest.raises(ma.InvalidInputError, match="not written in partitions"):
         partitioned("table_io_manager", lambda day: ma.Replace(pl.DataFrame({"id": [2]})), len)("mon")
+
+
+def test_a_purge_does_not_pass_over_what_a_plain_asset_made_of_the_item(store):
+    upload(store, "inbox", {"x": "private"})
+
+    @dg.asset(io_manager_key="media_set_io_manager", deps=["inbox"])
+    def quoted():
+        return ma.Replace({"quote": b"it said private"})
+
+    ma.build(ma.to_definitions(quoted))
+    store.purge("inbox", "x", erase_untraced=True)
+    assert contents(store, "quoted") == {}

@@ -88,6 +88,12 @@ def test_settings_count_toward_the_version_and_secrets_do_not(store, calls, monk
     assert "captions: $MODEL changed" in repr(ma.plan(node, resources=api(calls, **settings)))
 
 
+def test_a_run_uses_the_settings_of_its_launchpad(store, calls, instance):
+    job = ma.to_definitions(whole(), resources=api(calls)).resolve_job_def("build_all")
+    job.execute_in_process({"resources": {"api": {"config": {"log": calls.file, "model": "large"}}}}, instance=instance)
+    assert contents(store, "captions") == {"a.txt": "large a", "b.txt": "large b"}
+
+
 def test_each_stage_of_a_model_gets_the_resources_that_it_names(store, calls):
     @dg.resource(config_schema={"times": int}, required_resource_keys={"offset"})
     def scale(context):

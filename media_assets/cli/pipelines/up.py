@@ -11,8 +11,10 @@ from typing import Annotated
 import typer
 
 from media_assets.cli import options
-from media_assets.cli.pipelines import up_explorer
+from media_assets.cli.pipelines import up_explorer, up_output
 from media_assets.pipeline.loading import LIBRARY
+
+_SUPERSEDED = "ignore:Function `dev_command` is superseded"
 
 
 def up(
@@ -51,11 +53,13 @@ def up(
         "MEDIA_ASSETS_SEARCH": "on" if search else None,
     }
     location = ["-f", str(file)] if file else ["-m", module or LIBRARY]
-    typer.echo(f"Starting at http://127.0.0.1:{port}. Ctrl-C stops it.")
+    typer.echo(f"Starting at http://127.0.0.1:{port}, with the settings in {home}. Ctrl-C stops it.")
     # Dagster takes this process over, so that signals reach it directly. Its UI has no login: loopback only.
-    command = [sys.executable, "-m", "dagster", "dev", *location, "--host", "127.0.0.1", "--port", str(port)]
+    command = [sys.executable, "-W", _SUPERSEDED, "-m", "dagster", "dev", *location]
+    command += ["--host", "127.0.0.1", "--port", str(port)]
     # A script's background job ignores SIGINT, and Dagster would then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     settings["MEDIA_ASSETS_EXPLORER_URL"] = explorer = up_explorer.start(port + 1, file, module, settings)
     typer.echo(f"The explorer is at {explorer}.")
+    up_output.start()
     os.execve(sys.executable, command, os.environ | {name: value for name, value in settings.items() if value})
