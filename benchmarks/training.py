@@ -6,8 +6,8 @@ Run it in the environment of `make test-models`, with litdata installed too. Fil
 import argparse
 import os
 import random
-import statistics
 import tempfile
+import time
 import zlib
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
@@ -64,16 +64,24 @@ def lit_data(files: list[Path], work: Path) -> Epoch:
     return lambda number: dataset.set_epoch(number + 1) or dataset
 
 
-def timed(prepare: Callable[[], Epoch], files: list[Path]) -> dict[str, float]:
-    """Preparing is a peer's conversion, or our opening of the set."""
-    epochs: list[Epoch] = []
-    preparing = seconds(lambda: epochs.append(prepare()))
-    first, *later = (seconds(lambda n=n: sum(map(len, epochs[0](n)))) for n in range(6))
-    assert sorted(map(zlib.crc32, epochs[0](6))) == sorted(zlib.crc32(file.read_bytes()) for file in files)
-    return {
-        "samples_a_second": round(len(files) / statistics.median(later)),
-        "to_end_of_first_epoch_s": preparing + first,
-    }
+def side_by_side(files: list[Path], work: Path) -> Iterable[dict[str, object]]:
+    """The first epoch includes a peer's conversion, or our opening of the set. Of five more, the best counts."""
+    epochs: dict[str, Epoch] = {}
+    first = {}
+    for loader in ours, plain_files, web_dataset, lit_data:
+        name, began = loader.__name__, time.perf_counter()
+        epochs[name] = loader(files, work)
+        drain(epochs[name], 0)
+        first[name] = time.perf_counter() - began
+    later = [{name: seconds(partial(drain, epochs[name], number)) for name in epochs} for number in range(1, 6)]
+    for name, epoch in epochs.items():
+        assert sorted(map(zlib.crc32, epoch(6))) == sorted(zlib.crc32(file.read_bytes()) for file in files)
+        rate = round(len(files) / min(times[name] for times in later))
+        yield {"loader": name, "samples_a_second": rate, "to_end_of_first_epoch_s": first[name]}
+
+
+def drain(epoch: Epoch, number: int) -> None:
+    sum(map(len, epoch(number)))
 
 
 def from_s3(files: list[Path], work: Path) -> dict[str, object]:
@@ -85,8 +93,8 @@ def from_s3(files: list[Path], work: Path) -> dict[str, object]:
         bucket.put(f"{work}/store", "bench/store", recursive=True)
         epoch = ours(files, "s3://bench")
         requests()
-        taken = seconds(lambda: sum(map(len, epoch(0))))
-        first, again = requests()["GET"], seconds(lambda: sum(map(len, epoch(1))))
+        taken = seconds(partial(drain, epoch, 0))
+        first, again = requests()["GET"], seconds(partial(drain, epoch, 1))
         fetched = sum(file.stat().st_size for file in cache.rglob("*") if file.is_file())
         return {
             "first_epoch_s": taken,
@@ -116,8 +124,7 @@ def main() -> None:
             ma.build(ma.folder_source("items", work / "files"), store=work / "store")
             os.sync()
             print(f"\n{count:,} items of {size >> 10} KB")
-            loaders = ours, plain_files, web_dataset, lit_data
-            print_table([{"loader": each.__name__} | timed(partial(each, files, work), files) for each in loaders])
+            print_table(list(side_by_side(files, work)))
             print_table([from_s3(files, work)])
 
 
