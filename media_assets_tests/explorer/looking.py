@@ -30,7 +30,7 @@ def shows(page, selector, expected, read="each.textContent.replace(/ +/g, ' ').t
     deadline = time.monotonic() + 60
     while (seen := page.eval_on_selector_all(selector, f"(all) => all.map((each) => {read})")) != list(expected):
         assert time.monotonic() < deadline, f"{selector} shows {seen}, not {expected}"
-        page.wait_for_timeout(25)
+        page.wait_for_timeout(50)
 
 
 def lists(page, *ids):

@@ -1,4 +1,4 @@
-"""The explorer in a browser. What depends on the store is tried on disk and on S3."""
+"""The explorer in a browser. What depends on the store is tried on disk, and on S3 in the long suite."""
 
 import io
 import json
@@ -28,6 +28,7 @@ from media_assets_tests.media import files, stills
 
 pytestmark = pytest.mark.browser
 on_disk = pytest.mark.parametrize("site", ["local"], indirect=True)
+always_on_s3_too = pytest.mark.parametrize("site", ["local", "s3"], indirect=True)
 
 LONG = "Lorem ipsum. " * 200 + "Café"
 SCRIPT = "<script>alert(3)</script>"
@@ -106,7 +107,7 @@ def sites(request, tmp_path_factory):
     return lambda kind: started.get(kind) or started.setdefault(kind, start(kind))
 
 
-@pytest.fixture(params=["local", "s3"])
+@pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.long)])
 def site(request, sites):
     return sites(request.param)
 
@@ -254,6 +255,7 @@ def test_video_and_sound_play_and_seek_whatever_their_format(page, site):
         shows(page, "video, audio", [True], "each.ended")
 
 
+@always_on_s3_too
 def test_branches_tags_and_versions_show_only_what_differs(page, site):
     page.goto(site.url)
     page.select_option("[aria-label='Branch or tag']", "trial")
@@ -312,6 +314,7 @@ def test_the_keyboard_reaches_every_card_and_the_viewer(page, site):
     shows(page, ":focus", ["photos/red.jpg"], "each.dataset.id")
 
 
+@pytest.mark.long
 @on_disk
 def test_a_list_taller_than_a_browser_allows_scrolls_item_by_item_and_keeps_its_place(page, site):
     write_table(site.store.on_branch("tall"), "numbers", "n", n=range(400_000), vector=[[0.5] * 8] * 400_000)
@@ -334,7 +337,7 @@ def test_a_list_taller_than_a_browser_allows_scrolls_item_by_item_and_keeps_its_
 
 
 @on_disk
-@pytest.mark.parametrize("scheme", ["light", "dark"])
+@pytest.mark.parametrize("scheme", [pytest.param("light", marks=pytest.mark.long), "dark"])
 def test_every_view_fits_a_phone_and_can_be_read(page, site, scheme):
     page.set_viewport_size({"width": 390, "height": 800})
     page.emulate_media(color_scheme=scheme)

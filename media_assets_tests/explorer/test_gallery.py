@@ -100,15 +100,17 @@ def test_a_function_of_whole_sets_has_its_input_and_output_apart(page, store):
 
 
 @in_browser
-def test_a_hundred_thousand_items_are_scrolled_and_filtered(page, store):
-    upload(store, "many", {f"{number // 1000:02}/Item {number:05}.bin": "\0" for number in range(100_000)})
+@pytest.mark.parametrize("count", [5000, pytest.param(100_000, marks=pytest.mark.long)])
+def test_many_items_are_scrolled_and_filtered(page, store, count):
+    paths = [f"{number // 1000:02}/Item {number:05}.bin" for number in range(count)]
+    upload(store, "many", dict.fromkeys(paths, "\0"))
     visit(page, ma.gallery(store.media_set("many"), "look"))
-    shows(page, ".count", ["100,000 in all"])
+    shows(page, ".count", [f"{count:,} in all"])
     page.press(".list a", "End")
-    shows(page, ":focus b", ["99/Item 99999.bin"])
-    assert page.evaluate("document.querySelectorAll('*').length") < 800
-    page.fill(".toolbar > input", "item 42/ 777.")
-    lists(page, "42/Item 42777.bin")
+    shows(page, ":focus b", paths[-1:])
+    assert page.evaluate("document.querySelectorAll('*').length") < 500
+    page.fill(".toolbar > input", "item 02/ 777.")
+    lists(page, "02/Item 02777.bin")
 
 
 @in_browser
@@ -172,10 +174,11 @@ def test_pictures_are_large_and_on_request_the_media_play(page, store, cli):
 def test_a_comparison_is_written_as_a_report(page, store, cli):
     upload(store, "same", {"a.txt": "a"})
     upload(store, "texts", {"a.txt": "old", "b.txt": "same"})
-    upload(store.fork("trial"), "texts", {"a.txt": "new"})
+    upload(trial := store.fork("trial"), "texts", {"a.txt": "new"})
+    upload(trial, "unseen", {"a.txt": "a"})
     cli("compare", "--branch", "trial", "--report", "report")
     visit(page, "report/index.html")
-    shows(page, ".set", ["texts1 changed"])
+    shows(page, ".set", ["texts1 changed", "unseen1 added"])
     page.click(".set")
     shows(page, ".entry :is(.ma-label, pre)", ["Before", "old", "After", "new"])
 

@@ -161,6 +161,31 @@ def test_values_of_every_type_are_shown_and_filtered(explorer):
         assert explorer.ask("cards", set="typed", group=name)["total"] == 2
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        pl.DataFrame(),
+        pl.DataFrame(schema={"path": pl.String, "group": pl.String}),
+        pl.DataFrame({"path": [1, None], "group": [[1], [1]], "page": ["x", None]}),
+        pl.DataFrame({"path": [None, "a.txt"], "page": [None, 0], "nothing": None}),
+        pl.DataFrame({"vector": pl.Series([[0.5] * 1024] * 2100, dtype=pl.Array(pl.Float32, 1024))}),
+    ],
+    ids=["no columns", "no rows", "other types", "nulls", "only vectors"],
+)
+def test_any_table_is_listed_opened_compared_and_written(explorer, rows, request):
+    name, base = request.node.callspec.id.replace(" ", "_"), {"base": "main", "base_version": 1}
+    upload(explorer.store, "texts", {"a.txt": "a"})
+    explorer.table(name, other=[1])
+    explorer.table(name, **rows.to_dict())
+    assert explorer.ask("cards", set=name, group="")["total"] == rows.height
+    assert explorer.ask("summary", set=name, **base)["changes"]["removed"] == 1
+    for view in ({}, base, {"words": "zz1"}):
+        explorer.ask("facets", set=name, **view)
+        for card in explorer.ask("cards", set=name, count=2, **view)["cards"]:
+            assert explorer.ask("card", set=name, item=card["id"], **view)["card"]["title"] == card["title"]
+    assert ma.gallery(explorer.store.table(name), "look").exists()
+
+
 def test_a_filter_is_only_ever_text(explorer):
     odd = ["read_csv('secret.txt')", ".*", "a\\", "') or 1=1 --", "$..x"]
     explorer.table("odd", "text", text=odd)

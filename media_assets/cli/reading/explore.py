@@ -1,7 +1,6 @@
 """`media-assets explore`."""
 
 import socket
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -28,5 +27,4 @@ def explore(
     except OSError as error:
         raise typer.BadParameter(f"Port {port} cannot be used: {error.strerror}. Pick another with --port.") from None
     typer.echo(f"The explorer is at http://127.0.0.1:{listener.getsockname()[1]}. Ctrl-C stops it.")
-    with listener, suppress(KeyboardInterrupt):
-        serve(opened, listener)
+    serve(opened, listener)

@@ -1,6 +1,7 @@
 """The routes, and who may use them."""
 
 import asyncio
+import signal
 import socket
 import threading
 from collections.abc import AsyncIterator, Mapping
@@ -33,10 +34,9 @@ from media_assets.store.media.item import Item
 from media_assets.store.store import Store
 
 _LISTED_ITEMS = 20_000
-_PRIVATE = {"X-Content-Type-Options": "nosniff", "Cross-Origin-Resource-Policy": "same-origin"}
-_PAGE = _PRIVATE | {"X-Frame-Options": "DENY", "Cache-Control": "no-cache"}
-_DATA = _PRIVATE | {"Content-Security-Policy": "sandbox; default-src 'none'", "Cache-Control": "no-store"}
-_CONTENT = _DATA | {"Cache-Control": "private, max-age=3600, immutable"}
+# A browser's cache would keep a purged item on disk.
+_PRIVATE = {"Cache-Control": "no-store", "Cross-Origin-Resource-Policy": "same-origin", "X-Frame-Options": "DENY"}
+_DATA = _PRIVATE | {"Content-Security-Policy": "sandbox; default-src 'none'", "X-Content-Type-Options": "nosniff"}
 
 
 class Form(msgspec.Struct):
@@ -54,7 +54,7 @@ class Explorer:
         self._listed, self._lock = cachetools.LRUCache[tuple[str, str], Item](_LISTED_ITEMS), threading.Lock()
         self.app = Starlette(
             routes=[
-                Route("/", lambda request: HTMLResponse(page(), headers=_PAGE)),
+                Route("/", lambda request: HTMLResponse(page(), headers=_PRIVATE)),
                 Route("/api/{question}", self._answer),
                 Route("/items/{id}", self._original),
                 Route("/items/{id}/{form}", self._decoded),
@@ -68,12 +68,8 @@ class Explorer:
     @asynccontextmanager
     async def _running(self, app: Starlette) -> AsyncIterator[None]:
         warming = asyncio.create_task(self._decoders.warm_up())
-        try:
-            yield
-            await warming
-        finally:
-            self._decoders.close()
-            self._views.searcher.pool.__exit__()
+        yield
+        await warming
 
     def _answer(self, request: Request) -> Response:
         if not (answer := ANSWERS.get(request.path_params["question"])):
@@ -120,7 +116,7 @@ class Explorer:
         outcome = await self._decoders.decode(request, asked[0])
         if isinstance(outcome, Failure):
             return PlainTextResponse(outcome.error, 422, _DATA)
-        return Response(outcome, headers=_CONTENT, media_type=asked[1])
+        return Response(outcome, headers=_DATA, media_type=asked[1])
 
 
 def _parsed(request: Request, kind: type[Any]) -> Any:
@@ -136,9 +132,13 @@ def _refusal(request: Request, error: Exception) -> Response:
     return PlainTextResponse(str(error), status, _DATA)
 
 
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: object) -> None:
+        """At once: nothing is being written, a paused video would hold it up, and workers end with their parent."""
+        signal.signal(sig, signal.SIG_DFL)
+        signal.raise_signal(sig)
+
+
 def serve(store: Store, listener: socket.socket) -> None:
-    """Until a signal stops it."""
-    config = uvicorn.Config(
-        Explorer(store).app, ws="none", log_level="warning", server_header=False, timeout_graceful_shutdown=1
-    )
-    uvicorn.Server(config).run([listener])
+    """Until a signal ends the process."""
+    _Server(uvicorn.Config(Explorer(store).app, ws="none", log_level="warning", server_header=False)).run([listener])

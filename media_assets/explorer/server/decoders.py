@@ -38,10 +38,6 @@ class Decoders:
         task = (pictures.picture, Item.from_bytes(_ONE_PIXEL), "image", 1)
         await asyncio.gather(*(self._run(task) for _ in range(min(available_cores(), _WORKERS))))
 
-    def close(self) -> None:
-        for pool in self._pools:
-            pool.__exit__()
-
     async def decode(self, request: Request, task: pictures.Task) -> bytes | Failure:
         function, item, *arguments = task
         key = (function, item.sha256, *arguments)

@@ -31,14 +31,14 @@ class Searcher:
     """It has a worker, because it decodes the item to be like, and keeps models in memory."""
 
     def __init__(self) -> None:
-        self.pool = WorkerPool(pictures.Decode(), "The explorer's search", workers=1, timeout=_TIMEOUT_S)
+        self._pool = WorkerPool(pictures.Decode(), "The explorer's search", workers=1, timeout=_TIMEOUT_S)
         self._lock = threading.Lock()
 
     def found(self, store: Store, place: Place, text: str, like: str) -> Rows:
         if (item := items_at(place, [like]).get(like)) is None and like:
             raise NotFoundError(f"{place.set.name!r} has no item at {like!r} to be like. Pick another.")
         with self._lock:
-            outcome = pictures.run_one(self.pool, (_search, store, text, item))
+            outcome = pictures.run_one(self._pool, (_search, store, text, item))
         if isinstance(outcome, Failure):
             raise InvalidInputError(outcome.error)
         rows = pl.DataFrame.deserialize(io.BytesIO(outcome)).with_columns(pl.col("score").round(2))

@@ -4,7 +4,6 @@ const { useEffect, useLayoutEffect, useRef, useState } = preactHooks;
 
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 const counted = (count, noun = "") => `${count.toLocaleString("en")} ${noun}${noun && count !== 1 ? "s" : ""}`.trim();
-const nounOf = (set) => (set.kind === "table" ? "row" : "item");
 const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 const pick = (object, names) => Object.fromEntries(names.map((name) => [name, object[name]]));
 
@@ -44,12 +43,14 @@ function useListener(target, type, listener) {
   });
 }
 
-const isTyping = (event) => event.target.matches("input, select, video, audio") || event.ctrlKey || event.metaKey || event.altKey;
+const isTyping = (event) =>
+  event.target.matches("input, select, video, audio") || event.ctrlKey || event.metaKey || event.altKey;
 
 const Notice = ({ error, children }) => html`
   <p class=${error ? "notice ma-error" : "notice"} role=${error ? "alert" : "status"}>${error ?? children}</p>`;
 
-function Select({ label, value, options, onChange }) {
+function Select({ label, value, none, options: others, onChange }) {
+  const options = none ? [["", none], ...others] : others;
   const all = options.some(([each]) => each === value) ? options : [...options, [value, value]];
   return html`
     <select aria-label=${label} title=${label} value=${value} onChange=${(event) => onChange(event.target.value)}>

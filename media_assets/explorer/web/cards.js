@@ -1,30 +1,41 @@
 // A card as a tile, as a strip of tiles or as a row of a table.
-const TILE_PIXELS = 512, ROW_PIXELS = 256, EXCERPT_BYTES = 600, STRIP_TILES = 24;
+const TILE_PIXELS = 512;
+const ROW_PIXELS = 256;
+const EXCERPT_BYTES = 600;
+const STRIP_TILES = 24;
 
 // The item's name stands beside a decoder's message already.
 const Reason = ({ children: text }) => {
-  const brief = [text].flat().join("").replace(/^Cannot decode .*? as ([\w ]+): /s, "Not readable as $1: ");
+  const brief = [text]
+    .flat()
+    .join("")
+    .replace(/^Cannot decode .*? as ([\w ]+): /s, "Not readable as $1: ");
   return html`<p class="ma-reason" title=${brief}>${brief}</p>`;
 };
 const Change = ({ change }) => change && html`<span class="badge ${change}">${change}</span>`;
 
 // The first of `sources` that loads. If none does, the last says why.
 function Picture({ sources, alt = "" }) {
-  const [failed, setFailed] = useState(0), image = useRef();
-  const source = sources[failed], last = sources.at(-1);
+  const [failed, setFailed] = useState(0);
+  const image = useRef();
+  const source = sources[failed];
+  const last = sources.at(-1);
   const why = useLoaded(!source && !GALLERY && last, (signal) => fetched(last, { signal }));
   useLayoutEffect(() => {
     const shown = image.current;
     return () => shown?.removeAttribute("src"); // or the browser goes on asking for what was scrolled past
   }, []);
-  if (source) return html`<img ref=${image} src=${source} alt=${alt} draggable=${false} onError=${() => setFailed(failed + 1)} />`;
+  if (source)
+    return html`<img ref=${image} src=${source} alt=${alt} draggable=${false} onError=${() => setFailed(failed + 1)} />`;
   return html`<${Reason}>${why.error ?? "The picture could not be loaded."}<//>`;
 }
 
 function Text({ media, most }) {
   const url = !GALLERY && media.size && fileOf(media);
   const { data, error } = useLoaded(url, async (signal) => {
-    const start = new Uint8Array(await (await fetched(url, { signal, headers: { Range: `bytes=0-${most - 1}` } })).arrayBuffer());
+    const start = new Uint8Array(
+      await (await fetched(url, { signal, headers: { Range: `bytes=0-${most - 1}` } })).arrayBuffer(),
+    );
     const encoding = { 255254: "utf-16le", 254255: "utf-16be" }[start.slice(0, 2).join("")] ?? "utf-8";
     return new TextDecoder(encoding).decode(start, { stream: true }) + (media.size > most ? "…" : "");
   });
@@ -40,8 +51,12 @@ function Face({ media, size = TILE_PIXELS }) {
 }
 
 function Frame({ media, size }) {
+  if (!media) return html`<div class="ma-frame"><${Reason}>No such item<//></div>`;
   const mark = { video: "▶\ufe0e", audio: "♪", pdf: media.page > 1 ? `p. ${media.page}` : "PDF" }[media.kind];
-  return html`<div class="ma-frame"><${Face} media=${media} size=${size} />${mark && html`<span class="mark">${mark}</span>`}</div>`;
+  return html`
+    <div class="ma-frame">
+      <${Face} media=${media} size=${size} />${mark && html`<span class="mark">${mark}</span>`}
+    </div>`;
 }
 
 const shownValue = (text) => (text === null ? html`<i>null</i>` : text);
@@ -51,8 +66,10 @@ const Value = ({ card, name }) =>
     : shownValue(card.values?.[name]);
 
 function Tile({ card, href, id, heading, showsValues = true }) {
-  const { media, title, error, label } = card, names = showsValues ? Object.keys(card.values ?? {}) : [];
-  const isAbsent = !(media || title || error || names.length), isItem = media && card.id === media.path;
+  const { media, title, error, label } = card;
+  const names = showsValues ? Object.keys(card.values ?? {}) : [];
+  const isAbsent = !(media || title || error || names.length);
+  const isItem = media && card.id === media.path;
   return html`
     <a class="ma-tile ${error ? "ma-failed" : ""} ${isAbsent ? "ma-absent" : ""}" href=${href} data-id=${id} title=${title}>
       ${label && html`<span class="ma-label">${label}</span>`}
@@ -69,21 +86,22 @@ function Tile({ card, href, id, heading, showsValues = true }) {
 
 function Strip({ card, group }) {
   const open = (part) => link({ item: card.id, part: part > 1 ? part : null });
-  const parts = (card.parts ?? [card]).slice(0, STRIP_TILES), more = card.more ?? card.parts?.length - parts.length;
+  const parts = (card.parts ?? [card]).slice(0, STRIP_TILES);
+  const more = card.more ?? card.parts?.length - parts.length;
   const all = card.more ? link({ group: "", where: [JSON.stringify([group, "=", card.title])] }) : open(parts.length);
   return html`
     <section class="entry" data-id=${card.id} aria-label=${card.title}>
       <h3><${Change} change=${card.change} /><span>${card.title}</span></h3>
       <div class="ma-strip">
         ${parts.map((part, number) => html`<${Tile} card=${part} heading=${!group && card.title} href=${open(number)} />`)}
-        ${more > 0 && html`<a class="ma-tile ma-absent" href=${all}><div class="ma-caption">and ${counted(more)} more</div></a>`}
+        ${more > 0 && html`<a class="ma-tile ma-absent" href=${all}>and ${counted(more)} more</a>`}
       </div>
     </section>`;
 }
 
 const Row = ({ card, cells, hasPictures }) => html`
   <a class="row" href=${link({ item: card.id })} data-id=${card.id}>
-    ${hasPictures && (card.media ? html`<${Frame} media=${card.media} size=${ROW_PIXELS} />` : html`<div class="ma-frame"><${Reason}>No such item<//></div>`)}
+    ${hasPictures && html`<${Frame} media=${card.media} size=${ROW_PIXELS} />`}
     <div class="cell title"><p><${Change} change=${card.change} /> <b>${card.title}</b></p></div>
     ${card.error && html`<div class="cell"><p class="ma-error">${card.error}</p></div>`}
     ${cells.map((name) => html`<div class="cell"><p data-name=${name}><${Value} card=${card} name=${name} /></p></div>`)}

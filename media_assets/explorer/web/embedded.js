@@ -1,12 +1,31 @@
 // A gallery answers the server's questions from its own cards.
-const folded = (text) => text.normalize("NFD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+const MOST_FOLDERS = 500;
+const folded = (text) =>
+  text
+    .normalize("NFD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
 const withParts = (card) => [card, ...(card.parts ?? [])];
 const fieldsOf = (card) =>
-  Object.assign({}, ...withParts(card).reverse().map((each) => ({ ...(each.media && pick(each.media, ["mime", "size"])), ...each.values })), { path: card.title });
+  Object.assign(
+    {},
+    ...withParts(card)
+      .reverse()
+      .map((each) => ({ ...(each.media && pick(each.media, ["mime", "size"])), ...each.values })),
+    { path: card.title },
+  );
 const typeOf = (card) => card.change ?? card.media?.mime ?? "";
 const wordsOf = (card) =>
   (card.words ??= folded(
-    withParts(card).flatMap((each) => [each.title, each.media?.mime, each.error, ...Object.values({ ...each.values }), ...Object.values({ ...each.was })]).join("\n"),
+    withParts(card)
+      .flatMap((each) => [
+        each.title,
+        each.media?.mime,
+        each.error,
+        ...Object.values({ ...each.values }),
+        ...Object.values({ ...each.was }),
+      ])
+      .join("\n"),
   ));
 
 function ordered(one, other) {
@@ -46,7 +65,10 @@ let lastSelection = {};
 function selection(address) {
   const key = encoded(pick(address, LIST));
   if (lastSelection.key === key) return lastSelection.cards;
-  const words = folded(address.words ?? "").split(/\s+/).filter(Boolean), tests = address.where.map((each) => JSON.parse(each));
+  const words = folded(address.words ?? "")
+    .split(/\s+/)
+    .filter(Boolean);
+  const tests = address.where.map((each) => JSON.parse(each));
   let cards = sectionAt(address).cards.filter(
     (card) =>
       card.title.startsWith(address.folder ?? "") &&
@@ -67,21 +89,31 @@ const embedded = {
   store: () => GALLERY,
   summary: (address) => ({ changes: sectionAt(address).changes }),
   cards(address) {
-    const section = sectionAt(address), cards = selection(address), { start, count } = address;
+    const section = sectionAt(address);
+    const cards = selection(address);
+    const { start, count } = address;
     return { ...section, count: section.cards.length, total: cards.length, cards: cards.slice(start, start + count) };
   },
   facets(address) {
-    const { cards } = sectionAt(address), folder = address.folder ?? "";
+    const { cards } = sectionAt(address);
+    const folder = address.folder ?? "";
     const within = cards.filter((card) => card.title.startsWith(folder)).map((card) => card.title.slice(folder.length));
     return {
       columns: [...new Set(["path", ...cards.slice(0, 2000).flatMap((card) => Object.keys(fieldsOf(card)))])],
       types: Object.fromEntries(tallied(cards.map(typeOf))),
-      folders: tallied(within.map((path) => path.slice(0, Math.max(0, path.indexOf("/"))))).slice(0, 500),
+      folders: tallied(within.map((path) => path.slice(0, Math.max(0, path.indexOf("/"))))).slice(0, MOST_FOLDERS),
     };
   },
   card(address) {
-    const cards = selection(address), position = cards.findIndex((card) => card.id === address.item);
+    const cards = selection(address);
+    const position = cards.findIndex((card) => card.id === address.item);
     if (position < 0) throw new Error("This list has no such item.");
-    return { card: cards[position], position, total: cards.length, previous: cards[position - 1]?.id, next: cards[position + 1]?.id };
+    return {
+      card: cards[position],
+      position,
+      total: cards.length,
+      previous: cards[position - 1]?.id,
+      next: cards[position + 1]?.id,
+    };
   },
 };

@@ -1,7 +1,11 @@
 // A list of any length, of which only what is in sight is asked for and drawn.
-const PAGE = 60, GAP = 12;
-// Browsers cap an element's height. In a longer list the scroll bar is to scale, except near the ends, and the wheel is not.
-const TALLEST = 8e6, ENDS = 20e3, JUMP = 6e3;
+const PAGE = 60;
+const GAP = 12;
+// Browsers cap an element's height. In a longer list, dragging the bar jumps in proportion, except near the ends,
+// while the wheel still moves pixel for pixel.
+const TALLEST = 8e6;
+const ENDS = 20e3;
+const JUMP = 6e3;
 
 function geometry(layout, width, cards) {
   const across = (least) => Math.max(1, Math.floor(width / least));
@@ -15,7 +19,9 @@ function geometry(layout, width, cards) {
 }
 
 function useScroll(total, view) {
-  const element = useRef(), at = useRef({ top: 0, shift: 0 }).current, [, redraw] = useState();
+  const element = useRef();
+  const at = useRef({ top: 0, shift: 0 }).current;
+  const [, redraw] = useState();
   const excess = Math.max(0, total - TALLEST);
   const shiftAt = (place, length) => excess * clamp((place - ENDS) / (length - view - 2 * ENDS), 0, 1);
   function moveTo(offset) {
@@ -39,24 +45,31 @@ function useScroll(total, view) {
 
 function Page({ address, number, from, to, first, draw }) {
   const { data, error } = useAnswer("cards", number ? { ...address, start: number * PAGE, count: PAGE } : null, 30);
-  const cards = (number ? data : first)?.cards ?? [], start = Math.max(from, number * PAGE);
+  const cards = (number ? data : first)?.cards ?? [];
+  const start = Math.max(from, number * PAGE);
   return Array.from({ length: Math.min(to, (number + 1) * PAGE) - start }, (_, step) => {
-    const index = start + step, card = cards[index % PAGE];
-    return html`<div class="slot" key=${index} data-index=${index}>${card ? draw(card) : error && html`<${Reason}>${error}<//>`}</div>`;
+    const index = start + step;
+    const card = cards[index % PAGE];
+    const content = card ? draw(card) : error && html`<${Reason}>${error}<//>`;
+    return html`<div class="slot" key=${index} data-index=${index}>${content}</div>`;
   });
 }
 
 function columnWidths({ cards, cells }, isFailures) {
-  const width = (texts, least) => clamp(Math.max(...texts.map((text) => text?.length ?? 0)) * 8 + 28, least, 380);
-  const titles = width(cards.map((card) => card.title), 140) + (cards[0]?.change ? 70 : 0);
-  const values = cells.map((name) => width([`${name} ↓`, ...cards.flatMap((card) => [card.values[name], card.was?.[name]])], 80));
+  const width = (texts, least) => clamp(Math.max(...texts.map((text) => text?.length ?? 0)) * 8 + 36, least, 380);
+  const names = cards.map((card) => card.title);
+  const titles = width(names, 140) + (cards[0]?.change ? 70 : 0);
+  const values = cells.map((name) =>
+    width([`${name} ↓`, ...cards.flatMap((card) => [card.values[name], card.was?.[name]])], 80),
+  );
   return [titles, ...(isFailures ? [380] : []), ...values].map((least) => `minmax(${least}px, ${least}fr)`).join(" ");
 }
 
 function Heading({ address, titles, cells, hasPictures }) {
   const sorter = (name, text = name) => {
-    const isOn = address.sort == name, href = link({ sort: name, descending: isOn && !address.descending ? 1 : null });
-    return html`<a class="cell" href=${href}>${text}${isOn && (address.descending ? " ↓" : " ↑")}</a>`;
+    const isOn = address.sort == name;
+    const href = link({ sort: name, descending: isOn && !address.descending ? 1 : null });
+    return html`<a class="cell" href=${href}>${text}${isOn && name && (address.descending ? " ↓" : " ↑")}</a>`;
   };
   return html`
     <div class="row heading">
@@ -67,10 +80,14 @@ function Heading({ address, titles, cells, hasPictures }) {
 
 // `opened` is the position of the item in the viewer, which the list keeps in sight behind it.
 function List({ address, first, layout, opened }) {
-  const [size, setSize] = useState(), { total, cells, group } = first;
-  const { columns, height } = geometry(layout, size?.width ?? 0, first.cards), view = size?.height ?? 0;
-  const scroll = useScroll(Math.ceil(total / columns) * height, view), { element, offset } = scroll;
-  const kept = useRef({ index: history.state?.index ?? 0 }).current, isTable = layout === "table";
+  const [size, setSize] = useState();
+  const { total, cells, group } = first;
+  const { columns, height } = geometry(layout, size?.width ?? 0, first.cards);
+  const view = size?.height ?? 0;
+  const scroll = useScroll(Math.ceil(total / columns) * height, view);
+  const { element, offset } = scroll;
+  const kept = useRef({ index: history.state?.index ?? 0 }).current;
+  const isTable = layout === "table";
 
   useLayoutEffect(() => {
     const observer = new ResizeObserver(([{ contentRect }]) => setSize(contentRect));
@@ -82,48 +99,70 @@ function List({ address, first, layout, opened }) {
   useLayoutEffect(() => size && scroll.moveTo((kept.index / columns) * height), [!size, columns, height]);
   useEffect(() => {
     if (size) kept.index = (offset / height) * columns;
-    const timer = setTimeout(() => history.replaceState({ index: kept.index }, ""), 200);
+    const isCurrent = () => encoded(pick(here(), LIST)) === encoded(address);
+    const timer = setTimeout(() => isCurrent() && history.replaceState({ index: kept.index }, ""), 200);
     return () => clearTimeout(timer);
   }, [offset, location.hash]);
 
   function reveal(index) {
-    const top = Math.floor(index / columns) * height, lowest = top + height - view + (isTable ? 36 : GAP);
+    const top = Math.floor(index / columns) * height;
+    const lowest = top + height - view + (isTable ? 36 : GAP);
     scroll.moveTo(clamp(offset, Math.min(lowest, top), top));
     kept.focus = index;
   }
   useLayoutEffect(() => void (size && opened >= 0 && reveal(opened)), [opened, !size]);
   useEffect(() => {
     const focus = () => {
-      const target = !(opened >= 0) && element.current?.querySelector(`[data-index="${kept.focus}"] a`);
-      if (target) target.focus({ preventScroll: true }), (kept.focus = null);
+      const target = opened >= 0 ? null : element.current?.querySelector(`[data-index="${kept.focus}"] a`);
+      target?.focus({ preventScroll: true });
+      if (target) kept.focus = null;
     };
     const observer = new MutationObserver(focus); // its page may still be on its way
     observer.observe(element.current, { childList: true, subtree: true });
-    return focus(), () => observer.disconnect();
+    focus();
+    return () => observer.disconnect();
   });
 
-  function onKeyDown(event) {
-    const sideways = columns > 1 && layout === "grid" ? { ArrowLeft: -1, ArrowRight: 1 } : {};
-    const step = { ...sideways, ArrowUp: -columns, ArrowDown: columns, Home: -total, End: total }[event.key];
-    if (!step || isTyping(event)) return;
+  useListener(document, "keydown", (event) => {
+    const sideways = layout === "grid" ? { ArrowLeft: -1, ArrowRight: 1 } : {};
+    const screen = Math.max(1, Math.floor(view / height)) * columns;
+    const steps = {
+      ArrowUp: -columns,
+      ArrowDown: columns,
+      PageUp: -screen,
+      PageDown: screen,
+      Home: -total,
+      End: total,
+    };
+    const step = { ...sideways, ...steps }[event.key];
+    const leavesFilter = event.key === "ArrowDown" && event.target.type === "search";
+    if (!step || "item" in here() || (isTyping(event) && !leavesFilter)) return;
     event.preventDefault();
-    const slot = event.target.closest(".slot");
-    reveal(clamp((kept.focus ?? (slot ? +slot.dataset.index : Math.floor(kept.index))) + step, 0, total - 1));
-  }
+    const at = kept.focus ?? event.target.closest(".slot")?.dataset.index;
+    const top = Math.ceil(offset / height) * columns;
+    reveal(clamp(at != null ? +at + step : event.key.startsWith("Arrow") ? top : top + step, 0, total - 1));
+  });
 
-  const firstRow = Math.max(0, Math.floor(offset / height) - 1), lastRow = Math.ceil((offset + view) / height) + 1;
+  const firstRow = Math.max(0, Math.floor(offset / height) - 1);
+  const lastRow = Math.ceil((offset + view) / height) + 1;
   const [from, to] = [firstRow * columns, size ? Math.min(total, lastRow * columns) : 0];
-  const pages = Array.from({ length: Math.ceil(to / PAGE) - Math.floor(from / PAGE) }, (_, step) => Math.floor(from / PAGE) + step);
-  const hasPictures = !!first.pictures || first.cards.some((card) => card.media), showsValues = first.layout === "table" || isFound(address);
+  const pages = Array.from(
+    { length: Math.ceil(to / PAGE) - Math.floor(from / PAGE) },
+    (_, step) => Math.floor(from / PAGE) + step,
+  );
+  const hasPictures = !!first.pictures || first.cards.some((card) => card.media);
+  const showsValues = first.layout === "table" || isFound(address);
   const draw = (card) =>
-    isTable ? html`<${Row} card=${card} cells=${cells} hasPictures=${hasPictures} />`
-    : layout === "grid" ? html`<${Tile} card=${card} id=${card.id} href=${link({ item: card.id })} showsValues=${showsValues} />`
-    : html`<${Strip} card=${card} group=${group} />`;
+    isTable
+      ? html`<${Row} card=${card} cells=${cells} hasPictures=${hasPictures} />`
+      : layout === "grid"
+        ? html`<${Tile} card=${card} id=${card.id} href=${link({ item: card.id })} showsValues=${showsValues} />`
+        : html`<${Strip} card=${card} group=${group} />`;
   const style = { "--row": `${height}px`, "--columns": columns };
   if (isTable) style["--cells"] = `${hasPictures ? "var(--row)" : ""} ${columnWidths(first, address.tab === "failed")}`;
   return html`
-    <div class="list ma-${layout}" ref=${element} style=${style} tabindex="-1" onScroll=${scroll.onScroll} onKeyDown=${onKeyDown}>
-      ${isTable && html`<${Heading} address=${address} titles=${first.titles} cells=${cells} hasPictures=${hasPictures} />`}
+    <div class="list ma-${layout}" ref=${element} style=${style} tabindex="-1" onScroll=${scroll.onScroll}>
+      ${isTable && html`<${Heading} titles=${first.titles} ...${{ address, cells, hasPictures }} />`}
       <div class="length" style=${{ height: `${scroll.height}px` }}>
         <div class="slots" style=${{ top: `${firstRow * height - scroll.shift}px` }}>
           ${pages.map((number) => html`<${Page} key=${number} ...${{ address, number, from, to, first, draw }} />`)}
