@@ -49,7 +49,14 @@ def compare(
         title = f"{opened.tag_name or opened.branch} against {base}"
         listed = list(of_comparison(before, after, max(limit, _REPORTED)))
         with progress_bars() as on_progress:
-            page = write(report, title, [f"What differs from {base}." if listed else _SAME], listed, media=media, on_progress=on_progress)
+            page = write(
+                report,
+                title,
+                [f"What differs from {base}." if listed else _SAME],
+                listed,
+                media=media,
+                on_progress=on_progress,
+            )
         typer.echo(f"Open {page.resolve().as_uri()}", err=True)
 
 
