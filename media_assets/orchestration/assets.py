@@ -78,12 +78,8 @@ def buildable(node: Node) -> dg.AssetsDefinition:
                 allow_retries=False,
             )
         step = (PlainStep if isinstance(node, PlainAsset) else NodeStep)(node, context, selected, partition)
-        try:
-            if context.selected_asset_keys:
-                yield from step.events(context.selected_asset_keys)
-        except Exception:  # a build that fails may have recorded failed items
-            yield from step.check()
-            raise
+        if context.selected_asset_keys:
+            yield from step.events(context.selected_asset_keys)
         yield from step.check()
 
     return unofficial.assets_by_hand(

@@ -56,11 +56,12 @@ class NodeStep:
     def observe(self) -> None:
         self._tell(self._node)
 
-    def events(self, outputs: Collection[dg.AssetKey] = ()) -> Iterator[dg.MaterializeResult[None]]:
+    def events(self, outputs: Collection[dg.AssetKey] = ()) -> Iterator[Any]:
         """Build, then yield the sets in `outputs`. The node's others, which committed with them, are only logged."""
         try:
             self._build()
         except Exception as error:
+            yield from self.check()  # a build that fails may have recorded failed items
             self._fail(error)
             raise
         except BaseException:

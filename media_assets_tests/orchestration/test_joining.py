@@ -95,7 +95,7 @@ def test_a_key_prefix_is_refused(store, calls):
 def planned(defs, instance, **settings):
     result = launch(defs, instance, job="plan", **settings)
     (output,) = (each for each in result.all_events if each.is_successful_output)
-    table = output.step_output_data.metadata["plan"].value
+    table = output.step_output_data.metadata["rows"].value
     return [dict(zip([column.name for column in table.schema.columns], row, strict=True)) for row in rows(table)]
 
 

@@ -63,6 +63,11 @@ class Session:
         table = self.page.locator("table table").filter(has_text="increment")
         return table.get_by_role("cell", name=re.compile("^(done|failed|waiting)$")).all_inner_texts()
 
+    def checks(self, name):
+        checks = "assetChecksOrError {... on AssetChecks {checks {executionForLatestMaterialization {status}}}}"
+        (node,) = self.server.ask(f'{{assetNodes(assetKeys: [{{path: ["{name}"]}}]) {{{checks}}}}}')["assetNodes"]
+        return node["assetChecksOrError"]["checks"]
+
     def ticks_pass(self):
         """Until no run is left, and the sensor has since found nothing to launch."""
         wait_until(lambda: all(run.is_finished for run in self.instance.get_runs()), 600)
@@ -147,9 +152,11 @@ def test_the_overview_shows_the_present_state(s3, bucket, lasting, jpeg, monkeyp
         Path("pipeline.py").write_text(PIPELINE.replace("FIRST", "SECOND"))
         server.ask('mutation {reloadRepositoryLocation(repositoryLocationName: "pipeline.py") {__typename}}')
         ui.overview("sizes", "recomputing 6 items is held", "media-assets accept sizes")
+        assert ui.checks("sizes") == [{"executionForLatestMaterialization": {"status": "SUCCEEDED"}}]
         ui.overview("copy", "raise semantic_version")
         ui.launch("plan")
-        page.get_by_role("cell", name="its code changed").first.wait_for()
+        page.get_by_text("[Show Markdown]").click()
+        page.get_by_role("dialog").get_by_role("cell", name="its code changed").first.wait_for()
         ui.launch("build_forced")
         page.get_by_text("copy: it is not rebuilt").first.wait_for()
         ui.overview("copy", "raise semantic_version")

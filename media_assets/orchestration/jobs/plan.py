@@ -15,7 +15,8 @@ def show_plan(context: dg.OpExecutionContext) -> None:
         steps = make_plan(run.project.graph, run.project.head(run.settings.branch), run.settings.goal()).dataframe()
     except MediaAssetsError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
-    context.add_output_metadata({"plan": display.table(steps, steps.height)})
+    # A run's log squeezes a wide table until its words break, which it does not do to Markdown.
+    context.add_output_metadata({"plan": display.markdown_table(steps), "rows": display.table(steps, steps.height)})
 
 
 @dg.job(

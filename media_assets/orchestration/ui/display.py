@@ -2,9 +2,10 @@
 
 import base64
 import os
+import re
 import reprlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import dagster as dg
@@ -120,6 +121,16 @@ def table(rows: pl.DataFrame, most: int = _LISTED) -> dg.MetadataValue[Any]:
     rows = rows.head(most)[:, :_TABLE_COLUMNS]
     records = [dg.TableRecord({name: _cell(value) for name, value in row.items()}) for row in rows.to_dicts()]
     return dg.MetadataValue.table(records, _schema(rows.schema))
+
+
+def markdown_table(rows: pl.DataFrame) -> dg.MetadataValue[Any]:
+    """With all punctuation escaped, so that no cell holds markup."""
+
+    def line(cells: Iterable[object]) -> str:
+        texts = (" ".join((_cell(each) or "").split()) for each in cells)
+        return "|".join(["", *(re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", text) for text in texts), ""])
+
+    return dg.MetadataValue.md("\n".join([line(rows.columns), "|" + "---|" * rows.width, *map(line, rows.rows())]))
 
 
 def _contact_sheet(head: Head, recent: pl.DataFrame) -> str:

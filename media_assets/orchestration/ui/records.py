@@ -82,7 +82,7 @@ class Records:
 
     def news(
         self, node: Node, head: Head, pending: Pending, sizes: Mapping[str, int] = {}, error: str | None = None
-    ) -> Iterator[Event]:
+    ) -> Iterator[Event | dg.AssetCheckEvaluation]:
         """An event for each of the node's sets whose page no longer shows how it stands."""
         for name in node.assets if self._builder(node.assets[0]) else ():
             seen, shown = self._tags(name), self._status(name)
@@ -101,6 +101,8 @@ class Records:
                     yield dg.AssetObservation(naming.asset_key(name), metadata=state)
             else:
                 yield self.materialization(name, tags, self._metadata(head, name, state))
+                if node.lists_failures and name == node.assets[0]:  # the page shows no check from before that
+                    yield display.failures_check(head, name)
 
     def missed(self, plan: Plan, head: Head, seen: Mapping[Node, Pending]) -> list[Any]:
         """Events for what happened behind Dagster's back. `seen` is what waits for the nodes that were looked at."""
@@ -124,10 +126,7 @@ class Records:
             if not self._builder(name) or (step.runs and len(step.pending.increments) < 2):
                 continue
             if node in seen or not node.looks_outside:
-                is_rebuilt = self._tags(name).get(DATA_VERSION) != data_version(head, name)
-                if events := list(self.news(node, head, seen.get(node) or what_waits(node, head))):
-                    is_checked = node.lists_failures and is_rebuilt and data_version(head, name)
-                    yield [*events, display.failures_check(head, name)] if is_checked else events
+                yield list(self.news(node, head, seen.get(node) or what_waits(node, head)))
 
     def _metadata(self, head: Head, name: str, state: display.Metadata) -> display.Metadata:
         return display.of_state(head, name, state | display.contents(head, name, None, self.latest(name)))
