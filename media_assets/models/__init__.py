@@ -1,6 +1,7 @@
 """Ready-made operations, on the public API only. The public names are in `__init__.pyi`.
 
-Like a user's own code, what a transform reaches in these modules is its version: an edit here recomputes users' sets.
+Like a user's own code, what a transform reaches here is its version, so an edit recomputes users' sets. The exception
+is `weights`.
 """
 
 import lazy_loader

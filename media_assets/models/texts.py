@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -36,26 +37,30 @@ class TextModel:
         self._tokenizer.enable_truncation(_settings(folder / "sentence_bert_config.json").get("max_seq_length") or 512)
         self._tokenizer.no_padding()
         self._session = self._module = None
+        self._batch_size, self._threads = _GPU_BATCH, 1
         if (folder / _ONNX).is_file():
             settings = onnxruntime.SessionOptions()
-            settings.intra_op_num_threads = int(os.environ.get("OMP_NUM_THREADS") or 0)
+            settings.intra_op_num_threads = 1  # threads with a batch each never wait for one another
             gpu = [each for each in onnxruntime.get_available_providers() if each == "CUDAExecutionProvider"]
             self._session = onnxruntime.InferenceSession(folder / _ONNX, settings, [*gpu, "CPUExecutionProvider"])
+            if self._session.get_providers() == ["CPUExecutionProvider"]:
+                self._batch_size, self._threads = _CPU_BATCH, int(os.getenv("OMP_NUM_THREADS") or os.cpu_count() or 1)
         else:
             self._module = torch_model("AutoModel", model, _PURPOSE)[1]
-            gpu = [] if self._module.device.type == "cpu" else [self._module.device]
-        self._batch_size = _GPU_BATCH if gpu else _CPU_BATCH
+            self._batch_size = _CPU_BATCH if self._module.device.type == "cpu" else _GPU_BATCH
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """A vector of length 1 for each text. What passes the model's limit on tokens is left out."""
         tokens = [each.ids for each in self._tokenizer.encode_batch_fast(texts)]
-        order = np.argsort([len(each) for each in tokens], kind="stable")
+        order = np.argsort([-len(each) for each in tokens], kind="stable")
         batches = np.split(order, range(self._batch_size, len(order), self._batch_size))
-        vectors = np.concatenate([self._pooled([tokens[at] for at in batch]) for batch in batches])[np.argsort(order)]
+        with ThreadPoolExecutor(self._threads) as threads:
+            pooled = threads.map(self._pooled, ([tokens[at] for at in batch] for batch in batches))
+        vectors = np.concatenate(list(pooled))[np.argsort(order)]
         return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.float32)
 
     def _pooled(self, tokens: list[list[int]]) -> Any:
-        mask = np.arange(len(tokens[-1])) < np.array([len(each) for each in tokens])[:, None]
+        mask = np.arange(len(tokens[0])) < np.array([len(each) for each in tokens])[:, None]
         ids = np.zeros(mask.shape, np.int64)
         ids[mask] = np.concatenate(tokens)
         states = self._states({"input_ids": ids, "attention_mask": mask.astype(np.int64)})

@@ -20,7 +20,8 @@ Namespace = Mapping[str, Any]
 OURS = "media_assets"
 _SITES = [each for each in site.getsitepackages() if each != sys.prefix]
 _STANDARD = sysconfig.get_path("stdlib")
-_READY_MADE = (f"{OURS}.definitions", f"{OURS}.models.")
+_MODELS = ("chunking", "operations", "pictures", "speech", "texts")
+_READY_MADE = (f"{OURS}.definitions", *(f"{OURS}.models.{name}" for name in _MODELS))
 
 
 class Codebase(NamedTuple):
@@ -31,7 +32,7 @@ class Codebase(NamedTuple):
     def owns(self, namespace: Namespace) -> bool:
         name = str(getattr(namespace.get("__spec__"), "name", None) or namespace.get("__name__"))
         if (top := package_of(name)) == OURS:
-            return name.startswith(_READY_MADE)
+            return name in _READY_MADE
         place = namespace.get("__file__") or next(iter(namespace.get("__path__") or ()), None)
         if not place and top != name and top in sys.modules:  # such as a part of a native library
             return self.owns(vars(sys.modules[top]))
