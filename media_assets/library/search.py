@@ -28,7 +28,7 @@ _COLUMNS = {
 }
 # The cosines that each model gives for what is unrelated and for a sure match. Between them, scores go from 0 to 1.
 _MEANS, _SHOWS, _LOOKS_LIKE = (0.2, 0.7), (0.02, 0.15), (0.5, 1.0)
-_CANDIDATES, _SNIPPET_LENGTH, _SAMPLE_PASSAGES = 200, 160, 8
+_CANDIDATES, _SNIPPET_LENGTH, _SAMPLE_PASSAGES, _SHORTEST_PASSAGE = 200, 160, 8, 12
 _MODELS = threading.Lock()
 
 
@@ -101,7 +101,9 @@ def _text_in(item: ma.Item) -> Iterator[str]:
 
 
 def _near(table: ma.Table, vector: Any, count: int, cosines: tuple[float, float]) -> pl.DataFrame:
-    rows, (unrelated, sure) = table.search(vector, k=count), cosines
+    # OCR finds a stray letter or word in many photos, and that seems to mean almost anything.
+    where = pl.col("text").str.len_bytes() >= _SHORTEST_PASSAGE if table.name == "passage_vectors" else None
+    rows, (unrelated, sure) = table.search(vector, k=count, where=where), cosines
     if table.name == "frame_vectors":  # a frame lies at <the video's path>/<its name>
         rows = rows.with_columns(pl.col("path").str.replace("/[^/]*$", ""))
     scores = (rows["score"] - unrelated) / (sure - unrelated)

@@ -51,7 +51,7 @@ def test_queries_find_their_file_at_its_page_or_time_among_the_first_three(root)
         ]
         print(query, are_right, [(each["path"], each["match"], round(each["score"], 2)) for each in found])
         misses += [] if any(are_right) else [query]
-    assert len(misses) <= 3, misses
+    assert queries.height - len(misses) >= 28, misses
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def test_words_are_ranked_and_a_query_is_only_text(store):
     assert found("cafe zebra") == ["half"] and ma.search("cafe zebra")["score"][0] < ma.search("cafe")["score"][0]
     for query in ("zx-4471", '"NOT', "NEAR(here)", "sold *", "text:part sold\0", "sold \udcff ?"):
         assert found(query) == ["code"], query
-    assert found("?") == []
+    assert found("?") == found("a zebra on a plain") == [] and len(found("a")) == 3
     assert ma.search("天気")["path", "snippet"].rows() == [("japanese", pages["japanese"])]
 
 
