@@ -1,5 +1,6 @@
 """What all exports share, and the base class of those that keep another system in step by key."""
 
+import os
 import uuid
 from abc import abstractmethod
 from collections.abc import Iterable
@@ -25,6 +26,7 @@ from media_assets.nodes.node import (
 )
 from media_assets.sources.deletion_guard import how_to_confirm, is_confirmed, is_too_much
 from media_assets.sources.folder.source import FolderSource
+from media_assets.sources.places import is_within
 from media_assets.store import difference
 from media_assets.store.documents import Changes, ExportProgress, Manifest, Position, Progress
 from media_assets.store.head import Head
@@ -92,6 +94,12 @@ class BaseExport(Node):
     def _root(self, head: Head) -> str:
         return self._place.replace("{branch}", head.branch)
 
+    def _writable_root(self, head: Head) -> str:
+        root, store = self._root(head), head.repository.storage.root
+        if self.is_folder and is_within(root if root.startswith("s3://") else os.path.realpath(root), store):
+            raise BuildError(f"{self.name}: {root} is inside the store. Export to another folder.")
+        return root
+
 
 @dataclass(frozen=True)
 class ExportChanges:
@@ -137,7 +145,7 @@ class Export(BaseExport):
         return Pending(waiting, count, reason, token=f"{head.readable()[self._source]}{self._marks(head)[-1:]}{held}")
 
     def propose(self, request: Request) -> Proposals:
-        with self.locked(self._root(request.head)):
+        with self.locked(self._writable_root(request.head)):
             yield from self._export(request.head.refreshed(), request)  # another build may have had it until now
 
     def _export(self, head: Head, request: Request) -> Proposals:

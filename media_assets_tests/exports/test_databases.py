@@ -20,6 +20,7 @@ from media_assets_tests.exports.databases import Lance, Postgres, postgres_progr
 from media_assets_tests.sources.running import commits, counts, run
 from media_assets_tests.support import files_under, free_port
 
+KILLS = int(os.environ.get("KILLS", 200))
 VECTOR = pl.Array(pl.Float32, 2)
 
 
@@ -67,11 +68,12 @@ def assert_equal(database, store, table="index"):
     assert ordered(database.rows(table)) == ordered(store.table("t").dataframe().to_dicts())
 
 
-def test_ten_changed_rows_of_many_write_ten(store, database):
-    write(store, notes(range(100_000)))
-    assert ma.build(export := database.export())["index"].added == 100_000
+@pytest.mark.parametrize("count", [10_000, pytest.param(100_000, marks=pytest.mark.long)])
+def test_ten_changed_rows_of_many_write_ten(store, database, count):
+    write(store, notes(range(count)))
+    assert ma.build(export := database.export())["index"].added == count
     before, files = database.row_ids(), files_under("lance")
-    write(store, notes([*range(0, 70_000, 10_000), 100_000, 100_001, 100_002], "new"), delete=[1, 2])
+    write(store, notes([*range(0, count, count // 7 + 1), count, count + 1, count + 2], "new"), delete=[1, 2])
     assert counts(ma.build(export)["index"]) == (3, 7, 2)
     after = database.row_ids()
     assert (len(after - before), len(before - after)) == (10, 9)
@@ -287,7 +289,16 @@ def test_lancedb_in_a_bucket(store, bucket):
         assert_equal(lance, store)
 
 
-def test_lancedb_refuses_a_folder_that_its_source_would_take_in(folder):
+def test_postgres_refuses_a_time_that_it_would_round(store, postgres):
+    write(store, {"id": [1, 2], "at": pl.Series([1000, 1001]).cast(pl.Datetime("ns"))})
+    with pytest.raises(ma.InvalidInputError, match=r"'id': 2.*nanoseconds"):
+        run(postgres.export(), store)
+
+
+def test_lancedb_refuses_a_folder_in_the_store_or_one_that_its_source_would_take_in(store, folder):
+    write(store, notes([1]))
+    with pytest.raises(ma.BuildError, match="inside the store"):
+        run(Lance(f"{store.url}/lance").export(), store)
     with pytest.raises(ma.DefinitionError, match="would take in"):
         ma.plan(ma.lancedb_export("index", ma.folder_source("files", folder), Path(folder, "lance")))
 
@@ -300,7 +311,11 @@ def build_when_told(database, url, pipe):
     pipe.send("done")
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(int(os.environ.get("KILLS", 200)), marks=pytest.mark.long)])
+@pytest.mark.parametrize(
+    ("database", "kills"),
+    [("postgres", 3), *(pytest.param(kind, KILLS, marks=pytest.mark.long) for kind in ("lance", "postgres"))],
+    indirect=["database"],
+)
 def test_after_any_history_with_kills_new_columns_and_new_code_it_equals_the_table(store, database, kills):
     chance, killed, pace, column, code = random.Random(int(os.environ.get("SEED", 0))), 0, 0.0, "x", 0
     processes = multiprocessing.get_context("forkserver")
@@ -337,6 +352,8 @@ def test_after_any_history_with_kills_new_columns_and_new_code_it_equals_the_tab
         if took := attempt(chance.uniform(0, pace) if pace and chance.random() < 0.8 else 120):
             pace = took
             assert_equal(database, store)
+            if chance.random() < 0.1:  # so that first builds are killed too
+                database.drop()
         else:
             killed += 1
     run(export := database.export(vector_index="vector", text_index="text"), store)

@@ -42,6 +42,8 @@ class PostgresExport(TableExport):
     def _unfit(self, values: pl.Expr, name: str, dtype: pl.DataType) -> tuple[pl.Expr, str] | None:
         if dtype == pl.String:
             return values.str.contains("\0", literal=True), "text with a NUL"
+        if isinstance(dtype, pl.Datetime) and dtype.time_unit == "ns":
+            return values.dt.nanosecond() % 1000 != 0, "a time with nanoseconds"
         return super()._unfit(values, name, dtype)
 
     def _write(self, changes: ExportChanges, rows: pl.LazyFrame, note: str) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 from msgspec.structs import replace
 
-from media_assets.errors import BuildError
 from media_assets.exports.export import BaseExport
 from media_assets.exports.folder.claims import CLAIM
 from media_assets.exports.folder.destinations import BucketDestination, Destination, LocalDestination, is_cleared
@@ -17,7 +16,6 @@ from media_assets.exports.folder.publisher import WRITTEN, Publisher, with_expor
 from media_assets.exports.folder.record import ExportRecord, record_name
 from media_assets.nodes.node import FIRST_BUILD, Node, NodeOptions, Proposal, Proposals, Request
 from media_assets.sources.deletion_guard import DeletionGuard
-from media_assets.sources.places import is_within
 from media_assets.store.documents import ExportProgress, Progress
 from media_assets.store.head import Head
 from media_assets.store.rows.segments import KEY
@@ -52,10 +50,8 @@ class FileExport(BaseExport):
 
     @contextmanager
     def _destination(self, head: Head) -> Iterator[Destination]:
-        root, store = self._root(head), head.repository.storage.root
+        root = self._writable_root(head)
         local = not root.startswith("s3://")
-        if is_within(os.path.realpath(root) if local else root, store):
-            raise BuildError(f"{self.name}: {root} is inside the store. Export to another folder.")
         destination = LocalDestination(self.name, root) if local else BucketDestination(self.name, root, self._options)
         with destination.opened():
             yield destination
