@@ -35,7 +35,8 @@ def search(
             (f"{s:.2f}", path, _place(page, at), match, snippet) for path, page, at, snippet, match, s in found.rows()
         ]
         print_table(("score", "path", "at", "match", "snippet"), rows)
-    _say_what_was_left_out(opened)
+    if not tag:  # a tag keeps no read positions
+        _say_what_was_left_out(opened)
 
 
 def _place(page: int | None, time_s: float | None) -> str:
