@@ -169,8 +169,9 @@ class Watch:
         return None
 
     def _read(self, how: str, name: str, entry: FrameType | None, frame: FrameType | None) -> str | None:
-        for original, copy in self._copies.items():  # a Path is made of the copy's name, and opened later
-            name = original if name == copy else name
+        for original in (original for original, copy in self._copies.items() if copy == name):
+            self._unused -= {original} if entry or how == OPEN else set()
+            return None  # it was noted when a Path was given the copy's name
         if entry or (decided := self._decided.get(asked := (how, name, os.getcwd()))) is None:
             kind = self._kind(how, path := self._local(name), entry)
             decided = (

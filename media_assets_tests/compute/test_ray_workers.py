@@ -185,6 +185,7 @@ def test_what_the_code_reads_travels_and_a_nodes_own_copy_is_not_used(s3_store, 
         KEY, GREETING = os.environ["MY_API_KEY"], Path("greeting.txt").read_text()
         P = regex.compile(os.environ["PATTERN"])
         def value(t):
+            os.system("printf hi > greeting.txt")  # the step shares this disk, and must find its own file again
             return KEY, GREETING, P.pattern
     """
     (project := Project(s3_store, monkeypatch)).define(source, "cpus=3")
