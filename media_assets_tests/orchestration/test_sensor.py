@@ -1,4 +1,3 @@
-import threading
 import time
 from pathlib import Path
 
@@ -7,7 +6,6 @@ import polars as pl
 import pytest
 
 import media_assets as ma
-from media_assets.transforms.virtual.place import Place
 from media_assets_tests.orchestration.pipelines import Daemon, copier, fulfil, latest, plain, shown, source
 from media_assets_tests.support import contents, upload
 
@@ -237,17 +235,14 @@ def test_an_edited_cursor_is_forgotten(daemon, store, calls):
     assert daemon.settle() == [["a"]]
 
 
-def test_a_slow_virtual_table_is_left_to_its_run(daemon, store, folder, monkeypatch):
+def test_a_virtual_table_beyond_the_budget_is_left_to_its_run(daemon, store, folder):
     @ma.transform(version=1, rows=ma.VirtualTableInput(folder.root), out=ma.TableOutput("labels"))
     def labels(rows, out):
         out.write_dataframe(rows.dataframe())
 
     folder.write({"1.csv": "n\n1\n"})
-    daemon.load(labels, scan_budget=0.01)
-    ticked, listed = threading.Event(), Place.files
-    monkeypatch.setattr(Place, "files", lambda place: ticked.wait(60) and listed(place))
+    daemon.load(labels, scan_budget=0)
     (request,) = daemon.tick()
-    ticked.set()
     assert "too big to scan" in request.tags["media_assets/because"]
     assert fulfil(daemon.defs, daemon.instance, request).success
     assert len(store.table("labels")) == 1
