@@ -53,7 +53,8 @@ class PlainAsset(Node):
     def pending(self, head: Head) -> Pending:
         now = {name: manifest.id for name in self.deps if (manifest := head.manifest(name))}
         reason = next(filter(None, (self._why(head, name, now) for name in self.outputs)), None)
-        return Pending(reason, token=repr((self.version, now)) if reason else "")
+        first = FIRST_BUILD if reason == FIRST_BUILD else None
+        return Pending(reason, snapshot_reason=first, token=repr((self.version, now)) if reason else "")
 
     def remember(self, write: Write, head: Head, began: float) -> None:
         """Commit with a write what its step has read. An input written since it `began` counts as unread."""

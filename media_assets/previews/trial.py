@@ -114,7 +114,7 @@ class Trial:
         if producer is None:
             self._real.require(name, "media_set")
         elif all(step.name != producer.assets[0] for step in self.steps):
-            why = "writes outside the store" if producer.writes_outside else f"is {producer.rebuild}"
+            why = "may write outside the store" if producer.writes_outside else f"is {producer.rebuild}"
             raise NotFoundError(f"{name!r} has not been built, and a preview does not run it: it {why}. Build it.")
         self.head = repointed(self.head, node.assets, Branch())
         self.notes.append(f"{node.assets[0]} was not run, because {name} came to nothing.")

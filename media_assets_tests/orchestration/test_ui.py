@@ -82,7 +82,9 @@ def test_increments_are_shown_backfilled_and_cancelled(store, lasting):
         page.get_by_role("button", name="Observe").click()
         assert finished(lasting, 1)[0].is_success
         page.goto("/assets/paged")
-        expect(page.get_by_role("cell", name="waiting", exact=True)).to_have_count(2, timeout=120_000)
+        expect(page.locator("table table").get_by_role("cell", name="waiting", exact=True)).to_have_count(
+            2, timeout=120_000
+        )
 
         page.goto("/locations/paging.py/jobs/paged_increment/partitions")
         page.get_by_role("button", name="Launch backfill").click()
