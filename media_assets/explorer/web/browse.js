@@ -25,8 +25,10 @@ function AddFilter({ address, columns }) {
     form.closest("details").open = false;
     go(link({ where: [...address.where, JSON.stringify([name, test, value])] }));
   });
+  const onToggle = ({ target }) => target.querySelector(target.open ? "input" : "summary").focus();
+  const onKeyDown = ({ key, currentTarget }) => key === "Escape" && currentTarget.removeAttribute("open");
   return html`
-    <details class="menu">
+    <details class="menu" onToggle=${onToggle} onKeyDown=${onKeyDown}>
       <summary>Add filter</summary>
       <form onSubmit=${add}>
         <input name="name" list="columns" aria-label="Column or property" placeholder="Column or property"
