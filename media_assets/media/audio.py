@@ -40,7 +40,7 @@ class AudioInfo(NamedTuple):
     codec: str
 
 
-class Clip(NamedTuple):
+class AudioClip(NamedTuple):
     """A stretch of sound. `samples` is shaped as `load` shapes it."""
 
     start_s: float
@@ -76,13 +76,13 @@ def load(item: Item, sample_rate: int = 16_000, *, mono: bool = True) -> Samples
     return np.concatenate(list(_resampled(item, sample_rate, mono)), axis=-1)
 
 
-def clips(item: Item, seconds: float = 30, *, sample_rate: int = 16_000, mono: bool = True) -> Iterator[Clip]:
+def clips(item: Item, seconds: float = 30, *, sample_rate: int = 16_000, mono: bool = True) -> Iterator[AudioClip]:
     """The sound in consecutive clips of `seconds`, of which the last may be shorter. One is in memory at a time."""
     require_positive(seconds=seconds, sample_rate=sample_rate)
     containers.require_av("audio")
     length = max(1, round(seconds * sample_rate))
     pieces = _regrouped(_resampled(item, sample_rate, mono), length)
-    return (Clip(number * length / sample_rate, samples, sample_rate) for number, samples in enumerate(pieces))
+    return (AudioClip(number * length / sample_rate, samples, sample_rate) for number, samples in enumerate(pieces))
 
 
 def _track(container: InputContainer) -> AudioStream:

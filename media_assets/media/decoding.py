@@ -34,7 +34,7 @@ class Unsupported(Refusal):
         super().__init__(f"{what} is not supported. Convert the file, or exclude it.")
 
 
-class Source:
+class MediaStream:
     """The bytes under a decoder."""
 
     def __init__(self, stream: BinaryIO, fetch_errors: list[Exception]) -> None:
@@ -54,15 +54,15 @@ class Source:
 
 
 @contextmanager
-def decoding(item: Item, kind: str) -> Iterator[Source]:
+def decoding(item: Item, kind: str) -> Iterator[MediaStream]:
     """Only a parser's complaint becomes a `DecodeError`. An error in fetching the bytes comes out as it is."""
     fetch_errors: list[Exception] = []
     with ExitStack() as stack:
         if item.size <= _READ_WHOLE_BYTES:
-            source = Source(io.BytesIO(item.read()), fetch_errors)
+            source = MediaStream(io.BytesIO(item.read()), fetch_errors)
         else:
             guarded = _GuardedStream(stack.enter_context(item.open()), item.size, fetch_errors)
-            source = Source(io.BufferedReader(guarded), fetch_errors)
+            source = MediaStream(io.BufferedReader(guarded), fetch_errors)
         try:
             yield source
         except (MediaAssetsError, MemoryError):

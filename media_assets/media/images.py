@@ -11,7 +11,7 @@ from PIL import Image
 from media_assets import formats
 from media_assets.media import colour, pictures, stills
 from media_assets.media.decoding import require_positive
-from media_assets.media.pictures import Format
+from media_assets.media.pictures import PictureFormat
 from media_assets.media.stills.still import SIDEWAYS, UPRIGHT, Box, Still
 from media_assets.store.media.item import Item
 
@@ -59,7 +59,7 @@ def text(item: Item, *, model: str | os.PathLike[str] | None = None) -> Iterator
         yield ocr.read(picture, model)
 
 
-def thumbnail(item: Item, size: int = 256, *, format: Format = "jpeg", quality: int = 80) -> bytes:
+def thumbnail(item: Item, size: int = 256, *, format: PictureFormat = "jpeg", quality: int = 80) -> bytes:
     """The image with neither side over `size`, never enlarged. PNG and WebP keep transparency."""
     require_positive(size=size)
     return pictures.encode(load(item, size, keep_alpha=format != "jpeg"), format, quality)

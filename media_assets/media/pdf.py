@@ -11,9 +11,9 @@ import pypdfium2 as pdfium
 
 from media_assets.errors import InvalidInputError
 from media_assets.media import pictures
-from media_assets.media.decoding import Refusal, Source, decoding, require_positive
+from media_assets.media.decoding import MediaStream, Refusal, decoding, require_positive
 from media_assets.media.documents.text import page_text
-from media_assets.media.pictures import Format
+from media_assets.media.pictures import PictureFormat
 from media_assets.store.media.item import Item
 
 T = TypeVar("T")
@@ -62,7 +62,7 @@ def text(item: Item, *, ocr: bool = False, model: str | os.PathLike[str] | None 
 
 
 def render(
-    item: Item, dpi: float = 150, *, max_size: int | None = None, format: Format = "png", quality: int = 80
+    item: Item, dpi: float = 150, *, max_size: int | None = None, format: PictureFormat = "png", quality: int = 80
 ) -> Iterator[bytes]:
     """A picture of each page, at `dpi` or at whatever less keeps both sides within `max_size`."""
     require_positive(dpi=dpi, max_size=max_size)
@@ -75,7 +75,9 @@ def render(
     return (pictures.encode(bitmap.to_pil(), format, quality) for bitmap in pages)
 
 
-def thumbnail(item: Item, size: int = 256, *, page: int = 1, format: Format = "jpeg", quality: int = 80) -> bytes:
+def thumbnail(
+    item: Item, size: int = 256, *, page: int = 1, format: PictureFormat = "jpeg", quality: int = 80
+) -> bytes:
     """One page, counted from 1, with `size` as its longer side."""
     require_positive(size=size, page=page)
     with decoding(item, "a PDF") as source, _document(source) as document, _PDFIUM:
@@ -105,7 +107,7 @@ def _each_page(item: Item, read: Callable[[pdfium.PdfPage], T]) -> Iterator[T]:
 
 
 @contextmanager
-def _document(source: Source) -> Iterator[pdfium.PdfDocument]:
+def _document(source: MediaStream) -> Iterator[pdfium.PdfDocument]:
     with _PDFIUM:
         try:
             document = pdfium.PdfDocument(source.stream)

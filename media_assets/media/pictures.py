@@ -9,7 +9,7 @@ from media_assets.errors import InvalidInputError
 from media_assets.limits import PAGES, PIXELS
 from media_assets.media.decoding import Refusal
 
-Format = Literal["jpeg", "png", "webp"]
+PictureFormat = Literal["jpeg", "png", "webp"]
 
 
 def too_large(what: str) -> Refusal:
@@ -36,14 +36,14 @@ def fit(size: tuple[int, int], max_size: int | None) -> tuple[int, int]:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def check_encoding(format: Format, quality: int) -> None:
-    if format not in get_args(Format):
-        raise InvalidInputError(f"format={format!r} is not supported. Use one of {', '.join(get_args(Format))}.")
+def check_encoding(format: PictureFormat, quality: int) -> None:
+    if format not in get_args(PictureFormat):
+        raise InvalidInputError(f"format={format!r} is not supported. Use one of {', '.join(get_args(PictureFormat))}.")
     if not 1 <= quality <= 100:
         raise InvalidInputError(f"quality={quality!r} cannot be used. Give a number from 1 to 100.")
 
 
-def encode(picture: Image.Image, format: Format, quality: int = 80) -> bytes:
+def encode(picture: Image.Image, format: PictureFormat, quality: int = 80) -> bytes:
     check_encoding(format, quality)
     buffer = io.BytesIO()
     # For PNG, the default level of 6 takes much longer to save little.

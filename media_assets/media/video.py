@@ -13,11 +13,11 @@ from media_assets.errors import InvalidInputError
 from media_assets.media import pictures
 from media_assets.media.decoding import require_positive
 from media_assets.media.ffmpeg import containers
-from media_assets.media.ffmpeg.clips import Clip as Clip
+from media_assets.media.ffmpeg.clips import VideoClip as VideoClip
 from media_assets.media.ffmpeg.clips import cut
 from media_assets.media.ffmpeg.containers import available as available
 from media_assets.media.ffmpeg.track import VideoTrack, require_video_stream, video_stream
-from media_assets.media.pictures import Format
+from media_assets.media.pictures import PictureFormat
 from media_assets.store.media.item import Item
 
 MIME_TYPES = formats.decodable("video/")
@@ -73,7 +73,7 @@ def poster(item: Item, at_s: float | None = None, *, max_size: int | None = None
         return track.picture(track.first, max_size)  # the pictures end sooner than the file said
 
 
-def thumbnail(item: Item, size: int = 256, *, format: Format = "jpeg", quality: int = 80) -> bytes:
+def thumbnail(item: Item, size: int = 256, *, format: PictureFormat = "jpeg", quality: int = 80) -> bytes:
     """The poster frame with neither side over `size`, never enlarged."""
     require_positive(size=size)
     return pictures.encode(poster(item, max_size=size), format, quality)
@@ -86,7 +86,7 @@ def frames(item: Item, every_s: float = 1, *, max_size: int | None = None) -> It
     return _frames(item, every_s, max_size)
 
 
-def clips(item: Item, seconds: float = 30) -> Iterator[Clip]:
+def clips(item: Item, seconds: float = 30) -> Iterator[VideoClip]:
     """Consecutive clips with their sound, not re-encoded: each starts at the first key frame from when it is due."""
     require_positive(seconds=seconds)
     containers.require_av("video")
@@ -112,6 +112,6 @@ def _frames(item: Item, every_s: float, max_size: int | None) -> Iterator[Frame]
             yield source.checked(Frame(time_s, track.picture(frame, max_size)))
 
 
-def _clips(item: Item, seconds: float) -> Iterator[Clip]:
+def _clips(item: Item, seconds: float) -> Iterator[VideoClip]:
     with containers.opened(item, "video") as (container, source):
         yield from map(source.checked, cut(container, require_video_stream(container), seconds))

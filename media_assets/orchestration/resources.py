@@ -61,7 +61,7 @@ def launchpad(**settings: object) -> dict[str, object]:
 
 
 @dataclass
-class Watcher:
+class RunReport:
     """What a caller in the same process learns of a run."""
 
     on_progress: Callable[[str, int, int], None] | None = None
@@ -78,7 +78,7 @@ class Watcher:
 class Run:
     project: Project
     settings: BuildSettings
-    watcher: Watcher
+    watcher: RunReport
     instance: dg.DagsterInstance
     scopes: dict[frozenset[dg.AssetKey], RunScope] = field(default_factory=dict)
 
@@ -91,7 +91,7 @@ class Run:
         return self.project.open_store(self.settings.branch)
 
 
-def run_resource(watcher: Watcher | None = None) -> dg.ResourceDefinition:
+def run_resource(watcher: RunReport | None = None) -> dg.ResourceDefinition:
     def media_run(context: dg.InitResourceContext) -> Iterator[Run]:
         resources, instance = unofficial.resources_in(context), cast(dg.DagsterInstance, context.instance)
         # Outside a job, as in `load_asset_value`, there is only the store.
@@ -100,7 +100,7 @@ def run_resource(watcher: Watcher | None = None) -> dg.ResourceDefinition:
         )
         project = _as_launched(project, context.run.run_config if context.run else {})
         with heartbeat(instance, context.run, map(naming.pool, project.graph.nodes)):
-            yield Run(project, getattr(context.resources, SETTINGS), watcher or Watcher(), instance)
+            yield Run(project, getattr(context.resources, SETTINGS), watcher or RunReport(), instance)
 
     resource = unofficial.GatheringResource(
         media_run, required_resource_keys={SETTINGS, STORE}, description="The store, on this run's branch."

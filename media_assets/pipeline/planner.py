@@ -29,7 +29,7 @@ _COLUMNS: Schema = {
 
 
 @dataclass(frozen=True)
-class Step:
+class PlanStep:
     """`pending` is what waits today, before anything upstream is built."""
 
     node: Node
@@ -50,9 +50,9 @@ class Step:
 class Plan:
     """One step for each node of the pipeline, in build order."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[PlanStep, ...]
 
-    def __iter__(self) -> Iterator[Step]:
+    def __iter__(self) -> Iterator[PlanStep]:
         return iter(self.steps)
 
     @property
@@ -95,18 +95,18 @@ class Plan:
         )
 
 
-def _mode(step: Step) -> str | None:
+def _mode(step: PlanStep) -> str | None:
     return ("snapshot" if step.snapshot_reason else "incremental") if step.runs else None
 
 
 def make_plan(graph: Graph, head: Head, goal: Goal, look: Callable[[Node], Pending] | None = None) -> Plan:
     """`look` says what waits for a node, in place of asking it."""
     roles = goal.roles(graph)
-    steps: dict[Node, Step] = {}
+    steps: dict[Node, PlanStep] = {}
     for node in graph.nodes:
         role = roles.get(node)
         if passed_over := reason_to_pass_over(node, role, head) or _unbuilt_input(node, role, graph, steps, head):
-            steps[node] = Step(node, False, passed_over, None, Pending())
+            steps[node] = PlanStep(node, False, passed_over, None, Pending())
         elif role:
             pending = look(node) if look else what_waits(node, head)
             upstream = {name: steps[graph.producers[name]] for name in node.upstream if name in graph.producers}
@@ -143,16 +143,16 @@ def reason_to_pass_over(node: Node, role: Role | None, head: Head) -> str | None
     return None
 
 
-def _unbuilt_input(node: Node, role: Role | None, graph: Graph, steps: dict[Node, Step], head: Head) -> str | None:
+def _unbuilt_input(node: Node, role: Role | None, graph: Graph, steps: dict[Node, PlanStep], head: Head) -> str | None:
     for name in node.upstream if role and not role.named else ():
         if name in graph.producers and not steps[graph.producers[name]].runs and head.manifest(name) is None:
             return f"input {name!r} has never been built"
     return None
 
 
-def _step(node: Node, request: Request, goal: Goal, pending: Pending, upstream: dict[str, Step]) -> Step:
+def _step(node: Node, request: Request, goal: Goal, pending: Pending, upstream: dict[str, PlanStep]) -> PlanStep:
     if goal.automatic and pending.held:
-        return Step(node, False, pending.note or "it is held", None, replace(pending, note=None))
+        return PlanStep(node, False, pending.note or "it is held", None, replace(pending, note=None))
     running = {name: step for name, step in upstream.items() if step.runs}
     forced = node.forced_reason(request)
     retrying = goal.retry_failed and node.lists_failures and request.head.failures(node.name).height
@@ -167,4 +167,4 @@ def _step(node: Node, request: Request, goal: Goal, pending: Pending, upstream: 
     snapshot = pending.snapshot_reason or (None if is_source(node) else forced) or next(filter(None, after), None)
     idle = NOT_FORCED if request.force else UP_TO_DATE
     only_follows = not (pending.reason or forced or retrying)
-    return Step(node, reason is not None, reason or idle, snapshot, pending, only_follows, request)
+    return PlanStep(node, reason is not None, reason or idle, snapshot, pending, only_follows, request)

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from media_assets.nodes.node import Node, Pending
-from media_assets.pipeline.planner import Step, what_waits
+from media_assets.pipeline.planner import PlanStep, what_waits
 from media_assets.store.head import Head
 from media_assets.store.objects.storage import new_id
 
@@ -130,7 +130,7 @@ class Poll:
         memory.notes[name] = pending.note
         return pending
 
-    def launching(self, steps: Iterable[Step]) -> str:
+    def launching(self, steps: Iterable[PlanStep]) -> str:
         """Note that these are about to run. Returns an id for the launch."""
         launch, attempts = new_id()[:12], self._memory.attempts
         for step in steps:

@@ -16,7 +16,7 @@ from media_assets.store.rows.segments import KEY, collect
 from media_assets.store.rows.table_keys import as_columns
 from media_assets.store.rows.view import ReadMode, View
 from media_assets.store.sets import MediaSet, StoredSet, Table
-from media_assets.store.write_requests import Contents, Modify, Replace
+from media_assets.store.write_requests import Modify, Replace, Writable
 
 COLUMN = "partition"
 
@@ -112,7 +112,7 @@ class TablePartitions(_Partitions, Table):
             given = pl.DataFrame(values if rest[1:] else [(each,) for each in values], rest, orient="row")
         return self._labelled(given) if isinstance(given, pl.DataFrame) else given
 
-    def _labelled(self, rows: Contents) -> pl.DataFrame:
+    def _labelled(self, rows: Writable) -> pl.DataFrame:
         if not isinstance(rows, pl.DataFrame | pl.LazyFrame):
             raise InvalidInputError(f"{self.name}: a {type(rows).__name__} cannot be written. Pass a Polars frame.")
         rows = rows.lazy().collect()

@@ -9,14 +9,14 @@ import polars as pl
 from media_assets.store.blobs.content import Content
 from media_assets.store.documents import WriteMode
 
-Contents = Mapping[str, Content] | pl.DataFrame | pl.LazyFrame
+Writable = Mapping[str, Content] | pl.DataFrame | pl.LazyFrame
 
 
 @dataclass(frozen=True)
 class Replace:
     """Leave only these: for a media set a mapping of paths to contents, for a table a Polars frame."""
 
-    contents: Contents
+    contents: Writable
     _: KW_ONLY
     key: str | Sequence[str] | None = None
     mode: ClassVar[WriteMode] = "replace"
@@ -26,7 +26,7 @@ class Replace:
 class Modify:
     """Add these to what is there. The paths or keys in `delete` go first."""
 
-    contents: Contents = field(default_factory=dict)
+    contents: Writable = field(default_factory=dict)
     _: KW_ONLY
     delete: Sequence[Any] | pl.DataFrame = ()
     key: str | Sequence[str] | None = None

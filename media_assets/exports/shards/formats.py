@@ -85,7 +85,7 @@ def _row_groups(shard: Shard) -> Iterator[pl.DataFrame]:
         start += count
 
 
-class Format(NamedTuple):
+class ShardFormat(NamedTuple):
     suffix: str
     mime: str
     overhead: int
@@ -93,7 +93,7 @@ class Format(NamedTuple):
     write: Callable[[Shard, Path], None]
 
 
-FORMATS: Mapping[FormatName, Format] = {
-    "webdataset": Format(".tar", "application/x-tar", 1792, _write_tar),
-    "parquet": Format(".parquet", PARQUET, 128, _write_parquet),
+FORMATS: Mapping[FormatName, ShardFormat] = {
+    "webdataset": ShardFormat(".tar", "application/x-tar", 1792, _write_tar),
+    "parquet": ShardFormat(".parquet", PARQUET, 128, _write_parquet),
 }

@@ -5,7 +5,7 @@ from typing import Self
 
 import polars as pl
 
-from media_assets.exports.shards.formats import Format
+from media_assets.exports.shards.formats import ShardFormat
 from media_assets.store.rows.keys import Keys
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
@@ -22,7 +22,7 @@ FILE: Schema = {"samples": pl.Int64(), "bytes": pl.Int64()}
 class Layout:
     members: Listing
     files: Listing
-    format: Format
+    format: ShardFormat
 
     @property
     def waiting(self) -> pl.Series:

@@ -34,7 +34,7 @@ _AMR_FRAME_S = Fraction(1, 50)
 _AUDIO_LAG_S = 3  # how far sound may trail its pictures in the file
 
 
-class Clip(NamedTuple):
+class VideoClip(NamedTuple):
     """A playable file. `extension` has its dot."""
 
     start_s: float
@@ -54,14 +54,14 @@ class _Timed(NamedTuple):
     duration: int
 
 
-def cut(container: InputContainer, video: VideoStream, seconds: float) -> Iterator[Clip]:
+def cut(container: InputContainer, video: VideoStream, seconds: float) -> Iterator[VideoClip]:
     streams: list[Stream] = [video, *(s for s in container.streams.audio[:1] if s.codec_context)]
     formats = _formats(container, streams)
     runs: deque[list[Packet[Any]]] = deque()  # the pictures of each clip that is not yet written
     sound: deque[Packet[Any]] = deque()
     origin, next_cut = Fraction(0), -math.inf
 
-    def write_first() -> Clip:
+    def write_first() -> VideoClip:
         run = runs.popleft()
         start = _time(run[0])
         end = _time(runs[0][0]) if runs else max(_time(p) + (p.duration or 0) * p.time_base for p in run)
@@ -70,7 +70,7 @@ def cut(container: InputContainer, video: VideoStream, seconds: float) -> Iterat
             heard.append(sound.popleft())
         packets = sorted([*_timed(run, start), *_timed(heard, start)], key=lambda each: each.dts * each.time_base)
         data, format = _write(packets, streams, formats)
-        return Clip(float(start - origin), float(end - start), data, _EXTENSIONS.get(format, f".{format}"))
+        return VideoClip(float(start - origin), float(end - start), data, _EXTENSIONS.get(format, f".{format}"))
 
     for packet in containers.packets(container, *streams):
         if not packet.size or (packet.pts is None and packet.dts is None):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from media_assets.errors import MissingExtraError
 from media_assets.formats import BY_MIME, decodable
-from media_assets.media.decoding import Damaged, Source, Unsupported, decoding
+from media_assets.media.decoding import Damaged, MediaStream, Unsupported, decoding
 from media_assets.store.media.item import Item
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def require_av(kind: str) -> None:
 
 
 @contextmanager
-def opened(item: Item, kind: str) -> Iterator[tuple[InputContainer, Source]]:
+def opened(item: Item, kind: str) -> Iterator[tuple[InputContainer, MediaStream]]:
     require_av(kind)
     with decoding(item, kind) as source:
         if (format := BY_MIME.get(mime := source.mime())) and not format.reader:

@@ -12,7 +12,7 @@ from media_assets.orchestration import naming, unofficial
 from media_assets.orchestration.liveness import HEARTBEAT_S, HEARTBEAT_TAG, fail_killed_runs
 from media_assets.orchestration.resources import run_config
 from media_assets.pipeline.graph import Graph
-from media_assets.pipeline.planner import Plan, Step
+from media_assets.pipeline.planner import Plan, PlanStep
 from media_assets.pipeline.project import Project
 
 BUILD_JOB = "build_all"
@@ -54,7 +54,7 @@ def _planned(instance: dg.DagsterInstance, run: dg.DagsterRun) -> list[dg.AssetK
     return [event.dagster_event.asset_key for event in events if event.dagster_event and event.dagster_event.asset_key]
 
 
-def catch_up(steps: Iterable[Step], run_key: str, tags: dict[str, str], **settings: object) -> dg.RunRequest:
+def catch_up(steps: Iterable[PlanStep], run_key: str, tags: dict[str, str], **settings: object) -> dg.RunRequest:
     steps = list(steps)
     because = "; ".join(f"{step.name}: {step.reason}" for step in steps if not step.only_follows)
     return dg.RunRequest(

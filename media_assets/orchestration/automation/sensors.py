@@ -20,7 +20,7 @@ from media_assets.orchestration.ui import partitions
 from media_assets.orchestration.ui.records import Records
 from media_assets.pipeline.goal import Goal
 from media_assets.pipeline.graph import Graph
-from media_assets.pipeline.planner import Plan, Step, make_plan
+from media_assets.pipeline.planner import Plan, PlanStep, make_plan
 from media_assets.pipeline.polling import UNSCANNED, Poll
 
 SENSOR = "keep_up_to_date"
@@ -86,13 +86,13 @@ def _sensor(options: Sensor, jobs: list[Any]) -> dg.SensorDefinition:
     return tick
 
 
-def _split(plan: Plan, graph: Graph, run_per_increment: bool) -> tuple[list[Step], list[Step]]:
+def _split(plan: Plan, graph: Graph, run_per_increment: bool) -> tuple[list[PlanStep], list[PlanStep]]:
     """The steps to run one increment at a time, and those for one run.
 
     What only follows an increment, or a source that may turn out unchanged, is left to a later tick.
     """
-    single: list[Step] = []
-    together: list[Step] = []
+    single: list[PlanStep] = []
+    together: list[PlanStep] = []
     changing: set[Node] = set()
     for step in plan:
         if step.runs and step.node.batched and run_per_increment and step.pending.reason != UNSCANNED:

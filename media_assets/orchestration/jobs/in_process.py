@@ -11,7 +11,7 @@ import dagster as dg
 from media_assets.errors import BuildError, MediaAssetsError
 from media_assets.orchestration.assets import buildable, resources_for
 from media_assets.orchestration.location import Pipeline
-from media_assets.orchestration.resources import RUN, Watcher, run_config, run_resource
+from media_assets.orchestration.resources import RUN, RunReport, run_config, run_resource
 from media_assets.pipeline.planner import Plan
 from media_assets.pipeline.project import Project
 from media_assets.pipeline.summary import BuildResult
@@ -32,7 +32,7 @@ def launch(
 ) -> BuildResult:
     """The run is recorded in `$DAGSTER_HOME`, if that is set."""
     home = os.environ.get("DAGSTER_HOME")
-    watcher = Watcher(on_progress, plan, recorded=bool(home))
+    watcher = RunReport(on_progress, plan, recorded=bool(home))
     with _ONE_RECORDED_RUN if home else nullcontext():
         result = dg.materialize(
             [buildable(step.node) for step in plan if step.runs],

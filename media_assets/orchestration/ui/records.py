@@ -24,7 +24,7 @@ _NEVER_SEEN = "INITIAL"
 _SECONDS_A_TICK = 10
 _STATUS = ("status", "error", "reason", "note", "backlog")
 
-Event = dg.AssetMaterialization | dg.AssetObservation
+AssetEvent = dg.AssetMaterialization | dg.AssetObservation
 
 
 def data_version(head: Head, name: str) -> str | None:
@@ -82,7 +82,7 @@ class Records:
 
     def news(
         self, node: Node, head: Head, pending: Pending, sizes: Mapping[str, int] = {}, error: str | None = None
-    ) -> Iterator[Event | dg.AssetCheckEvaluation]:
+    ) -> Iterator[AssetEvent | dg.AssetCheckEvaluation]:
         """An event for each of the node's sets whose page no longer shows how it stands."""
         for name in node.assets if self._builder(node.assets[0]) else ():
             seen, shown = self._tags(name), self._status(name)
@@ -149,5 +149,5 @@ class Records:
         return None if node is None or node.rebuild == "protected" or isinstance(node, PlainAsset) else node
 
 
-def _status_in(event: Event | None) -> display.Metadata:
+def _status_in(event: AssetEvent | None) -> display.Metadata:
     return {key: event.metadata[key].value for key in _STATUS if key in event.metadata} if event else {}

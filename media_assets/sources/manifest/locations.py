@@ -40,7 +40,7 @@ class Locations(ABC):
 
 def locations_for(kind: str, owner: str, folder: str, options: ManifestOptions) -> Locations:
     if kind == "filename":
-        return _Files(owner, folder, options.allow_folders)
+        return _LocalFiles(owner, folder, options.allow_folders)
     if kind == "url":
         from media_assets.sources.fetch import web  # httpx, which other sources do without
 
@@ -78,7 +78,7 @@ class _Remote(Locations):
         )
 
 
-class _Files(Locations):
+class _LocalFiles(Locations):
     """Links are resolved here. Should one be swapped before the file is read, the stamp no longer fits."""
 
     def __init__(self, owner: str, folder: str, allowed: Sequence[str]) -> None:

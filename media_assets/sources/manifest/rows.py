@@ -39,7 +39,7 @@ class Row(NamedTuple):
         return dict(zip(self.names, self.values, strict=True))
 
 
-class Rows(NamedTuple):
+class ManifestRows(NamedTuple):
     """`repeats` are the lines that say again what an earlier one said."""
 
     good: list[Row]
@@ -48,9 +48,9 @@ class Rows(NamedTuple):
     notes: list[str]
 
 
-def read_rows(sheet: Sheet, locations: Locations, options: ManifestOptions) -> Rows:
+def read_rows(sheet: Sheet, locations: Locations, options: ManifestOptions) -> ManifestRows:
     header = sheet.header
-    rows = Rows([], [], {line: Failure(fault, INVALID) for line, fault in sheet.faults.items()}, [])
+    rows = ManifestRows([], [], {line: Failure(fault, INVALID) for line, fault in sheet.faults.items()}, [])
     columns: list[Sequence[str]] = list(zip(*sheet.rows.values(), strict=True)) or [()] * len(header.names)
     properties, gates = _typed_columns(sheet, columns, options, rows)
     keys = [_key_column(sheet, columns, name, rows.bad) for name in header.constraints]
@@ -88,7 +88,7 @@ def read_rows(sheet: Sheet, locations: Locations, options: ManifestOptions) -> R
 
 
 def _typed_columns(
-    sheet: Sheet, columns: list[Sequence[str]], options: ManifestOptions, rows: Rows
+    sheet: Sheet, columns: list[Sequence[str]], options: ManifestOptions, rows: ManifestRows
 ) -> tuple[dict[str, Sequence[Any]], list[Sequence[Any]]]:
     """The values of the properties and of the gates. A gate has its property's type, and stands in for it."""
     header = sheet.header

@@ -22,7 +22,7 @@ from media_assets.transforms.engine import Engine
 from media_assets.transforms.observation import Observation, UnsuppliedError
 from media_assets.transforms.per_item.collectors import Collector
 from media_assets.transforms.per_item.inputs.accepts import Accepts
-from media_assets.transforms.per_item.inputs.input import ItemsOrRows, Source, VirtualRows, reader_of
+from media_assets.transforms.per_item.inputs.input import ItemsOrRows, Readable, VirtualRows, reader_of
 from media_assets.transforms.per_item.inputs.subjects import Items, Rows, Subjects
 from media_assets.transforms.per_item.options import ItemOptions, checked, listed
 from media_assets.transforms.per_item.worker.calling import Calling
@@ -42,7 +42,7 @@ class PerItemBase(Engine):
         self,
         technique: str,
         function: Callable[..., Any],
-        source: Source,
+        source: Readable,
         collector: Callable[[str], Collector],
         given: ItemOptions,
         later_stages: Sequence[object] = (),

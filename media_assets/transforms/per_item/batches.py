@@ -8,7 +8,7 @@ from media_assets.compute.job import is_async
 from media_assets.compute.work import Work
 from media_assets.nodes.node import check_at_least
 from media_assets.transforms.per_item.collectors import TableCollector
-from media_assets.transforms.per_item.inputs.input import Source
+from media_assets.transforms.per_item.inputs.input import Readable
 from media_assets.transforms.per_item.node import PerItem
 from media_assets.transforms.per_item.options import ItemOptions, SharedOptions
 from media_assets.transforms.per_item.worker.batch_jobs import ModelJob, SidesJob
@@ -22,7 +22,7 @@ StageFunction = Callable[..., Any]
 class Batches(PerItem[..., Any]):
     def __init__(
         self,
-        source: Source,
+        source: Readable,
         stages: tuple[StageFunction, StageFunction, StageFunction | None],
         batch_size: int,
         schema: Mapping[str, Any] | None,
@@ -52,7 +52,7 @@ class Batches(PerItem[..., Any]):
 
 def map_batches(
     name: str,
-    source: Source,
+    source: Readable,
     *,
     preprocess: StageFunction,
     batchprocess: StageFunction,

@@ -15,7 +15,7 @@ from media_assets.store.rows.segments import SEQ, collect
 from media_assets.store.rows.table_keys import KeyColumns, as_columns
 from media_assets.transforms.per_item.collectors import TableCollector
 from media_assets.transforms.per_item.inputs.groups import INDEX, Groups, ItemGroups, RowGroups
-from media_assets.transforms.per_item.inputs.input import Source, window_over
+from media_assets.transforms.per_item.inputs.input import Readable, window_over
 from media_assets.transforms.per_item.inputs.subjects import Items
 from media_assets.transforms.per_item.node import PerItem
 from media_assets.transforms.per_item.options import ItemOptions
@@ -35,7 +35,7 @@ class PerGroup(PerItem[_P, _R]):
     """It reads the index of its groups as others read their input."""
 
     def __init__(
-        self, function: Callable[_P, _R], source: Source, by: KeyColumns, schema: Any, given: ItemOptions
+        self, function: Callable[_P, _R], source: Readable, by: KeyColumns, schema: Any, given: ItemOptions
     ) -> None:
         super().__init__("map_groups", function, source, lambda name: _GroupCollector(name, schema), given)
         self.by = as_columns(by)
@@ -74,7 +74,7 @@ class PerGroup(PerItem[_P, _R]):
 
 
 def map_groups(
-    source: Source, *, by: KeyColumns, schema: Mapping[str, Any] | None = None, **options: Unpack[ItemOptions]
+    source: Readable, *, by: KeyColumns, schema: Mapping[str, Any] | None = None, **options: Unpack[ItemOptions]
 ) -> Callable[[Callable[_P, _R]], PerGroup[_P, _R]]:
     """Make a table by calling a function on each group of a keyed table's rows, or of a media set's items.
 

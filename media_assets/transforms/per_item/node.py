@@ -27,7 +27,7 @@ from media_assets.transforms.per_item.build import (
 from media_assets.transforms.per_item.collectors import MediaCollector, TableCollector
 from media_assets.transforms.per_item.counting import count_calls
 from media_assets.transforms.per_item.inputs.dependencies import Dependencies
-from media_assets.transforms.per_item.inputs.input import Source
+from media_assets.transforms.per_item.inputs.input import Readable
 from media_assets.transforms.per_item.options import ItemOptions, listed
 from media_assets.transforms.per_item.spot_check import SAMPLE
 from media_assets.versioning.version import Version
@@ -138,7 +138,7 @@ class PerItem(PerItemBase, Generic[_P, _R]):
         build.finish()
 
 
-def map_media(source: Source, **options: Unpack[ItemOptions]) -> Callable[[Callable[_P, _R]], PerItem[_P, _R]]:
+def map_media(source: Readable, **options: Unpack[ItemOptions]) -> Callable[[Callable[_P, _R]], PerItem[_P, _R]]:
     """Make a media set by calling a function on each item of another, or each row of a keyed table.
 
     It returns bytes, text, a stream, a `Path`, an `Item` or an `ma.File`; several of those; or None to drop the item.
@@ -147,7 +147,7 @@ def map_media(source: Source, **options: Unpack[ItemOptions]) -> Callable[[Calla
 
 
 def map_rows(
-    source: Source, *, schema: Mapping[str, Any] | None = None, **options: Unpack[ItemOptions]
+    source: Readable, *, schema: Mapping[str, Any] | None = None, **options: Unpack[ItemOptions]
 ) -> Callable[[Callable[_P, _R]], PerItem[_P, _R]]:
     """Make a table by calling a function on each item of a media set, or each row of a keyed table.
 

@@ -12,10 +12,10 @@ from media_assets.compute.work import Demand
 from media_assets.errors import DefinitionError
 from media_assets.nodes.node import NODE_OPTIONS, Node, NodeOptions, check_at_least
 from media_assets.store.names import did_you_mean
-from media_assets.transforms.per_item.inputs.input import Source
+from media_assets.transforms.per_item.inputs.input import Readable
 from media_assets.transforms.virtual.tables import VirtualTableInput
 
-LookupSets = Mapping[str, Source | tuple[Source, str]]
+LookupSets = Mapping[str, Readable | tuple[Readable, str]]
 _ASYNC_CALLS_PER_WORKER = 16
 
 

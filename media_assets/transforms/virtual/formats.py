@@ -15,7 +15,7 @@ from media_assets.sheets.records import SheetFault, read_text
 from media_assets.store.rows import schema
 from media_assets.store.rows.schema import Schema
 from media_assets.transforms.virtual.csv import CsvFile, CsvOptions, read_csv
-from media_assets.transforms.virtual.place import Place
+from media_assets.transforms.virtual.place import TablePlace
 
 
 class PartStamp(NamedTuple):
@@ -38,7 +38,7 @@ class TableFormatReader(ABC):
 
     tags: Mapping[str, str]
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: TablePlace) -> None:
         self.place = place
 
     def contents(self, earlier: TableParts) -> TableParts | None:
@@ -74,7 +74,7 @@ class TableFormatReader(ABC):
 class _FileTable(TableFormatReader):
     suffixes: ClassVar[tuple[str, ...]]
 
-    def __init__(self, place: Place, files: Mapping[str, str]) -> None:
+    def __init__(self, place: TablePlace, files: Mapping[str, str]) -> None:
         super().__init__(place)
         self.tags = {path: tag for path, tag in files.items() if not path or path.lower().endswith(self.suffixes)}
 
@@ -115,7 +115,7 @@ class Parquet(_FileTable):
 class Csv(_FileTable):
     suffixes = (".csv", ".tsv")
 
-    def __init__(self, place: Place, files: Mapping[str, str], options: CsvOptions) -> None:
+    def __init__(self, place: TablePlace, files: Mapping[str, str], options: CsvOptions) -> None:
         super().__init__(place, files)
         self._options = options
 
@@ -194,7 +194,7 @@ class Delta(TableFormatReader):
 
     _NEED_THE_LOG = frozenset({"deletionVectors", "columnMapping"})
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: TablePlace) -> None:
         super().__init__(place)
         try:
             from deltalake import DeltaTable

@@ -6,14 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import fsspec
-
 from media_assets.errors import ConflictError, MediaAssetsError, SourceError
 from media_assets.store.objects import s3_client
 
 
 @dataclass(frozen=True)
-class Place:
+class TablePlace:
     url: str
     options: Mapping[str, Any]
 
@@ -23,6 +21,8 @@ class Place:
 
     @property
     def fs(self) -> Any:
+        import fsspec  # every plan imports this module
+
         return fsspec.filesystem("file") if self.is_local else s3_client.s3_filesystem(self.options)
 
     @property

@@ -22,7 +22,7 @@ from media_assets.store.rows.table_keys import KeyColumns, as_columns, key_texts
 from media_assets.store.rows.view import ReadMode
 from media_assets.transforms.virtual.csv import CsvOptions
 from media_assets.transforms.virtual.formats import Csv, Delta, Parquet, PartStamp, TableFormatReader, TableParts
-from media_assets.transforms.virtual.place import Place
+from media_assets.transforms.virtual.place import TablePlace
 
 TableFormat = Literal["delta", "parquet", "csv"]
 _NOTHING = TableParts({}, {})
@@ -130,7 +130,7 @@ class VirtualTableInput(Input):
 
     def _open(self) -> TableFormatReader:
         url = self.name if self.name.startswith("s3://") else os.path.abspath(os.path.expanduser(self.name))
-        place = Place(url, self._storage_options)
+        place = TablePlace(url, self._storage_options)
         with place.reading(""):
             if self._format == "delta" or (self._format is None and place.fs.isdir(place.of("_delta_log"))):
                 return Delta(place)

@@ -12,7 +12,7 @@ _ALPHA, _SPOT, _MOSAIC = 0, 2, 5
 _GREY, _XYB, _CUSTOM, _P3 = 1, 2, 2, 11
 
 
-class Header(NamedTuple):
+class JxlHeader(NamedTuple):
     size: tuple[int, int]
     orientation: int = 1
     is_animated: bool = False
@@ -42,13 +42,13 @@ class _Bits:
         return offset + self.take(count)
 
 
-def read_header(codestream: bytes) -> Header:
+def read_header(codestream: bytes) -> JxlHeader:
     if not codestream.startswith(b"\xff\x0a"):
         raise Damaged("it has no codestream")
     bits = _Bits(codestream[2:])
     size, orientation, is_animated = _size(bits), 1, False
     if bits.take():  # all the rest is as usual
-        return Header(size)
+        return JxlHeader(size)
     if bits.take():
         orientation = 1 + bits.take(3)
         if bits.take():
@@ -63,7 +63,7 @@ def read_header(codestream: bytes) -> Header:
     depth = _depth(bits)
     bits.take()
     extra = tuple(_extra_channel(bits) for _ in range(bits.choice((0, 0), (1, 0), (2, 4), (1, 12))))
-    return Header(size, orientation, is_animated, depth, extra, _signal(bits))
+    return JxlHeader(size, orientation, is_animated, depth, extra, _signal(bits))
 
 
 def _size(bits: _Bits) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from media_assets.store.rows.view import Seen, View
 from media_assets.transforms.per_item.worker.contents import Contents
 from media_assets.transforms.virtual.tables import VirtualTableInput
 
-Source = Node | str | VirtualTableInput
+Readable = Node | str | VirtualTableInput
 
 
 class ItemsOrRows(MediaSetInput):
@@ -65,7 +65,7 @@ class VirtualRows(Input):
         return replace(window, view=replace(window.view, seen=replaced))
 
 
-def reader_of(source: Source, batch_limit: int | None = None) -> ItemsOrRows | VirtualRows:
+def reader_of(source: Readable, batch_limit: int | None = None) -> ItemsOrRows | VirtualRows:
     return (
         VirtualRows(source, batch_limit) if isinstance(source, VirtualTableInput) else ItemsOrRows(source, batch_limit)
     )
