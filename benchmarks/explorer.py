@@ -2,11 +2,11 @@
 
 import argparse
 import io
-import statistics
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import av
@@ -21,6 +21,12 @@ from media_assets_tests.orchestration.browser import open_page
 from media_assets_tests.support import free_port, wait_for_port
 
 DISTINCT, FRAME_RATE = 500, 25
+OTHER_CARDS = """(script) => new Promise((done) => {
+    const first = () => document.querySelector("[data-id]")?.dataset.id, before = first();
+    const observer = new MutationObserver(() => [before, undefined].includes(first()) || done(observer.disconnect()));
+    observer.observe(document.body, { childList: true, subtree: true });
+    new Function(script)();
+})"""
 
 
 def write_photos(store: ma.Store, count: int) -> None:
@@ -78,32 +84,39 @@ def explorer(store: ma.Store) -> Iterator[tuple[psutil.Process, object]]:
             server.terminate()
 
 
-def browse(store: ma.Store, name: str, steps: dict[str, str]) -> dict[str, float]:
-    """From a server that has just started and has read nothing."""
+def cpu_s() -> float:
+    """Of the server, its workers and the browser."""
+    return sum(
+        sum(each.cpu_times()[:2]) for each in psutil.Process().children(recursive=True) if "node" not in each.name()
+    )
+
+
+def browse(store: ma.Store, name: str, addresses: dict[str, str]) -> list[dict[str, object]]:
+    """From a server that has read nothing."""
     with explorer(store) as (server, page):
 
         def first_pictures() -> None:
             page.goto(f"/#set={name}", wait_until="commit")
-            page.wait_for_function("() => [...document.images].filter((image) => image.naturalWidth).length >= 4")
+            page.wait_for_function("() => [...document.images].filter((each) => each.naturalWidth)[3]", polling=20)
 
-        def shows(script: str) -> float:
-            page.wait_for_function("() => [...document.images].every((image) => image.complete)")
-            return page.evaluate(
-                """async (script) => {
-                    const first = () => document.querySelector("[data-id]")?.dataset.id;
-                    const before = first(), began = performance.now();
-                    new Function(script)();
-                    while ([before, undefined].includes(first())) await new Promise(requestAnimationFrame);
-                    return (performance.now() - began) / 1000;
-                }""",
-                script,
-            )
+        def timed(step: str, action: Callable[[], object]) -> dict[str, object]:
+            page.wait_for_timeout(1000)
+            page.wait_for_function("() => [...document.images].every((each) => each.complete)", polling=100)
+            before = cpu_s()
+            return {
+                name: step,
+                "seconds": seconds(action),
+                "CPU": cpu_s() - before,
+                "MB": server.memory_info().rss / 1e6,
+            }
 
-        times = {"first pictures": seconds(first_pictures)}
-        times["a far page"] = shows("const list = document.querySelector('.list'); list.scrollTop = 4e6")
-        times["the next page"] = shows("document.querySelector('.list').scrollTop += 5000")
-        times |= {step: shows(f"location.hash = 'set={name}&{address}'") for step, address in steps.items()}
-        return times | {"memory, MB": server.memory_info().rss / 1e6}
+        scripts = {
+            "a far page": "document.querySelector('.list').scrollTop = 4e6",
+            "the next page": "document.querySelector('.list').scrollTop += 7000",
+            **{step: f"location.hash = 'set={name}&{address}'" for step, address in addresses.items()},
+        }
+        first = timed("first pictures", first_pictures)
+        return [first, *(timed(step, partial(page.evaluate, OTHER_CARDS, each)) for step, each in scripts.items())]
 
 
 def seek(store: ma.Store) -> dict[str, float]:
@@ -149,10 +162,8 @@ def main() -> None:
             },
         }
         for name, steps in cases.items():
-            rounds = [browse(store, name, steps) for _ in range(options.rounds)]
-            print_table(
-                [{name: step, "median": statistics.median(each[step] for each in rounds)} for step in rounds[0]]
-            )
+            rounds = pl.DataFrame([row for _ in range(options.rounds) for row in browse(store, name, steps)])
+            print_table(rounds.group_by(name, maintain_order=True).median())
         print_table([seek(store)])
 
 

@@ -2,19 +2,19 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 
 import polars as pl
 
 from media_assets.explorer.cards import Card, Place, of_item, property_text
 from media_assets.explorer.listings.listing import Listing
+from media_assets.explorer.listings.texts import in_parts
 from media_assets.store.media.item import Item
 from media_assets.store.media.metadata import decode
 from media_assets.store.sets import MediaSet
 
 _COLUMNS = ["path", "mime", "size", "added_at"]
-_SAMPLED, _PART = 2000, 125_000
+_SAMPLED = 2000
 _OPENS_A_DICT = r'.\{(?:$|"(?:[^$]|\$[^d]|\$d[^a]|\$da[^t]|\$dat[^e]))'  # other than the tag of a date
 _SCALAR = r'^(?:"(?:[^"\\]|\\.)*"|[-+.0-9a-zA-Z]+)'
 
@@ -48,10 +48,7 @@ class Items(Listing):
 
     def _column(self, name: str) -> pl.Series:
         if name not in _COLUMNS:
-            texts, read = self.rows["metadata"], partial(_property, name=name.removeprefix("metadata."))
-            parts = (texts.slice(start, _PART) for start in range(0, texts.len() + 1, _PART))
-            with ThreadPoolExecutor() as threads:
-                values = pl.concat(threads.map(read, parts))
+            values = in_parts(partial(_property, name=name.removeprefix("metadata.")), self.rows["metadata"])
             if values.count() or name in self.columns:
                 return _typed(values)
         return super()._column(name)

@@ -8,7 +8,7 @@ import polars as pl
 
 from media_assets.errors import InvalidInputError
 from media_assets.explorer.cards import Card
-from media_assets.explorer.listings.texts import as_text
+from media_assets.explorer.listings.texts import as_text, in_parts
 from media_assets.store.names import did_you_mean
 
 
@@ -70,4 +70,4 @@ class Listing(ABC):
         return self.rows.get_column(name).alias("value")  # Polars takes some names for patterns
 
     def _text(self, name: str) -> pl.Series:
-        return as_text(self.column(name))
+        return in_parts(as_text, self.column(name))

@@ -25,7 +25,7 @@ _COMPARISONS = {
 }
 _ACCENTS = dict.fromkeys(range(0x300, 0x370))
 _ANY_ACCENTS = r"(?:[\u0300-\u036f]|\\u03[0-6].)*"
-_LONGEST_WORD, _FOLDERS = 200, 500
+_LONGEST_WORD, _FOLDERS = 200, 200
 
 
 class Query(Struct, frozen=True):

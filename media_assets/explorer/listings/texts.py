@@ -1,8 +1,19 @@
 """Values of any type as the text that is shown and searched."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
 import polars as pl
 
 from media_assets.explorer.cards import Values
+
+_PART = 125_000
+
+
+def in_parts(function: Callable[[pl.Series], pl.Series], values: pl.Series) -> pl.Series:
+    """Polars works through one column of text on one core."""
+    with ThreadPoolExecutor() as threads:
+        return pl.concat(threads.map(function, (values.slice(at, _PART) for at in range(0, values.len() or 1, _PART))))
 
 
 def as_text(values: pl.Series) -> pl.Series:

@@ -1,5 +1,5 @@
 // A gallery answers the server's questions from its own cards.
-const MOST_FOLDERS = 500;
+const MOST_FOLDERS = 200;
 const folded = (text) =>
   text
     .normalize("NFD")
