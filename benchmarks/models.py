@@ -11,10 +11,13 @@ import argparse
 import os
 import sys
 import tempfile
+import threading
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 from PIL import Image
 from timing import measure, print_table
 
@@ -47,11 +50,32 @@ def make(workload, folder, count):
         (folder / f"{number}.pdf").write_bytes(_pdf(pages).replace(b"/F 16 Tf 26 TL", b"/F 06 Tf 12 TL"))
 
 
+@contextmanager
+def cpu_seconds():
+    """Of each process that is started meanwhile. It is sampled, because Ray does not wait for its workers."""
+    used, done = {}, threading.Event()
+
+    def sample():
+        while not done.wait(0.2):
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    used[process.pid] = sum(process.cpu_times()[:2])
+
+    (sampler := threading.Thread(target=sample)).start()
+    try:
+        yield used
+    finally:
+        done.set()
+        sampler.join()
+
+
 def run(system, workload, files):
     with tempfile.TemporaryDirectory() as folder:
         script = Path(__file__).with_name("model_pipelines.py").resolve()
         settings = QUIET | ({"OMP_NUM_THREADS": 1} if system == "loop" else {})
-        figures = measure([sys.executable, script, system, workload, files], Path(folder), settings)
+        with cpu_seconds() as used:
+            figures = measure([sys.executable, script, system, workload, files], Path(folder), settings)
+        figures["cpu_s"] = sum(used.values())
         if system == "loop":
             return float(Path(folder, "seconds").read_text())
         vectors = np.array(pl.read_parquet(f"{folder}/out/*.parquet")["vector"].to_list())
@@ -81,8 +105,13 @@ if __name__ == "__main__":
                 start_up, (whole, vectors, mean) = run(system, workload, few)[0], run(system, workload, many)
                 reference = reference or (vectors, mean)
                 assert vectors == reference[0] and mean @ reference[1] > 0.98, "the results differ"
-                figures = {"work_s": whole["wall_s"] - start_up["wall_s"], "whole_s": whole["wall_s"]}
-                rows.append(
-                    {"workload": workload, "system": system, **figures, "MB": whole["rss_mb"], "vectors": vectors}
-                )
+                work_s, cpu_s = (whole[name] - start_up[name] for name in ("wall_s", "cpu_s"))
+                figures = {
+                    "work_s": work_s,
+                    "its cpu_s": cpu_s,
+                    "whole_s": whole["wall_s"],
+                    "all cpu_s": whole["cpu_s"],
+                }
+                rows.append({"workload": workload, "system": system, **figures, "MB": whole["rss_mb"], "n": vectors})
+                print(rows[-1], file=sys.stderr)
     print_table(rows)
