@@ -40,7 +40,7 @@ test: install
 	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 # What leans hardest on Python itself and on libraries: decoders, shared memory, S3, and Dagster around the library.
-SMOKE := $(addprefix media_assets_tests/,test_platforms.py orchestration/test_unofficial.py media store/test_s3_settings.py sources/test_buckets.py \
+SMOKE := $(addprefix media_assets_tests/,test_platforms.py orchestration/test_unofficial.py media store/test_s3_settings.py sources/test_buckets.py transforms/per_item/test_groups.py live/test_watching.py::test_deletions_wait_for_a_pause \
 	test_library.py::test_real_files_are_catalogued_and_get_upright_thumbnails_and_text \
 	transforms/test_virtual_tables.py transforms/per_item/test_batches.py transforms/per_item/test_limits.py)
 

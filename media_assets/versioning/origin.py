@@ -1,11 +1,15 @@
 """Where a transform was defined, and so whether a worker can get it by importing a module."""
 
+import gc
 import sys
+import threading
 from collections.abc import Iterator
 from types import FrameType
 from typing import NamedTuple
 
 from media_assets.versioning.project import OURS, Namespace, is_installed, package_of
+
+_ONE_LOOK = threading.Lock()
 
 
 class Origin(NamedTuple):
@@ -39,7 +43,15 @@ def find_origin() -> tuple[Namespace, Origin | None]:
 
 def running_modules() -> list[FrameType]:
     """The top-level frames of the modules that are still running, in any thread."""
-    every = (each for innermost in sys._current_frames().values() for each in frames(innermost))
+    with _ONE_LOOK:  # before Python 3.11.9, a collection during this call can deadlock
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            innermost_frames = sys._current_frames().values()
+        finally:
+            if collects:
+                gc.enable()
+    every = (each for innermost in innermost_frames for each in frames(innermost))
     return [each for each in every if each.f_code.co_name == "<module>"]
 
 

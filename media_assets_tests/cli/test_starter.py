@@ -7,7 +7,7 @@ from pathlib import Path
 import yaml
 from packaging.requirements import Requirement
 
-from media_assets.cli import starting
+from media_assets.cli.pipelines import init as starting
 from media_assets_tests.support import REPOSITORY
 
 

@@ -25,7 +25,7 @@ def key_texts(owner: str, rows: pl.DataFrame, key: Sequence[str], *, nullable: b
         values = rows.get_column(name)
         if not (values.dtype.is_integer() or isinstance(values.dtype, (*_USABLE, pl.Null))):
             raise InvalidInputError(f"{owner}: the key {name!r} is {values.dtype}. Use text, whole numbers or dates.")
-        text = values.cast(pl.String)
+        text = values.cast(pl.String).alias(KEY)
         if nullable:  # a value that is spelt like a null is refused in its place
             text = text.replace({_NULL: "\0"}).fill_null(_NULL)
         for row in rows.filter(text.str.contains("\0", literal=True).fill_null(True)).head(1).to_dicts():
