@@ -43,7 +43,7 @@ def find_origin() -> tuple[Namespace, Origin | None]:
 
 def running_modules() -> list[FrameType]:
     """The top-level frames of the modules that are still running, in any thread."""
-    with _ONE_LOOK:  # before Python 3.11.9, a collection during this call can deadlock
+    with _ONE_LOOK:  # on Python 3.11, a collection during this call can deadlock
         collects = gc.isenabled()
         gc.disable()
         try:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import media_assets as ma
+from media_assets.store.blobs import reader
 from media_assets.store.media.item import Blob
 from media_assets.store.objects.references import s3_reference
 from media_assets_tests.store.helpers import MIB, noise, objects, put
@@ -92,3 +93,14 @@ def test_a_reference_carries_its_endpoint_and_profile_and_no_secret(store, s3, b
         read(profile="unknown")
     with pytest.raises(ma.InvalidInputError, match="credentials"):
         read(endpoint_url=os.environ["AWS_ENDPOINT_URL"].replace("//", "//user:secret@"))
+
+
+def test_a_large_referenced_file_is_read_whole_only_once(store, folder, monkeypatch):
+    folder.write({"a": noise(33 * MIB)})
+    ma.build(ma.folder_source("files", folder, copy=False, settle=0))
+    sizes, read = [], reader.read_reference
+    monkeypatch.setattr(reader, "read_reference", lambda *span: sizes.append(len(data := read(*span))) or data)
+    for _ in range(3):
+        with ma.Store().media_set("files").get_media_item_by_path("a").open() as stream:
+            stream.read(16)
+    assert sum(sizes) == (33 + 3) * MIB

@@ -2,9 +2,10 @@
 
 import hashlib
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from media_assets.errors import CollectedError, StoreError, TransientError
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 _READ_AHEAD = 4 << 20
 _NEARBY = 256 << 10
-_PACKS_KEPT = 8
+_PACKS_KEPT, _SEALS_KEPT = 8, 256
 _MOVES_KEPT = 200_000
 # An outside file must be read whole to be checked, so one that fits here is not read a second time.
 _HELD_BELOW = 32 << 20
@@ -67,10 +68,9 @@ class BlobReader:
     def _seal(self, blob: Blob) -> bytes:
         if not blob.url:
             return self._range(blob, blob.size, blob.size + blocks.seal_size(blob.size))
-        sealer = blocks.Sealer()
-        for start in range(0, blob.size, STREAM_BLOCK):
-            sealer.update(self._range(blob, start, start + STREAM_BLOCK))
-        return sealer.seal()
+        if blob.url.startswith("s3://"):
+            return _outside_seal(blob.url, blob.size)
+        return _known_seal(blob.url, blob.size, os.stat(blob.url).st_ctime_ns)
 
     def _range(self, blob: Blob, start: int, stop: int) -> bytes:
         if blob.url:
@@ -140,3 +140,16 @@ class BlobReader:
         except (OSError, StoreError, CollectedError) as error:
             fault = self.faults[label] = TransientError(f"{label!r} cannot be read for now: {error}")
             raise fault from error
+
+
+def _outside_seal(url: str, size: int) -> bytes:
+    sealer = blocks.Sealer()
+    for start in range(0, size, STREAM_BLOCK):
+        sealer.update(read_reference(url, start, start + STREAM_BLOCK))
+    return sealer.seal()
+
+
+@lru_cache(maxsize=_SEALS_KEPT)
+def _known_seal(file: str, size: int, changed_at: int) -> bytes:
+    """It takes a read of the whole file. A stale one is safe, since each block is checked against it."""
+    return _outside_seal(file, size)
