@@ -52,7 +52,8 @@ class Costs:
         # A member that moves changes two groups. A change in a lookup may reach every item.
         most = [own.most, new.most, new.most if isinstance(node, PerGroup) else 0]
         if any(source.name in self._written for source, _ in node.lookups.values()):
-            most[0] = manifest.count if (manifest := self._head.manifest(node.reader.name)) else 0
+            with suppress(MediaAssetsError):  # it is not there yet
+                most[0] = node.reader.contents(self._head).size
         likely = _sum([own.likely, self._scaled(new.likely, self._inputs(node), self._count(node.reader.name))])
         highest = _sum(most)
         return Calls(

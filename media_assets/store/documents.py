@@ -141,6 +141,8 @@ class ItemProgress(Struct, frozen=True, omit_defaults=True):
     """The seconds by which a call last lengthened a build."""
     looks_in: dict[str, str] = {}
     """The set of each lookup."""
+    looks_by: dict[str, str] = {}
+    """The column of each lookup that does not go by its set's key."""
     mixes_keys: bool = False
     """Its results are made of groups, and do not have their input's keys."""
     is_upgraded: bool = False

@@ -1,5 +1,7 @@
 """A plan says how many calls a build will make, and a build can be held to a number."""
 
+from pathlib import Path
+
 import polars as pl
 import pytest
 
@@ -101,3 +103,10 @@ def test_a_summary_counts_in_one_unit(store, define):
     assert build() == [(4, 0, 0, 4, "rows"), (2, 0, 0, 2, "items")]
     upload(store, "docs", {"a": "x q", "c": "u v"})
     assert build() == [(2, 1, 1, 5, "rows"), (1, 1, 0, 3, "items")]
+
+
+def test_a_lookup_that_will_be_built_may_reach_every_row_of_a_csv_file(store, folder):
+    Path("rows.csv").write_text("id\n1\n2\n3\n")
+    lookups = {"files": ma.folder_source("files", folder)}
+    node = ma.map_rows(ma.VirtualTableInput("rows.csv", key="id"), name="out", lookups=lookups)(lambda row, files: None)
+    assert bounds(node)["out"][:2] == (0, 3)

@@ -131,3 +131,17 @@ def test_a_bad_query_says_what_there_is(store, pets, query, message):
     with pytest.raises(ma.InvalidInputError, match=message):
         store.sql(query)
     assert len(store.table("owners")) == 2
+
+
+def test_why_finds_the_row_that_a_lookup_by_another_column_gave_then(store):
+    def write(codes):
+        with store.table("codes").write(key="id") as out:
+            out.write_dataframe(pl.DataFrame({"id": [1, 2], "code": codes}))
+
+    write([2, 1])
+    upload(store, "m", {"a": "1"})
+    node = ma.map_rows("m", name="out", lookups={"by": ("codes", "code")}, workers=1)
+    ma.build(node(lambda item, by: {"id": by[1]["id"]}))
+    assert [len(store.why("codes", key).derived) for key in (1, 2)] == [0, 1]
+    write([1, 2])
+    assert [(each.path, each.version) for each in store.why("out", "a").origin.lookups] == [("2", 1)]

@@ -111,7 +111,7 @@ class _Tracer:
             return step
         read, looks = self._read(progress, manifest, path), self._looks(progress, manifest, path)
         inputs = [self._earlier(progress, each, key, on_the_way | {name}) for each, key in read[:_SHOWN]]
-        lookups = [self._earlier(progress, each, key, on_the_way | {name}) for each, key in looks[:_SHOWN]]
+        lookups = [step for look in looks[:_SHOWN] for step in self._found(progress, *look, on_the_way | {name})]
         return replace(step, inputs=inputs, lookups=lookups, omitted=len(read[_SHOWN:]) + len(looks[_SHOWN:]))
 
     def derived(self, step: Step, on_the_way: frozenset[str]) -> Step:
@@ -130,12 +130,21 @@ class _Tracer:
 
     def _earlier(self, progress: Progress, name: str, path: str | None, on_the_way: frozenset[str]) -> Step:
         """An input as it was last read, which no collection removes."""
-        location = position.manifest if (position := progress.positions.get(name)) else self._head.readable().get(name)
-        if not location:
+        if not (location := progress.positions[name].manifest):
             return Step(name, path)
-        manifest = self._head.repository.load(location, Manifest)
-        is_a_key = manifest.kind == "media_set" or len(manifest.ledger.key) == 1 or position
-        return self.origin(name, manifest, path if is_a_key else None, on_the_way)
+        return self.origin(name, self._head.repository.load(location, Manifest), path, on_the_way)
+
+    def _found(self, progress: Progress, alias: str, text: str | None, on_the_way: frozenset[str]) -> list[Step]:
+        """What a lookup gave, in the version that was looked in if that is still kept."""
+        name, column = progress.items.looks_in.get(alias, alias), progress.items.looks_by.get(alias)
+        if (newest := self._head.manifest(name)) is None:
+            return [Step(name, text)]
+        seen = progress.items.lookups[alias].manifest_id
+        manifest, paths = next((each for each in self._head.ancestry(newest) if each.id == seen), newest), [text]
+        if column and text is not None and column in (listing := self._listing(manifest.ledger)).columns:
+            rows = listing.live().filter(pl.selectors.by_name(column).cast(pl.String) == text)
+            paths = collect(rows.select(KEY).unique().sort(KEY).head(_SHOWN))[KEY].to_list() or [None]
+        return [self.origin(name, manifest, path, on_the_way) for path in paths]
 
     def _read(self, progress: Progress, manifest: Manifest, path: str | None) -> list[tuple[str, str | None]]:
         key = self._input_key(manifest, path)
@@ -152,17 +161,16 @@ class _Tracer:
 
     def _looks(self, progress: Progress, manifest: Manifest, path: str | None) -> list[tuple[str, str | None]]:
         if (key := self._input_key(manifest, path)) is None:
-            return [(name, None) for name in progress.items.looks_in.values()]
+            return [(alias, None) for alias in progress.items.looks_in]
         return list(dict.fromkeys(look for _, look in self._traces(progress, pl.Series([key]))))
 
     def _traces(self, progress: Progress, keys: pl.Series | None, among: str = "") -> list[tuple[str, tuple[str, str]]]:
-        """Each input's key with a set and key that its call looked up."""
+        """Each input's key with a lookup and key that its call looked up."""
         if not progress.items.lookups:
             return []
         records = self._listing(progress.ledgers[RECORDS]).live(keys).select(KEY, "lookups")
         traces = collect(records.filter(pl.col("lookups").str.contains(among, literal=True)).sort(KEY)).rows()
-        names = progress.items.looks_in
-        return [(key, (names.get(alias, alias), at)) for key, trace in traces for alias, at, _ in json.loads(trace)]
+        return [(key, (alias, text)) for key, trace in traces for alias, text, _ in json.loads(trace)]
 
     def _made_of(self, name: str, progress: Progress, step: Step) -> list[str | None]:
         is_read, is_looked_in = step.set in progress.positions, step.set in progress.items.looks_in.values()
@@ -175,8 +183,8 @@ class _Tracer:
             rows = self._listing(manifest.ledger).live(newest=True)
             copies = rows.filter(pl.col(_FROM) == path) if manifest.kind == "media_set" else rows.head(0)
             return sorted(collect(copies.select(KEY))[KEY]) or [None]
-        traces = self._traces(progress, None, json.dumps(path)) if is_looked_in else []
-        keys = [key for key, look in traces if look == (step.set, path)]
+        looks = self._ways_to(progress, step.set, path)
+        keys = [key for way in looks for key, look in self._traces(progress, None, json.dumps(way[1])) if look == way]
         if is_read and MEMBERS in progress.ledgers:
             groups = self._listing(progress.ledgers[MEMBERS]).live().filter(pl.col(MEMBERS).list.contains(path))
             keys.extend(collect(groups.select(KEY))[KEY])
@@ -189,6 +197,18 @@ class _Tracer:
             else records[KEY]
         )
         return sorted({*made, *self._head.failures(name).filter(pl.col("path").is_in(keys))["path"]})
+
+    def _ways_to(self, progress: Progress, name: str, path: str) -> set[tuple[str, str]]:
+        """Each lookup and key that gives a path of a set."""
+        columns = {
+            each: progress.items.looks_by.get(each) for each, of in progress.items.looks_in.items() if of == name
+        }
+        rows = self._head.listing(name).get(pl.Series([path])) if any(columns.values()) else pl.DataFrame()
+        return {
+            (alias, text)
+            for alias, column in columns.items()
+            for text in (rows.get_column(column).cast(pl.String) if column in rows.columns else [path])
+        }
 
     def _input_key(self, manifest: Manifest, path: str | None) -> str | None:
         rows = self._rows(manifest, path) if path is not None and manifest.kind == "media_set" else None

@@ -188,6 +188,7 @@ class ItemBuild:
                 is_light,
                 busy_s / calls if calls else (increment.published or increment.track).items.call_s,
                 {alias: source.name for alias, (source, _) in self._node.lookups.items()},
+                cache.dependencies.columns,
                 isinstance(cache.subjects, Groups) and cache.subjects.key != cache.subjects.members.key,
             ),
             withhold=self._withheld > 0,

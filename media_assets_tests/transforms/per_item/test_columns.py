@@ -2,7 +2,7 @@
 
 import json
 import pickle
-from datetime import date
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import polars as pl
@@ -209,3 +209,29 @@ def test_a_purge_erases_what_was_kept_by_column(store):
     places = {place for file in files for place in entries.read(file)["location"].drop_nulls()}
     kept = str([entries.read(place).rows() for place in places])
     assert ("PLAIN" in kept, "SECRET" in kept) == (True, False)
+
+
+def test_a_null_in_an_array_is_no_nan_and_leaves_other_rows_alone(store):
+    rows = ma.map_rows("t", name="rows", workers=1)(lambda row: {"text": str(row["whole"].tolist())})
+    groups = ma.map_groups("t", by="id", name="groups", workers=1)(lambda rows: {"n": rows["real"][0].null_count()})
+    whole = pl.Series([[2**53 + 1, 2], [3, None]], dtype=pl.Array(pl.Int64, 2))
+    for value, nulls in (None, 1), (float("nan"), 0):
+        table(store, "t", "id", id=[1, 2], whole=whole, real=pl.Series([[value]] * 2, dtype=pl.Array(pl.Float64, 1)))
+        ma.build(rows, groups)
+        assert store.table("groups").dataframe()["n"].to_list() == [nulls] * 2
+    assert store.table("rows").dataframe()["text"].to_list() == [f"[{2**53 + 1}, 2]", "[3.0, nan]"]
+
+
+def test_a_key_of_another_type_is_another_row(store):
+    node = ma.map_rows("t", name="out", workers=1)(lambda row: {"text": json.dumps(dict(row))})
+    for key in 1, "1":
+        table(store, "t", "id", id=[key])
+        ma.build(node)
+        assert store.table("out").dataframe().rows() == [(key, json.dumps({"id": key}))]
+
+
+@pytest.mark.parametrize("key", [True, datetime(2020, 1, 1, 12), datetime(2020, 1, 1, tzinfo=UTC), date(2020, 1, 1)])
+def test_a_key_of_any_type_is_found(store, key):
+    table(store, "t", "id", id=[key])
+    ma.build(ma.map_rows("t", name="out", lookups={"t": "t"}, workers=1)(lambda row, t: {"found": row["id"] in t}))
+    assert store.table("out").dataframe()["found"].to_list() == [True]

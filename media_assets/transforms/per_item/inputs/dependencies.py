@@ -27,6 +27,7 @@ class Dependencies:
             failures = progress.ledgers.get(FAILURES) if progress and RECORDS in progress.ledgers else None
             self._indexes[alias] = LookupIndex(source.name, source.contents(head), column, failures)
         self.marks = {alias: index.mark for alias, index in self._indexes.items()}
+        self.columns = {alias: index.other_column for alias, index in self._indexes.items() if index.other_column}
         self.unknown = json.dumps([(alias, None, None) for alias in sets]) if sets else None
         """The trace of a call that was lost, which any change may cure."""
 

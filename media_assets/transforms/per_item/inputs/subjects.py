@@ -3,7 +3,7 @@
 import hashlib
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import polars as pl
@@ -122,7 +122,10 @@ class Rows(Subjects):
     def calls(self, stored: pl.DataFrame) -> pl.DataFrame:
         """A row's hash covers all that a function can see of it but its key."""
         values = self.values(stored)
-        hashes = self.hashes(values.with_columns(pl.lit(None).alias(name) for name in self.key))
+        # Keys of two types may read the same, so their kinds stand in for them.
+        kinds = {name: values.schema[name] for name in self.key}
+        blanks = {name: None if t == pl.String else "whole" if t.is_integer() else str(t) for name, t in kinds.items()}
+        hashes = self.hashes(values.with_columns(pl.lit(blank).alias(name) for name, blank in blanks.items()))
         return as_calls(
             stored[KEY], hashes, {CARRIED: values[list(self.carried)].to_struct(), VALUES: values.to_struct()}
         )
@@ -156,6 +159,12 @@ def row_hashes(values: pl.DataFrame, prefix: str = "") -> pl.Series:
     hashes = [hashlib.sha256(f"{prefix}{row!r}".encode()) for row in rows]
     for name, place, array in arrays:
         hashes[place].update(repr((name, array.dtype.name, array.shape)).encode() + array.tobytes())
+    for column in (
+        each for each in values if _is_numeric_array(each.dtype) and _numbers(each.drop_nulls()).has_nulls()
+    ):
+        for place in column.is_not_null().arg_true():  # NumPy does not tell a null from NaN
+            if (nulls := _numbers(column.slice(place, 1)).is_null()).any():
+                hashes[place].update(bytes(nulls.to_list()))
     return pl.Series("sha256", [each.hexdigest() for each in hashes], pl.String)
 
 
@@ -166,8 +175,19 @@ def _apart(values: pl.DataFrame) -> tuple[list[dict[str, Any]], list[tuple[str, 
     return rows, [
         (column.name, place, array)
         for column in columns
-        for place, array in zip(column.is_not_null().arg_true(), column.drop_nulls().to_numpy(), strict=True)
+        for place, array in zip(column.is_not_null().arg_true(), _arrays(column.drop_nulls()), strict=True)
     ]
+
+
+def _arrays(column: pl.Series) -> Iterable[Any]:
+    """A null turns whole numbers into floats, and must not do so in other rows."""
+    if not _numbers(column).has_nulls():
+        return column.to_numpy()
+    return (column.gather([place]).to_numpy()[0] for place in range(column.len()))
+
+
+def _numbers(column: pl.Series) -> pl.Series:
+    return _numbers(column.explode(empty_as_null=False)) if isinstance(column.dtype, pl.Array) else column
 
 
 def _is_numeric_array(dtype: Any) -> bool:

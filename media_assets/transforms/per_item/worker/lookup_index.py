@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -74,6 +75,17 @@ class LookupIndex:
         if written.null_count() < written.len():  # rows were overwritten, and their keys are no longer known
             return None
         return collect(self._listing.live(start=mark.stop).select(self._key)).to_series()
+
+    @property
+    def other_column(self) -> str | None:
+        """The column that it goes by, if that is not the set's key."""
+        return None if self._is_by_key else self._column
+
+    def text(self, key: object) -> str:
+        """Polars spells these otherwise than Python does."""
+        dtype = self._listing.columns.get(self._column) if isinstance(key, bool | datetime) else None
+        is_alike = isinstance(dtype, pl.Boolean if isinstance(key, bool) else pl.Datetime)
+        return str(pl.Series([key], dtype=dtype).cast(pl.String).item() if is_alike else key)
 
     def find(self, key: str) -> list[Any]:
         self._queries += 1

@@ -34,7 +34,7 @@ class Lookup:
 
     def all(self, key: object) -> list[Any]:
         """Every row with this key, in order. Keys are compared as text."""
-        index, text = self._index_of(), str(key)
+        text = (index := self._index_of()).text(key)
         found = index.find(text)
         self._asked[text] = stamp = index.stamp(text, found, "" if index.is_media else COLUMN)
         if stamp == index.FAILED:
