@@ -182,7 +182,7 @@ def test_nothing_that_writes_outside_the_store_runs(store, calls, preview):
     @ma.transform(sent=ma.TableInput(send), out=ma.TableOutput("after"))
     def after(sent, out): ...
 
-    with pytest.raises(ma.NotFoundError, match=r"'sent' has not been built.*writes outside"):
+    with pytest.raises(ma.NotFoundError, match=r"'sent' has not been built.*may write outside"):
         preview(after)
 
 

@@ -21,7 +21,7 @@ _FILES = {
 _LISTS = (".gitignore", "requirements.txt")
 _EXTRAS = {"av": "av", "delta": "deltalake", "gcs": "gcsfs", "images": "rawpy", "ray": "ray"}
 _EXTRAS |= {"lancedb": "lancedb", "postgres": "psycopg", "ocr": "rapidocr", "text": "semantic_text_splitter"}
-_EXTRAS |= {"torch": "transformers"}
+_EXTRAS |= {"parquet": "pyarrow", "torch": "transformers"}
 
 
 def init(folder: Annotated[Path, typer.Argument(file_okay=False, help="Where to put it.")] = Path()) -> None:

@@ -194,7 +194,9 @@ def _content(value: Any, apart: Any) -> object:
         case set() | frozenset():
             other = apart()
             return sorted(value, key=lambda each: (other.describe(each), getattr(each, "__qualname__", "")))
-        case tuple() | list() | deque() | UserList() | KeysView() | ValuesView() | ItemsView():
+        case tuple():  # a record may refuse to be iterated
+            return [*tuple.__iter__(value)], getattr(type(value), "_fields", None)
+        case list() | deque() | UserList() | KeysView() | ValuesView() | ItemsView():
             return [*value], getattr(type(value), "_fields", None)
         case PurePath():
             return value.as_posix()

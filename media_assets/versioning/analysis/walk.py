@@ -303,7 +303,7 @@ class Walk(Describer):
             for name in sorted(namespace)
             if not is_special(name) and not re.fullmatch(r"_i*\d*|_[iod]h|In|Out", name)
         ]
-        names = [name for name in names if package_of(type(namespace[name]).__module__) not in ("dagster", "IPython")]
+        names = [name for name in names if not _is_a_tools(type(namespace[name]))]
         names = [name for name in names if namespace[name] is not None]  # as the definitions are in a worker
         for name in names:
             self._link(Found(namespace[name], (), namespace, name))
@@ -401,3 +401,9 @@ def _is_code(value: object) -> bool:
 
 def _is_changeable(value: object) -> bool:
     return not (_is_code(value) or isinstance(value, str | bytes | int | float | tuple | None))
+
+
+def _is_a_tools(kind: type) -> bool:
+    """Whether it is Dagster's or IPython's, or a class of ours that extends one of theirs."""
+    packages = (package_of(each.__module__) for each in kind.__mro__)
+    return next((each for each in packages if each != OURS), None) in ("dagster", "IPython")
