@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -89,7 +90,7 @@ def _tabulated(keys: pl.Series, outcomes: Sequence[Any]) -> tuple[pl.DataFrame, 
                 failures[key] = Failure(outcome.reason, UNREADABLE) if isinstance(outcome, Lost) else outcome
         keys = keys.filter([type(outcome) is tuple for outcome in outcomes])
         outcomes = [outcome for outcome in outcomes if type(outcome) is tuple]
-    read = pl.DataFrame(list(zip(*outcomes, strict=True)), schema=FETCHED, orient="col")
+    read = pl.DataFrame([list(map(itemgetter(n), outcomes)) for n in range(len(FETCHED))], schema=FETCHED, orient="col")
     return read.insert_column(0, keys), failures
 
 

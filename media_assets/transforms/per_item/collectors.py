@@ -1,11 +1,12 @@
 """How per-item results become the contents of a media set or of a table."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
-from itertools import chain, starmap
+from functools import cache, lru_cache
+from itertools import starmap
 from typing import Any, ClassVar
 
 import polars as pl
@@ -27,7 +28,7 @@ from media_assets.transforms.per_item.worker.calling import ItemJob, MediaJob, R
 SOURCE = "derived_from_path"
 _TEXT = r"^text/|json$|xml$|yaml$|toml$|subrip$|rfc822$"
 
-ShapedRows = tuple[str, list[Any]]
+ShapedRows = tuple[str, Sequence[Any]]
 """A shape and rows."""
 Framed = pl.DataFrame | InvalidInputError
 
@@ -48,10 +49,12 @@ class Collector(ABC):
         self, results: Sequence[ShapedRows], group: list[int], transaction: Transaction
     ) -> Iterator[tuple[list[int], Framed]]:
         if group:
-            shapes, rows = zip(
-                *(results if len(group) == len(results) else map(results.__getitem__, group)), strict=True
-            )
-            yield group, self.frame(list(chain.from_iterable(rows)), shapes, transaction)
+            chosen = results if len(group) == len(results) else [results[each] for each in group]
+            rows = [self._row(shape, row) for shape, rows in chosen for row in rows]
+            yield group, self.frame(rows, {shape for shape, _ in chosen}, transaction)
+
+    def _row(self, shape: str, row: Any) -> Any:
+        return row
 
     @abstractmethod
     def columns(self, shapes: Iterable[str]) -> Schema:
@@ -136,6 +139,9 @@ class TableCollector(Collector):
     def frame(self, rows: Sequence[Any], shapes: Iterable[str], transaction: Transaction) -> pl.DataFrame:
         return columns.frame(self.owner, rows, shapes, self.declared)
 
+    def _row(self, shape: str, row: Any) -> Any:
+        return dict(zip(_names(shape), row, strict=True)) if type(row) is tuple else row
+
     def columns(self, shapes: Iterable[str]) -> Schema:
         return {**self.declared, **columns.inferred(self.owner, shapes, self.declared)}
 
@@ -194,3 +200,9 @@ class TableCollector(Collector):
         rows = kept.as_columns(self.owner, rows, output.columns)
         # Rows of another shape may look equal under today's columns, and differ again under tomorrow's.
         return output.delete(reshaped).sync(keys, rows)
+
+
+@lru_cache(maxsize=256)
+def _names(shape: str) -> list[str]:
+    """Of the columns of a result with one row."""
+    return [name for name, _ in json.loads(shape)[0][1:]]

@@ -197,7 +197,7 @@ class Resolver:
 
     def _keep(self, wanted: pl.DataFrame, successes: dict[int, Any], cache: ResultCache, into: Resolved) -> None:
         order = sorted(successes)
-        seen, traces, shapes, results = zip(*map(successes.get, order), strict=True)
+        seen, traces, shapes, results = (tuple(successes[each][part] for each in order) for part in range(4))
         every = wanted.select(KEY, "sha256", "mime", "metadata", pl.selectors.by_name(VALUES, require_all=False))
         every = every[order].with_columns(
             _texts(traces).alias(LOOKUPS),

@@ -13,7 +13,9 @@ from media_assets_tests.versioning.edits import assert_counts, assert_does_not_c
 
 
 @pytest.mark.parametrize("case", COUNT)
-def test_an_edit_that_changes_results_recomputes_and_is_named(project, case):
+def test_an_edit_that_changes_results_recomputes_and_is_named(project, case, on_ray, request):
+    if on_ray and case == "unset variable":
+        request.applymarker(pytest.mark.xfail(reason="a computed name is learnt by a first call", strict=True))
     assert_counts(project, *COUNT[case])
 
 

@@ -46,8 +46,11 @@ _MAX_ERROR, _MAX_TRACEBACK = 2_000, 8_000
 
 Subject = Item | TableRow
 Lookups = dict[str, Lookup]
-Success = tuple[str, str | None, str, list[Any]]
-"""What the function looked at and looked up, the shape of its result, and the result's rows."""
+Success = tuple[str, str | None, str, Sequence[Any]]
+"""What the function looked at and looked up, the shape of its result, and the result's rows.
+
+Python's cycle collector ignores tuples of plain values. Lists and dicts would double the time of a quick function.
+"""
 
 
 class Calling(NamedTuple):
@@ -80,7 +83,7 @@ class ItemJob(Job):
         self._indexes: dict[str, tuple[Pin, LookupIndex]] = {}
 
     @abstractmethod
-    def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]: ...
+    def _rows(self, result: Any, item: Subject) -> tuple[str, Sequence[Any]]: ...
 
     def start(self) -> Any:
         self._teardown = ExitStack()
@@ -257,15 +260,15 @@ class ItemJob(Job):
 class MediaJob(ItemJob):
     """A row is a name, a path, a mime type, metadata and a blob."""
 
-    def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]:
+    def _rows(self, result: Any, item: Subject) -> tuple[str, Sequence[Any]]:
         if result is None:
-            return "", []
+            return "", ()
         if (
             isinstance(result, bytes | bytearray | memoryview | str)
             or hasattr(result, "read")
             or not _is_several(result)
         ):
-            return "", [self._row(result, None)]
+            return "", (self._row(result, None),)
         return "", [self._row(each, number) for number, each in enumerate(result, 1) if each is not None]
 
     def _row(self, result: Any, number: int | None) -> tuple[Any, ...]:
@@ -286,18 +289,18 @@ class RowsJob(ItemJob):
     def unflushed(self) -> Sequence[PackEntry]:
         return ()
 
-    def _rows(self, result: Any, item: Subject) -> tuple[str, list[Any]]:
+    def _rows(self, result: Any, item: Subject) -> tuple[str, Sequence[Any]]:
         outline = shapes.outline(result)
         if outline and outline == self._usual[0]:
-            return self._usual[1], [result.copy()]
+            return self._usual[1], (tuple(result.values()),)
         shape, rows = self._shaped(result, item)
         if outline and not any(name in result for name in _key(item)):
             self._usual = outline, shape
         return shape, rows
 
-    def _shaped(self, result: Any, item: Subject) -> tuple[str, list[Any]]:
+    def _shaped(self, result: Any, item: Subject) -> tuple[str, Sequence[Any]]:
         if result is None:
-            return "", []
+            return "", ()
         if (fields := shapes.as_mapping(result)) is not None:
             result = (fields,)
         elif hasattr(result, "to_dicts"):  # a Polars frame
