@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from media_assets.explorer.cards import Card, Place
 from media_assets.explorer.listings.changes import changes
-from media_assets.explorer.listings.items import Items
-from media_assets.explorer.listings.listing import Listing
+from media_assets.explorer.listings.items import ItemListing
+from media_assets.explorer.listings.listing import ShownListing
 from media_assets.explorer.listings.query import Query, select
 from media_assets.explorer.listings.rows import Failures, TableRows
 from media_assets.previews.pairs import Pair
@@ -73,8 +73,8 @@ def of_preview(preview: Preview) -> list[Section]:
     return [replace(first_section, failures=failures, failed=len(failures)), *others]
 
 
-def _listing(place: Place) -> Listing:
-    return Items(place) if isinstance(place.set, MediaSet) else TableRows(place)
+def _listing(place: Place) -> ShownListing:
+    return ItemListing(place) if isinstance(place.set, MediaSet) else TableRows(place)
 
 
 def _every_card(opened: MediaSet | Table) -> list[Card]:
@@ -94,7 +94,7 @@ def _paired(pair: Pair, inputs: list[Card], results: list[Card]) -> Card:
     return Card(title, first.id, parts=[*given, *(made or [Card("")])], error=pair.error)
 
 
-def _section(place: Place, listing: Listing, failures: Failures, limit: int | None) -> Section:
+def _section(place: Place, listing: ShownListing, failures: Failures, limit: int | None) -> Section:
     selected = select(listing, Query())
     return Section(
         place.set.name,

@@ -25,7 +25,7 @@ from media_assets.store.tags import create_tag
 
 if TYPE_CHECKING:
     from media_assets.store.datasets.dataset import Dataset
-    from media_assets.store.datasets.opening import Rows
+    from media_assets.store.datasets.opening import RowSource
 
 
 class Store:
@@ -74,7 +74,7 @@ class Store:
         self,
         media: str | MediaSet,
         *,
-        rows: "Rows | None" = None,
+        rows: "RowSource | None" = None,
         where: pl.Expr | None = None,
         decode: Callable[[dict[str, Any]], Any] | None = None,
     ) -> "Dataset":

@@ -7,8 +7,8 @@ import polars as pl
 
 from media_assets.explorer.cards import Card, Place, of_item
 from media_assets.explorer.listings.items import items_at
-from media_assets.explorer.listings.listing import Listing
-from media_assets.explorer.listings.rows import Rows
+from media_assets.explorer.listings.listing import ShownListing
+from media_assets.explorer.listings.rows import RowListing
 from media_assets.explorer.listings.subjects import find_subjects
 from media_assets.explorer.listings.texts import as_text, values_of
 from media_assets.store.sets import MediaSet
@@ -23,7 +23,7 @@ def changes(before: Place | None, after: Place | None) -> "ItemChanges | RowChan
     return (ItemChanges if isinstance(shown.set, MediaSet) else RowChanges)(shown, before, after)
 
 
-class ItemChanges(Listing):
+class ItemChanges(ShownListing):
     layout = "pairs"
     types: pl.Series
 
@@ -52,7 +52,7 @@ class ItemChanges(Listing):
         ]
 
 
-class RowChanges(Rows):
+class RowChanges(RowListing):
     """Equal rows cancel out. Of the rest, those with one key are paired in order."""
 
     types: pl.Series

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import polars as pl
 
 from media_assets.explorer.cards import Card, Place, of_item, property_text
-from media_assets.explorer.listings.listing import Listing
+from media_assets.explorer.listings.listing import ShownListing
 from media_assets.explorer.listings.texts import in_parts
 from media_assets.store.media.item import Item
 from media_assets.store.media.metadata import decode
@@ -25,7 +25,7 @@ def items_at(place: Place | None, paths: Iterable[str]) -> dict[str, Item]:
     return {item.path: item for item in place.set.items(set(paths))}
 
 
-class Items(Listing):
+class ItemListing(ShownListing):
     def __init__(self, place: Place) -> None:
         rows = place.set.scan(sort=True).select(*_COLUMNS, "metadata").collect(engine="in-memory")
         super().__init__(rows, rows["path"], rows["path"])

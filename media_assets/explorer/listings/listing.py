@@ -12,7 +12,7 @@ from media_assets.explorer.listings.texts import as_text, in_parts
 from media_assets.store.names import did_you_mean
 
 
-class Listing(ABC):
+class ShownListing(ABC):
     """It holds `rows` in memory, in their usual order, and knows each by its number there."""
 
     layout = "grid"

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from media_assets.errors import InvalidInputError
 from media_assets.explorer.cards import Card
-from media_assets.explorer.listings.listing import Listing
+from media_assets.explorer.listings.listing import ShownListing
 
 Test = Literal["=", "!=", "<", "<=", ">", ">=", "contains", "is empty", "is not empty"]
 _COMPARISONS = {
@@ -39,10 +39,10 @@ class Query(Struct, frozen=True):
     """None for the listing's usual groups, and empty for none."""
 
 
-class Selection(NamedTuple):
+class Matches(NamedTuple):
     """The numbers of the rows that pass, in order. Under a `group`, a list of them for each of its values."""
 
-    listing: Listing
+    listing: ShownListing
     numbers: pl.Series
     group: str
 
@@ -64,7 +64,7 @@ class Selection(NamedTuple):
         return cards
 
 
-def select(listing: Listing, query: Query) -> Selection:
+def select(listing: ShownListing, query: Query) -> Matches:
     numbers = pl.int_range(listing.rows.height, dtype=pl.UInt32, eager=True)
 
     def left(values: pl.Series) -> pl.Series:
@@ -89,10 +89,10 @@ def select(listing: Listing, query: Query) -> Selection:
     if group := listing.group if query.group is None else query.group:
         rows = pl.DataFrame({"group": listing.text(group).gather(numbers), "number": numbers})
         numbers = rows.group_by("group", maintain_order=True).agg("number")["number"]
-    return Selection(listing, numbers, group)
+    return Matches(listing, numbers, group)
 
 
-def folders(listing: Listing, within: str) -> list[tuple[str, int]]:
+def folders(listing: ShownListing, within: str) -> list[tuple[str, int]]:
     """The first folders in one, with how many rows each holds."""
     if listing.paths is None:
         return []
@@ -101,7 +101,7 @@ def folders(listing: Listing, within: str) -> list[tuple[str, int]]:
     return names.value_counts().sort(names.name).head(_FOLDERS).rows()
 
 
-def _passing(listing: Listing, name: str, test: Test, value: str) -> pl.Series:
+def _passing(listing: ShownListing, name: str, test: Test, value: str) -> pl.Series:
     values = listing.column(name)
     if test == "contains":
         return listing.text(name).str.contains(_pattern(value))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from media_assets.explorer.cards import Card, Place
-from media_assets.explorer.listings.listing import Listing
+from media_assets.explorer.listings.listing import ShownListing
 from media_assets.explorer.listings.subjects import find_subjects
 from media_assets.explorer.listings.texts import as_text, values_of
 
@@ -13,7 +13,7 @@ _HELD_BYTES, _SAMPLED = 8 << 20, 100
 _NOT_HELD = "(too large to list)"
 
 
-class Rows(Listing):
+class RowListing(ShownListing):
     """`rows` are in the order of `key`."""
 
     layout = "table"
@@ -44,7 +44,7 @@ class Rows(Listing):
         return [name for name in self.rows.columns if name not in self.titles]
 
 
-class TableRows(Rows):
+class TableRows(RowListing):
     """Large columns of vectors or bytes are read only for the row that is opened."""
 
     def __init__(self, place: Place, pictures: str = "") -> None:
@@ -71,7 +71,7 @@ class TableRows(Rows):
         return card
 
 
-class Failures(Rows):
+class Failures(RowListing):
     """With `before`, only those that it did not have."""
 
     def __init__(self, place: Place, before: Place | None = None) -> None:

@@ -12,7 +12,7 @@ from media_assets.store.sets import MediaSet, Table
 _SAMPLED, _LONGEST_PATH = 30, 1024
 
 
-class Subjects(NamedTuple):
+class RowItems(NamedTuple):
     """The media set whose paths are in a column."""
 
     place: Place
@@ -29,7 +29,7 @@ class Subjects(NamedTuple):
         ]
 
 
-def find_subjects(place: Place, rows: pl.DataFrame, chosen: str = "") -> Subjects | None:
+def find_subjects(place: Place, rows: pl.DataFrame, chosen: str = "") -> RowItems | None:
     """The set and column with the most paths in common. What the table was built from wins a tie, then a source."""
     sample = rows.gather_every(rows.height // _SAMPLED + 1).select(pl.selectors.string())
     columns = {each.name: each.drop_nulls().str.head(_LONGEST_PATH).to_list() for each in sample}
@@ -40,7 +40,7 @@ def find_subjects(place: Place, rows: pl.DataFrame, chosen: str = "") -> Subject
         found = items_at(candidate, (path for paths in columns.values() for path in paths))
         for name, paths in columns.items():
             if (count := sum(path in found for path in paths)) > most:
-                best, most = Subjects(candidate, name, has_pages), count
+                best, most = RowItems(candidate, name, has_pages), count
         if most == sample.height:
             break
     return best

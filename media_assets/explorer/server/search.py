@@ -11,7 +11,7 @@ from media_assets.errors import InvalidInputError, NotFoundError
 from media_assets.explorer import pictures
 from media_assets.explorer.cards import Place
 from media_assets.explorer.listings.items import items_at
-from media_assets.explorer.listings.rows import Rows
+from media_assets.explorer.listings.rows import RowListing
 from media_assets.failures import Failure
 from media_assets.library.search import MEANINGS, PICTURES, TEXTS, search
 from media_assets.store.media.item import Item
@@ -34,7 +34,7 @@ class Searcher:
         self._pool = WorkerPool(pictures.Decode(), "The explorer's search", workers=1, timeout=_TIMEOUT_S)
         self._lock = threading.Lock()
 
-    def found(self, store: Store, place: Place, text: str, like: str) -> Rows:
+    def found(self, store: Store, place: Place, text: str, like: str) -> RowListing:
         if (item := items_at(place, [like]).get(like)) is None and like:
             raise NotFoundError(f"{place.set.name!r} has no item at {like!r} to be like. Pick another.")
         with self._lock:
@@ -43,7 +43,7 @@ class Searcher:
             raise InvalidInputError(outcome.error)
         rows = pl.DataFrame.deserialize(io.BytesIO(outcome)).with_columns(pl.col("score").round(2))
         filled = [each.name for each in rows if each.count() or each.name == "path"]
-        listing = Rows(place, rows[filled], (), _SEARCHED)
+        listing = RowListing(place, rows[filled], (), _SEARCHED)
         listing.layout = "table" if "snippet" in filled else "grid"
         return listing
 

@@ -10,9 +10,9 @@ import polars as pl
 from media_assets.errors import NotFoundError
 from media_assets.explorer.cards import Place
 from media_assets.explorer.listings.changes import changes
-from media_assets.explorer.listings.items import Items
-from media_assets.explorer.listings.listing import Listing
-from media_assets.explorer.listings.query import Query, Selection, select
+from media_assets.explorer.listings.items import ItemListing
+from media_assets.explorer.listings.listing import ShownListing
+from media_assets.explorer.listings.query import Matches, Query, select
 from media_assets.explorer.listings.rows import Failures, TableRows
 from media_assets.explorer.server.search import Searcher
 from media_assets.store.names import did_you_mean
@@ -40,7 +40,7 @@ class Address(Query, frozen=True):
     count: int = 60
 
 
-def _weight(listing: Listing) -> float:
+def _weight(listing: ShownListing) -> float:
     """One that is larger than the cache is still kept, alone."""
     return min(max(listing.rows.estimated_size(), _HELD_BYTES / _LISTINGS), _HELD_BYTES)
 
@@ -58,7 +58,7 @@ class Views:
     def __init__(self, store: Store) -> None:
         self.store, self.home = store, TAG + store.tag_name if store.tag_name else store.branch
         self._places, self._pinned = Memo[dict[str, Place]](8), Memo[Place](32)
-        self._listings, self._selections = Memo[Listing](_HELD_BYTES, _weight), Memo[tuple[pl.Series, str]](8)
+        self._listings, self._selections = Memo[ShownListing](_HELD_BYTES, _weight), Memo[tuple[pl.Series, str]](8)
         self.summaries, self.searcher = Memo[object](1024), Searcher()
 
     def branches_and_tags(self) -> list[str]:
@@ -96,15 +96,15 @@ class Views:
         before, after = self.sides(address)
         return cast(Place, after or before)
 
-    def listing(self, address: Address) -> Listing:
+    def listing(self, address: Address) -> ShownListing:
         return self._listings.get(*self._recipe(address))
 
-    def selection(self, address: Address) -> Selection:
+    def selection(self, address: Address) -> Matches:
         key, make = self._recipe(address)
         listing, query = self._listings.get(key, make), [getattr(address, name) for name in Query.__struct_fields__]
-        return Selection(listing, *self._selections.get((key, *query), lambda: select(listing, address)[1:]))
+        return Matches(listing, *self._selections.get((key, *query), lambda: select(listing, address)[1:]))
 
-    def _recipe(self, address: Address) -> tuple[Hashable, Callable[[], Listing]]:
+    def _recipe(self, address: Address) -> tuple[Hashable, Callable[[], ShownListing]]:
         """All that a listing is made of, and how to make it."""
         before, after = sides = self.sides(address)
         shown = cast(Place, after or before)
@@ -119,4 +119,6 @@ class Views:
             key += [address.pictures, *(each.set.etag for each in others if each.set.kind == "media_set")]
         if address.base:
             return tuple(key), lambda: changes(before, after)
-        return tuple(key), lambda: TableRows(shown, address.pictures) if shown.set.kind == "table" else Items(shown)
+        return tuple(
+            key
+        ), lambda: TableRows(shown, address.pictures) if shown.set.kind == "table" else ItemListing(shown)

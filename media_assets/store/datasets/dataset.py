@@ -15,7 +15,7 @@ from media_assets.errors import InvalidInputError
 from media_assets.store.datasets.order import Order, resumption
 from media_assets.store.datasets.places import Places, locate
 from media_assets.store.datasets.reader import SampleReader
-from media_assets.store.datasets.samples import Numbers, Samples, Selection, list_samples
+from media_assets.store.datasets.samples import Numbers, SampleChoice, Samples, list_samples
 from media_assets.store.objects.storage import IN_FLIGHT
 from media_assets.store.rows.forks import wherever_polars_works
 
@@ -25,7 +25,7 @@ Decode = Callable[[dict[str, Any]], Any]
 class Dataset:
     """The samples of one version of a media set, as dicts of `path`, `data` and the columns of their rows."""
 
-    def __init__(self, selection: Selection, decode: Decode | None) -> None:
+    def __init__(self, selection: SampleChoice, decode: Decode | None) -> None:
         self._selection, self._decode = selection, decode
         self._loaded: SampleReader | None = None
 
@@ -179,7 +179,7 @@ class Stream:
         return self.dataset._through(_after(windows, taken[worker]))
 
 
-def _load(selection: Selection) -> tuple[Samples, Places]:
+def _load(selection: SampleChoice) -> tuple[Samples, Places]:
     return (samples := list_samples(selection)), locate(selection.repository, samples)
 
 

@@ -6,24 +6,24 @@ import polars as pl
 
 from media_assets.errors import InvalidInputError
 from media_assets.store.datasets.dataset import Dataset, Decode
-from media_assets.store.datasets.samples import Selection
+from media_assets.store.datasets.samples import SampleChoice
 from media_assets.store.documents import Ledger
 from media_assets.store.head import Head
 from media_assets.store.names import set_name
 from media_assets.store.rows.forks import require_polars
 from media_assets.store.sets import MediaSet, Table
 
-Rows = str | Table | pl.DataFrame
+RowSource = str | Table | pl.DataFrame
 
 
 def open_dataset(
-    head: Head, media: str | MediaSet, rows: Rows | None, where: pl.Expr | None, decode: Decode | None
+    head: Head, media: str | MediaSet, rows: RowSource | None, where: pl.Expr | None, decode: Decode | None
 ) -> Dataset:
     media = media if isinstance(media, MediaSet) else MediaSet(head, set_name(media))
     if not isinstance(where, pl.Expr | None):
         raise InvalidInputError(f"The dataset of {media.name!r}: where= must be a Polars expression.")
     condition = None if where is None else where.meta.serialize()
-    selection = Selection(
+    selection = SampleChoice(
         media._repository, media.name, media._required().ledger, _pinned(head, media, rows), condition
     )
     dataset = Dataset(selection, decode)
@@ -36,7 +36,7 @@ def open_dataset(
     return dataset
 
 
-def _pinned(head: Head, media: MediaSet, rows: Rows | None) -> Ledger | bytes | None:
+def _pinned(head: Head, media: MediaSet, rows: RowSource | None) -> Ledger | bytes | None:
     if rows is None:
         return None
     if isinstance(rows, pl.DataFrame):

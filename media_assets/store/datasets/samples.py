@@ -44,7 +44,7 @@ class Packed(NamedTuple):
         return [self.data[start:stop] for start, stop in spans]
 
 
-class Selection(NamedTuple):
+class SampleChoice(NamedTuple):
     """All that decides the samples. `rows` is a version of a table, or a frame as Arrow, and `where` an expression."""
 
     repository: Repository
@@ -79,7 +79,7 @@ def check_columns(owner: str, columns: Schema) -> None:
         )
 
 
-def list_samples(selection: Selection) -> Samples:
+def list_samples(selection: SampleChoice) -> Samples:
     listed = selection.repository.listing(selection.media).live(newest=True)
     if selection.rows is None:
         rows, missing = None, []
@@ -108,7 +108,7 @@ def list_samples(selection: Selection) -> Samples:
     )
 
 
-def _rows(selection: Selection) -> pl.DataFrame:
+def _rows(selection: SampleChoice) -> pl.DataFrame:
     if isinstance(selection.rows, bytes):
         rows = pl.read_ipc_stream(selection.rows).lazy()
     else:
@@ -118,7 +118,7 @@ def _rows(selection: Selection) -> pl.DataFrame:
     return collect(_filtered(selection, rows))
 
 
-def _filtered(selection: Selection, rows: pl.LazyFrame) -> pl.LazyFrame:
+def _filtered(selection: SampleChoice, rows: pl.LazyFrame) -> pl.LazyFrame:
     if selection.where is None:
         return rows
     try:
