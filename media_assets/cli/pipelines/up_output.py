@@ -4,10 +4,12 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 # It says that ./dagster.yaml is not used, and `up` has said which is.
 _OTHER_SETTINGS = b"Found a dagster instance configuration value"
 _STOPPING = b"KeyboardInterrupt received"
+_SIGNAL_S = 0.5
 
 
 def start() -> None:
@@ -30,6 +32,8 @@ def main() -> None:
 
     signal.signal(signal.SIGINT, stop)
     for line in sys.stdin.buffer:
+        if b"Traceback" in line and not is_stopping:
+            time.sleep(_SIGNAL_S)  # Ctrl-C may have reached its writer before this process
         if _STOPPING in line:
             stop()
         if not (is_stopping or _OTHER_SETTINGS in line):
