@@ -33,8 +33,7 @@ from media_assets.store.head import Head
 from media_assets.store.media import items
 from media_assets.store.names import MAIN
 from media_assets.store.rows.segments import CLEARS, DELETED, KEY, SEQ
-from media_assets.store.sets import MediaSet, Table
-from media_assets.store.store import open_set
+from media_assets.store.sets import MediaSet, Table, open_set
 from media_assets.store.transaction import Transaction
 from media_assets.versioning.digest import digest
 

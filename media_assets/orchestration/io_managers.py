@@ -17,8 +17,8 @@ from media_assets.store.documents import Kind
 from media_assets.store.head import Head
 from media_assets.store.names import set_name
 from media_assets.store.partitions import MediaSetPartitions, TablePartitions
-from media_assets.store.sets import MediaSet, Table
-from media_assets.store.store import Store, open_set
+from media_assets.store.sets import MediaSet, Table, open_set
+from media_assets.store.store import Store
 from media_assets.store.transaction import Write
 from media_assets.store.write_requests import Modify, Replace
 from media_assets.store.writers import MediaSetWriter, TableWriter

@@ -20,7 +20,6 @@ from media_assets.store.objects.storage import open_storage
 from media_assets.store.questions import sql
 from media_assets.store.questions.why import Why, why
 from media_assets.store.sets import MediaSet, Table, open_sets
-from media_assets.store.sets import open_set as open_set
 from media_assets.store.tags import create_tag
 
 if TYPE_CHECKING:

@@ -53,8 +53,7 @@ class PerGroup(PerItem[_P, _R]):
             head, head.repository.listing(track.ledgers.get(MEMBERS) if track and position else None, INDEX)
         )
         if position is None or position.generation != contents.generation:
-            groups.require(f"{self.name}: by=", self.by if contents.size else ())
-            index, start = groups.indexed_afresh(), position.stop if position else 0
+            index, start = self._indexed_afresh(groups, contents), position.stop if position else 0
         else:
             earlier = Contents.at(head.repository, position.manifest) if position.manifest else contents
             index, start = groups.indexed_since(earlier.listing), position.stop
@@ -66,8 +65,11 @@ class PerGroup(PerItem[_P, _R]):
     def sample(self, head: Head, choose: Callable[[pl.LazyFrame], pl.DataFrame]) -> pl.DataFrame:
         """The input's rows of the groups that `choose` picks from the index."""
         groups = self.subjects(head, head.repository.listing(None, INDEX))
-        groups.require(f"{self.name}: by=", self.by if self.reader.contents(head).size else ())
-        return groups.rows_of(choose(groups.indexed_afresh().live()))
+        return groups.rows_of(choose(self._indexed_afresh(groups, self.reader.contents(head)).live()))
+
+    def _indexed_afresh(self, groups: Groups, contents: Contents) -> Listing:
+        groups.require(f"{self.name}: by=", self.by if contents.size else ())
+        return groups.indexed_afresh()
 
     def _settings(self, head: Head, version: Version) -> dict[str, str]:
         return super()._settings(head, version) | {"by=": repr(self.by), GROUP.variable: str(GROUP.value)}
