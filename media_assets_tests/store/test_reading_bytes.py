@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -95,12 +96,26 @@ def test_a_reference_carries_its_endpoint_and_profile_and_no_secret(store, s3, b
         read(endpoint_url=os.environ["AWS_ENDPOINT_URL"].replace("//", "//user:secret@"))
 
 
-def test_a_large_referenced_file_is_read_whole_only_once(store, folder, monkeypatch):
-    folder.write({"a": noise(33 * MIB)})
-    ma.build(ma.folder_source("files", folder, copy=False, settle=0))
+@pytest.mark.parametrize("place", ["local", "s3"])
+def test_a_large_referenced_file_is_read_whole_only_once(store, folder, request, monkeypatch, place):
+    import fsspec
+
+    monkeypatch.setattr(reader, "_HELD_BELOW", MIB)
+    root = request.getfixturevalue("bucket") if place == "s3" else os.fspath(folder)
+    write = partial(fsspec.filesystem("s3" if place == "s3" else "file").pipe_file, f"{root}/a")
+    write(data := noise(3 * MIB))
+    ma.build(ma.folder_source("files", root, copy=False, settle=0))
     sizes, read = [], reader.read_reference
     monkeypatch.setattr(reader, "read_reference", lambda *span: sizes.append(len(data := read(*span))) or data)
-    for _ in range(3):
+
+    def first_bytes():
         with ma.Store().media_set("files").get_media_item_by_path("a").open() as stream:
-            stream.read(16)
-    assert sum(sizes) == (33 + 3) * MIB
+            return stream.read(16)
+
+    assert [first_bytes() for _ in range(3)] == [data[:16]] * 3
+    assert sum(sizes) == (3 + 3) * MIB
+    write(flipped(2 * MIB)(data))
+    with pytest.raises(ma.TransientError, match="has changed"):
+        first_bytes()
+    write(data)
+    assert first_bytes() == data[:16]

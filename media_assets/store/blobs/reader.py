@@ -2,9 +2,8 @@
 
 import hashlib
 import io
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -13,7 +12,7 @@ from media_assets.store.blobs import blocks
 from media_assets.store.blobs.writer import PACKED_BELOW
 from media_assets.store.media.item import Blob
 from media_assets.store.objects.log import Log
-from media_assets.store.objects.references import read_reference
+from media_assets.store.objects.references import read_reference, reference_stamp
 from media_assets.store.objects.storage import STREAM_BLOCK, Storage
 
 if TYPE_CHECKING:
@@ -25,6 +24,7 @@ _PACKS_KEPT, _SEALS_KEPT = 8, 256
 _MOVES_KEPT = 200_000
 # An outside file must be read whole to be checked, so one that fits here is not read a second time.
 _HELD_BELOW = 32 << 20
+_TROUBLE = OSError, StoreError, CollectedError
 
 
 class BlobReader:
@@ -40,10 +40,12 @@ class BlobReader:
         return type(self), (self.storage,)
 
     def read(self, blob: Blob, label: str) -> bytes:
-        with self._fetching(label):
+        try:  # not `_fetching`, which would cost a third as much as a small item does
             data = read_reference(blob.url, 0, blob.size + 1) if blob.url else self._range(blob, 0, blob.size)
             self._require(hashlib.sha256(data).hexdigest() == blob.sha256, blob)
-            return data
+        except _TROUBLE as error:
+            raise self._fault(label, error) from error
+        return data
 
     def open(self, blob: Blob, label: str) -> BinaryIO:
         if blob.size < (_HELD_BELOW if blob.url else PACKED_BELOW):
@@ -68,9 +70,7 @@ class BlobReader:
     def _seal(self, blob: Blob) -> bytes:
         if not blob.url:
             return self._range(blob, blob.size, blob.size + blocks.seal_size(blob.size))
-        if blob.url.startswith("s3://"):
-            return _outside_seal(blob.url, blob.size)
-        return _known_seal(blob.url, blob.size, os.stat(blob.url).st_ctime_ns)
+        return _outside_seal(blob.url, blob.size, reference_stamp(blob.url))
 
     def _range(self, blob: Blob, start: int, stop: int) -> bytes:
         if blob.url:
@@ -79,8 +79,10 @@ class BlobReader:
             return b""
         read = self._packed if blob.size < PACKED_BELOW else self.storage.read
         for location, offset in self._places(blob):
-            with suppress(FileNotFoundError):
+            try:
                 return read(location, offset + start, offset + stop)
+            except FileNotFoundError:
+                continue
         raise StoreError(f"{self.storage.url(location)} is missing. Restore that file from a backup.")
 
     def _places(self, blob: Blob) -> Iterator[tuple[str, int]]:
@@ -137,19 +139,18 @@ class BlobReader:
     def _fetching(self, label: str) -> Iterator[None]:
         try:
             yield
-        except (OSError, StoreError, CollectedError) as error:
-            fault = self.faults[label] = TransientError(f"{label!r} cannot be read for now: {error}")
-            raise fault from error
+        except _TROUBLE as error:
+            raise self._fault(label, error) from error
+
+    def _fault(self, label: str, error: Exception) -> Exception:
+        fault = self.faults[label] = TransientError(f"{label!r} cannot be read for now: {error}")
+        return fault
 
 
-def _outside_seal(url: str, size: int) -> bytes:
+@lru_cache(maxsize=_SEALS_KEPT)
+def _outside_seal(url: str, size: int, stamp: object) -> bytes:
+    """It takes a read of the whole file. A stale one is safe, since each block is checked against it."""
     sealer = blocks.Sealer()
     for start in range(0, size, STREAM_BLOCK):
         sealer.update(read_reference(url, start, start + STREAM_BLOCK))
     return sealer.seal()
-
-
-@lru_cache(maxsize=_SEALS_KEPT)
-def _known_seal(file: str, size: int, changed_at: int) -> bytes:
-    """It takes a read of the whole file. A stale one is safe, since each block is checked against it."""
-    return _outside_seal(file, size)
