@@ -112,4 +112,4 @@ postgresql:  # without apt, put its initdb and postgres on PATH
 benchmark: install  ## Us, the floor and the peers side by side, then us alone: 70 minutes with every peer
 	$(BIN)/python benchmarks/compare.py $(ARGS)
 	$(BIN)/python benchmarks/untuned.py $(ARGS)
-	for each in interfaces decoders scaling increments manifest keyed live explorer search; do $(BIN)/python benchmarks/$$each.py || exit; done
+	for each in exports interfaces decoders scaling increments manifest keyed live explorer search; do $(BIN)/python benchmarks/$$each.py || exit; done

@@ -1,14 +1,18 @@
+import errno
 import io
 import os
 import shutil
+import sys
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import polars as pl
+import psutil
 import pytest
 
 import media_assets as ma
-from media_assets.exports.folder import destinations
+from media_assets.exports.folder import destinations, file_systems
 from media_assets.exports.folder import node as export
 from media_assets.nodes import runner
 from media_assets.nodes.node import Request
@@ -253,6 +257,63 @@ def test_a_file_is_on_the_disk_before_it_has_its_name(store, disk, monkeypatch):
     monkeypatch.setattr(os, "replace", name)
     run(ma.folder_export("site", "pages", disk.url), store)
     assert (named, disk.read()) == ([True] * 4, {path: text.encode() for path, text in files.items()})
+
+
+@pytest.mark.parametrize("whole", ["works", "fails", "is not trusted"])
+def test_many_files_are_synced_at_once_before_their_names_and_again_before_the_commit(store, disk, monkeypatch, whole):
+    files = {f"{number % 100}/{number}": str(number) for number in range(200)}
+    upload(store, "pages", files)
+    events, sync_whole, replace, sync = [], file_systems.sync_whole, os.replace, destinations.sync_to_disk
+
+    def sync_all(descriptor):
+        events.append(("all", len(list(disk.root.rglob("*/*")))))
+        return whole == "works" and (sys.platform != "linux" or sync_whole(descriptor))
+
+    def commit(transaction):
+        events.append("commit")
+        transaction.commit()
+
+    monkeypatch.setattr(file_systems, "can_sync_whole", lambda folder: whole != "is not trusted")
+    monkeypatch.setattr(file_systems, "sync_whole", sync_all)
+    monkeypatch.setattr(destinations, "sync_to_disk", lambda file: events.append("one") or sync(file))
+    monkeypatch.setattr(os, "replace", lambda *names: events.append("name") or replace(*names))
+    run(ma.folder_export("site", "pages", disk.url), store, commit=commit)
+    tried = [] if whole == "is not trusted" else [("all", 200)]
+    drafts, folders = ([], []) if whole == "works" else (["one"] * 200, ["one"] * 101)
+    record = ["commit", "one", "name", "one", "commit"]
+    assert events == [*record, *tried, *drafts, *["name"] * 200, *tried, *folders, "commit"]
+    assert disk.read() == {path: text.encode() for path, text in files.items()}
+
+
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_a_file_that_the_disk_fails_to_sync_does_not_get_its_name(store, disk, monkeypatch, size):
+    upload(store, "pages", {"folder/a": "a" * size})
+    errors, sync = [OSError(errno.EIO, "Input/output error")], destinations.sync_to_disk
+
+    def fail_once(file):  # as Linux does, which then forgets the data
+        if "/folder/" in file and errors:
+            raise errors.pop()
+        sync(file)
+
+    monkeypatch.setattr(destinations, "sync_to_disk", fail_once)
+    assert (run(ma.folder_export("site", "pages", disk.url), store).failed, disk.read()) == (1, {})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux syncs a whole file system")
+@pytest.mark.parametrize(
+    ("release", "mounts", "trusted"),
+    [
+        ("6.8.0-31", {"/": "overlay", "/data": "xfs", "/data/site2": "nfs4"}, True),
+        ("5.4.0", {"/": "ext4"}, False),
+        ("6.8.0-31", {"/": "ext4", "/data": "fuseblk"}, False),
+        ("6.8.0-31", {"/": "ext4", "/data/site/more": "ext4"}, False),
+    ],
+)
+def test_a_file_system_is_synced_whole_only_where_that_is_as_sure(monkeypatch, release, mounts, trusted):
+    listed = [SimpleNamespace(mountpoint=point, fstype=kind) for point, kind in mounts.items()]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: listed)
+    monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(release=release))
+    assert file_systems.can_sync_whole("/data/site") is trusted
 
 
 def test_slow_files_are_written_side_by_side(store, disk, monkeypatch):

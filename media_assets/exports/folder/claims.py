@@ -13,7 +13,7 @@ from media_assets.store.documents import Changes
 from media_assets.store.media.item import Item
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
-from media_assets.store.rows.segments import KEY
+from media_assets.store.rows.segments import CLEARS, KEY
 
 CLAIM: Schema = {"sha256": pl.String(), "settled": pl.Boolean()}
 _IN_THE_WAY = Failure("Something that this export did not write is there. Move that away.", FOREIGN)
@@ -28,7 +28,8 @@ class Claims:
 
     def __init__(self, listing: Listing, paths: pl.Series) -> None:
         self._listing, self.paths = listing, paths.to_list()
-        self._claimed = set(listing.get(paths).select(KEY, "sha256").rows())
+        claims = listing.get(paths)
+        self._claimed, self._settled = set(claims.select(KEY, "sha256").rows()), set(claims.filter("settled")[KEY])
         self.claimed_paths = {path for path, _ in self._claimed}
         self.outcomes: dict[str, str | None] = {}
         """The export's own file that each path is known to hold now, or None."""
@@ -39,17 +40,20 @@ class Claims:
     def staked(self, writes: Mapping[str, str], deletions: Iterable[str]) -> Listing:
         """A path that is about to change is no longer settled."""
         paths = {*writes, *deletions}
-        rows = sorted({(path, sha256) for path, sha256 in self._claimed if path in paths} | set(writes.items()))
-        return self._listing.sync(pl.Series(sorted(paths), dtype=pl.String), _frame(rows, settled=False))
+        self._settled -= paths
+        rows = sorted({*writes.items(), *(claim for claim in self._claimed if claim[0] in paths)})
+        return _replacing(self._listing, rows, settled=False)
 
     def settled(self, listing: Listing) -> Listing:
-        rows = [(path, sha256) for path, sha256 in self.outcomes.items() if sha256]
-        return listing.sync(pl.Series(list(self.outcomes), dtype=pl.String), _frame(rows, settled=True))
+        gone = [path for path, sha256 in self.outcomes.items() if not sha256 and path in self.claimed_paths]
+        rows = [(path, sha256) for path, sha256 in self.outcomes.items() if sha256 and path not in self._settled]
+        return _replacing(listing.delete(pl.Series(gone, dtype=pl.String)), rows, settled=True)
 
 
-def _frame(rows: list[tuple[str, str]], *, settled: bool) -> pl.DataFrame:
-    frame = pl.DataFrame(rows, schema={KEY: pl.String, "sha256": pl.String}, orient="row")
-    return frame.with_columns(settled=pl.lit(settled))
+def _replacing(listing: Listing, claims: list[tuple[str, str]], *, settled: bool) -> Listing:
+    """With these claims in place of all others at their paths."""
+    rows = pl.DataFrame(claims, schema={KEY: pl.String, "sha256": pl.String}, orient="row")
+    return listing.append(rows.with_columns(pl.col(KEY).is_first_distinct().alias(CLEARS), settled=pl.lit(settled)))
 
 
 class Exported(NamedTuple):
@@ -103,12 +107,10 @@ def export_files(
 def _write(
     destination: Destination, items: Mapping[str, Item], found: Mapping[str, str | None], failures: dict[str, Failure]
 ) -> list[str]:
-    """A disk syncs many files far sooner if it has them all, and none is renamed in between."""
     written = []
     try:
-        done = each(lambda path: destination.write(path, items[path], new=not found[path]), items, failures)
-        synced = each(destination.sync_draft, [path for path in done if not done[path]], failures, waits=True)
-        each(lambda path: destination.publish(path, new=not found[path]), sorted(synced), failures)
+        each(lambda path: destination.write(path, items[path], new=not found[path]), items, failures)
+        destination.publish(failures)
         written = [path for path in items if path not in failures]
     finally:
         each(destination.drop_draft, items.keys() - written, {})

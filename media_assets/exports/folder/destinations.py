@@ -9,15 +9,17 @@ import shutil
 import stat
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import partial
+from functools import cached_property, partial, wraps
 from itertools import chain, takewhile
 from pathlib import PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Concatenate, ParamSpec, TypeVar
 
 from media_assets.errors import BuildError
-from media_assets.failures import FOREIGN, INVALID, MISSING, TRANSIENT
+from media_assets.exports.folder import file_systems
+from media_assets.failures import FOREIGN, INVALID, MISSING, TRANSIENT, Failure
+from media_assets.sources.fetch.attempts import each
 from media_assets.sources.fetch.downloads import FetchError
 from media_assets.sources.fetch.s3 import S3
 from media_assets.sources.places import bucket_and_key, is_within
@@ -28,6 +30,12 @@ from media_assets.store.objects.uploads import Upload
 
 RECORD_PREFIX = ".media-assets-export-"
 _SYNCED_TOGETHER_BELOW = 64 << 10  # larger drafts would fill the disk, and a crash would waste them
+_SYNCED_WHOLE_FROM = 64  # fewer files do not make up for waiting for what other programs have written
+_BLOCK = 1 << 20
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+_ABSENT = errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 class Destination(ABC):
@@ -42,8 +50,8 @@ class Destination(ABC):
         """Of what is there: None for nothing, and `FOREIGN` for what no export can have written."""
 
     @abstractmethod
-    def write(self, path: str, item: Item, *, new: bool) -> bool:
-        """Whether the file is there now. If not, it is a draft that waits for `sync_draft` and then `publish`."""
+    def write(self, path: str, item: Item, *, new: bool) -> None:
+        """It may leave a draft, which waits for `publish`."""
 
     @abstractmethod
     def delete(self, path: str) -> None: ...
@@ -64,10 +72,8 @@ class Destination(ABC):
     def save(self, record: str, data: bytes) -> None:
         """Durably. An empty record is removed."""
 
-    def sync_draft(self, path: str) -> None:
-        return
-
-    def publish(self, path: str, *, new: bool) -> None:
+    def publish(self, failures: dict[str, Failure]) -> None:
+        """Give the waiting drafts their names."""
         return
 
     def drop_draft(self, path: str) -> None:
@@ -96,7 +102,7 @@ class BucketDestination(Destination):
             return None
         return next((str(value) for name, value in found["Metadata"].items() if name.lower() == "sha256"), FOREIGN)
 
-    def write(self, path: str, item: Item, *, new: bool) -> bool:
+    def write(self, path: str, item: Item, *, new: bool) -> None:
         call = partial(self._s3.call, url=f"{self._root}/{path}")
         upload = Upload(call, item.size, ContentType=item.mime, Metadata={"sha256": item.sha256})
         try:
@@ -106,7 +112,6 @@ class BucketDestination(Destination):
         finally:
             with suppress(Exception):
                 upload.close()
-        return True
 
     def delete(self, path: str) -> None:
         self._s3.call("delete_object", f"{self._root}/{path}")
@@ -139,18 +144,40 @@ class BucketDestination(Destination):
         return (found["Key"].removeprefix(self._prefix) for found in objects)
 
 
+def _refusing(
+    act: Callable[Concatenate["LocalDestination", str, _P], _R],
+) -> Callable[Concatenate["LocalDestination", str, _P], _R]:
+    """Makes the system's errors those of one file. A context manager would cost as much as a system call."""
+
+    @wraps(act)
+    def call(destination: "LocalDestination", path: str, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return act(destination, path, *args, **kwargs)
+        except (FileExistsError, NotADirectoryError, IsADirectoryError):
+            raise FetchError("A file and a folder would have the same name. Rename one of them.", INVALID) from None
+        except OSError as error:
+            if error.errno == errno.ENAMETOOLONG:
+                raise FetchError("Its name is too long for this disk. Shorten it.", INVALID) from None
+            file = f"{destination._root}/{path}"
+            raise FetchError(f"{file} cannot be written: {error.strerror}. Check the folder.", TRANSIENT) from None
+
+    return call
+
+
 class LocalDestination(Destination):
     def __init__(self, owner: str, root: str) -> None:
         self._owner, self._root = owner, os.path.realpath(root)
         self._locks = [threading.Lock() for _ in range(256)]  # two spellings of a name must not both find it free
         self._inside: set[str] = set()
         """The folders that were used since the last `sync`, to none of which a link leads out of the root."""
+        self._drafts: dict[str, tuple[str, str, bool]] = {}
+        """For each path that waits for its name: the draft, the file, and whether that is new."""
 
     @contextmanager
     def opened(self) -> Iterator[None]:
         try:
             os.makedirs(self._root, exist_ok=True)
-            descriptor = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
+            self._descriptor = os.open(self._root, os.O_RDONLY | os.O_DIRECTORY)
         except OSError as error:
             raise BuildError(
                 f"{self._owner}: the folder {self._root} cannot be used: {error.strerror}. "
@@ -158,45 +185,47 @@ class LocalDestination(Destination):
             ) from error
         try:
             with suppress(OSError):  # network mounts may not lock folders
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX)
             yield
         finally:
-            os.close(descriptor)
+            os.close(self._descriptor)
 
+    @_refusing
     def sha256(self, path: str) -> str | None:
-        with self._at(path) as file, _unless_absent():
-            if not stat.S_ISREG(os.lstat(file).st_mode):
+        try:
+            if not stat.S_ISREG(os.lstat(file := self._at(path)).st_mode):
                 return FOREIGN
             with open(file, "rb") as stream:
                 return hashlib.file_digest(stream, "sha256").hexdigest()
+        except OSError as error:
+            if error.errno not in _ABSENT:
+                raise
         return None
 
-    def write(self, path: str, item: Item, *, new: bool) -> bool:
-        with self._at(path) as file, item.open() as stream, _created(_draft(file, path)) as copy:
-            shutil.copyfileobj(stream, copy)
-        if item.size < _SYNCED_TOGETHER_BELOW:
-            return False
-        self.sync_draft(path)
-        self.publish(path, new=new)
-        return True
+    @_refusing
+    def write(self, path: str, item: Item, *, new: bool) -> None:
+        file = self._at(path)
+        with item.open() as stream:
+            _create(draft := _draft(file, path), stream)
+        self._drafts[path] = draft, file, new
+        if item.size >= _SYNCED_TOGETHER_BELOW:
+            self._sync_draft(path)
+            self._rename(path)
 
-    def sync_draft(self, path: str) -> None:
-        with self._at(path) as file:
-            sync_to_disk(_draft(file, path))
+    def publish(self, failures: dict[str, Failure]) -> None:
+        """A disk syncs many files far sooner if it has them all, and none is renamed in between."""
+        paths = [path for path in self._drafts if path not in failures]
+        if not self._sync_whole(len(paths)):
+            paths = list(each(self._sync_draft, paths, failures, waits=True))
+        each(self._rename, sorted(paths), failures)
 
-    def publish(self, path: str, *, new: bool) -> None:
-        with self._at(path) as file, self._locks[hash(path.casefold()) % len(self._locks)]:
-            if new and os.path.lexists(file):  # such as a folder, or its name in other letter case
-                raise FetchError("Another file or a folder has taken its place. Rename one of them.", INVALID)
-            os.replace(_draft(file, path), file)
-
+    @_refusing
     def delete(self, path: str) -> None:
-        with self._at(path) as file:
-            _remove(_draft(file, path))
-            _remove(file)
-            with suppress(OSError):  # as far up as the folders are empty
-                while (file := os.path.dirname(file)) != self._root:
-                    os.rmdir(file)
+        self.drop_draft(path)
+        _remove(file := self._at(path))
+        with suppress(OSError):  # as far up as the folders are empty
+            while (file := os.path.dirname(file)) != self._root:
+                os.rmdir(file)
 
     def paths(self) -> list[str]:
         def refuse(error: OSError) -> None:
@@ -211,47 +240,69 @@ class LocalDestination(Destination):
         return list(filter(is_record, os.listdir(self._root)))
 
     def load(self, record: str) -> bytes:
-        with _keeping_record(self._owner), self._at(record) as file, _unless_absent(), open(file, "rb") as stream:
-            return stream.read()
-        return b""
+        with _keeping_record(self._owner):
+            return self._read(record)
 
     def save(self, record: str, data: bytes) -> None:
-        with _keeping_record(self._owner), self._at(record) as file:
+        with _keeping_record(self._owner):
             if data:
-                with _created(_draft(file, record)) as draft:
-                    draft.write(data)
-                self.sync_draft(record)
-                self.publish(record, new=False)
+                self._replace(record, data)
             else:
                 self.delete(record)
-            with suppress(OSError):
-                sync_to_disk(self._root)
+        with suppress(OSError):
+            sync_to_disk(self._root)
 
+    @_refusing
     def drop_draft(self, path: str) -> None:
-        with self._at(path) as file:
-            _remove(_draft(file, path))
+        self._drafts.pop(path, None)
+        _remove(_draft(self._at(path), path))
 
     def sync(self) -> None:
-        for folder in {str(each) for used in self._inside for each in (used, *PurePosixPath(used).parents)}:
+        folders = {str(folder) for used in map(PurePosixPath, self._inside) for folder in (used, *used.parents)}
+        for folder in () if self._sync_whole(len(folders)) else folders:
             with suppress(OSError):  # it has gone, or its file system does not sync folders
                 sync_to_disk(os.path.join(self._root, folder))
         self._inside.clear()
 
-    @contextmanager
-    def _at(self, path: str) -> Iterator[str]:
+    def _sync_whole(self, count: int) -> bool:
+        """If not, each of that many files or folders is still to be synced, which also tells whose write failed."""
+        return count >= _SYNCED_WHOLE_FROM and self._can_sync_whole and file_systems.sync_whole(self._descriptor)
+
+    @cached_property
+    def _can_sync_whole(self) -> bool:
+        return file_systems.can_sync_whole(self._root)
+
+    @_refusing
+    def _sync_draft(self, path: str) -> None:
+        sync_to_disk(self._drafts[path][0])
+
+    @_refusing
+    def _rename(self, path: str) -> None:
+        draft, file, new = self._drafts.pop(path)
+        with self._locks[hash(path.casefold()) % len(self._locks)]:
+            if new and os.path.lexists(file):  # such as a folder, or its name in other letter case
+                raise FetchError("Another file or a folder has taken its place. Rename one of them.", INVALID)
+            os.replace(draft, file)
+
+    @_refusing
+    def _read(self, path: str) -> bytes:
+        with _unless_absent(), open(self._at(path), "rb") as stream:
+            return stream.read()
+        return b""
+
+    @_refusing
+    def _replace(self, path: str, data: bytes) -> None:
+        _create(draft := _draft(file := self._at(path), path), io.BytesIO(data))
+        sync_to_disk(draft)
+        os.replace(draft, file)
+
+    def _at(self, path: str) -> str:
         file, folder = f"{self._root}/{path}", path.rpartition("/")[0]
         if folder not in self._inside:
             if not is_within(os.path.realpath(os.path.dirname(file)), self._root):
                 raise FetchError(f"A link on its way leads out of {self._root}. Remove the link.", INVALID)
             self._inside.add(folder)
-        try:
-            yield file
-        except (FileExistsError, NotADirectoryError, IsADirectoryError):
-            raise FetchError("A file and a folder would have the same name. Rename one of them.", INVALID) from None
-        except OSError as error:
-            if error.errno == errno.ENAMETOOLONG:
-                raise FetchError("Its name is too long for this disk. Shorten it.", INVALID) from None
-            raise FetchError(f"{file} cannot be written: {error.strerror}. Check the folder.", TRANSIENT) from None
+        return file
 
 
 def is_record(path: str) -> bool:
@@ -274,13 +325,20 @@ def _draft(file: str, path: str) -> str:
     return f"{file.rpartition('/')[0]}/.{hashlib.sha256(path.encode()).hexdigest()[:16]}.part"
 
 
-def _created(file: str) -> BinaryIO:
+def _create(file: str, content: BinaryIO) -> None:
+    """By descriptor: a file object costs half as much again as a small file does."""
     try:
-        return open(file, "xb", buffering=io.DEFAULT_BUFFER_SIZE)  # a given size saves two system calls
+        descriptor = os.open(file, _NEW_FILE, 0o666)
     except (FileNotFoundError, FileExistsError):
         os.makedirs(os.path.dirname(file), exist_ok=True)
         _remove(file)
-        return open(file, "xb")
+        descriptor = os.open(file, _NEW_FILE, 0o666)
+    try:
+        while block := content.read(_BLOCK):
+            while block:
+                block = block[os.write(descriptor, block) :]
+    finally:
+        os.close(descriptor)
 
 
 def _remove(file: str) -> None:
@@ -293,7 +351,7 @@ def _unless_absent() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG):
+        if error.errno not in _ABSENT:
             raise
 
 

@@ -35,7 +35,7 @@ from media_assets.store.readers import MediaSetReader
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.segments import KEY, collect
 
-_INCREMENT_FILES = 5_000
+_INCREMENT_FILES = 10_000
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import struct
 from collections.abc import Collection, Iterable
 
 import polars as pl
@@ -27,15 +28,21 @@ class ExportRecord:
         self.destination, self._export, self._source = destination, export, source
         self.name = record_name(export, source)
         self._data = destination.load(self.name)
+        self._updated: tuple[list[str] | None, pl.DataFrame] = None, pl.DataFrame()
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self._data).hexdigest()[:16]
 
-    def update(self, paths: Iterable[str], claims: pl.DataFrame) -> None:
+    def update(self, paths: list[str], claims: pl.DataFrame) -> None:
         """Make `paths` have exactly these claims."""
-        others = self._entries(self.name, self._data).filter(~pl.col("path").is_in(_hashes(paths).implode()))
-        self._save(pl.concat([others, _entries_for(claims)]))
+        claims = claims.select(KEY, "sha256")
+        if paths == self._updated[0] and claims.equals(self._updated[1]):  # as when they are only settled
+            return
+        entries, unclaimed = _entries_for(claims), _hashes(set(paths).difference(claims[KEY].to_list()))
+        replaced = pl.col("path").is_in(pl.concat([entries["path"], unclaimed]).implode())
+        self._save(pl.concat([self._entries(self.name, self._data).filter(~replaced), entries]))
+        self._updated = paths, claims
 
     def predecessors(self, neighbours: Collection[str]) -> list[str]:
         """The records that it left under another name, or while its set had one. Those of `neighbours` are theirs."""
@@ -90,8 +97,8 @@ def _entries_for(claims: pl.DataFrame) -> pl.DataFrame:
 
 
 def _hashes(texts: Iterable[str]) -> pl.Series:
-    digests = (hashlib.sha256(text.encode()).digest() for text in texts)
-    return pl.Series([int.from_bytes(digest[:8], signed=True) for digest in digests], dtype=pl.Int64)
+    digests = b"".join([hashlib.sha256(text.encode()).digest() for text in texts])
+    return pl.Series([first for (first,) in struct.iter_unpack(">q24x", digests)], dtype=pl.Int64)
 
 
 def _label(name: str) -> str:
