@@ -113,20 +113,21 @@ class LocalFolder:
     ) -> int:
         """Add one folder's entries, and return the newest ctime among its files. No link into `barred` counts."""
         newest, includes = 0, self.selection.includes
-        with os.scandir(descriptor) as listing:  # by descriptor, so that the kernel does not walk each file's path
-            entries = {entry.name: entry for entry in listing}
-        if prefix and GALLERY_MARK in entries:
+        names = os.listdir(descriptor)  # by descriptor, so that the kernel does not walk each file's path
+        if prefix and GALLERY_MARK in names:
             return newest
-        if prefix and all(map(has_clutter, entries)):
+        if prefix and all(map(has_clutter, names)):
             scan.empty_folders.append(_printable(prefix))
-        for name in self.selection.kept(prefix, list(entries)):
-            path = prefix + name
-            if entries[name].is_symlink() and _leads_into(f"{self.root}/{path}", barred):
-                continue
+        for name in self.selection.kept(prefix, names):
+            path, is_link = prefix + name, False
             try:
-                status = entries[name].stat()
+                status = os.lstat(name, dir_fd=descriptor)
+                if is_link := stat.S_ISLNK(status.st_mode):
+                    if _leads_into(f"{self.root}/{path}", barred):
+                        continue
+                    status = os.stat(name, dir_fd=descriptor)
             except FileNotFoundError:
-                if entries[name].is_symlink():
+                if is_link:
                     scan.broken_links.append(_printable(path))
                 continue
             except OSError as error:
@@ -135,7 +136,7 @@ class LocalFolder:
                 continue
             if not stat.S_ISREG(status.st_mode):
                 if stat.S_ISDIR(status.st_mode):
-                    heapq.heappush(folders, (entries[name].is_symlink(), f"{path}/"))
+                    heapq.heappush(folders, (is_link, f"{path}/"))
             elif includes is None or includes(path):
                 if (len(path) > 256 or not path.isascii()) and (fault := path_fault(path)):
                     scan.failures[_printable(path)] = unusable_path(fault)

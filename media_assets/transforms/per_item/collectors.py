@@ -50,8 +50,9 @@ class Collector(ABC):
     ) -> Iterator[tuple[list[int], Framed]]:
         if group:
             chosen = results if len(group) == len(results) else [results[each] for each in group]
-            rows = [self._row(shape, row) for shape, rows in chosen for row in rows]
-            yield group, self.frame(rows, {shape for shape, _ in chosen}, transaction)
+            is_uniform = len(shapes := {shape for shape, _ in chosen}) == 1
+            rows = [row if is_uniform else self._row(shape, row) for shape, rows in chosen for row in rows]
+            yield group, self.frame(rows, shapes, transaction)
 
     def _row(self, shape: str, row: Any) -> Any:
         return row

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from itertools import repeat
 from typing import Any
 
 import polars as pl
@@ -54,12 +53,12 @@ def inferred(owner: str, shapes: Iterable[str], without: Iterable[str] = ()) -> 
 
 
 def frame(owner: str, rows: Sequence[Any], shapes: Iterable[str], declared: Schema) -> pl.DataFrame:
-    """Raises `InvalidInputError` if any value would not be stored as it is."""
+    """Rows of one shape may be tuples. Raises `InvalidInputError` if any value would not be stored as it is."""
     columns = [pl.repeat(None, len(rows), dtype=pl.String, eager=True).alias(KEY)]
-    for name, dtype in inferred(owner, shapes).items():
+    for at, (name, dtype) in enumerate(inferred(owner, shapes).items()):
         want = declared.get(name, dtype)
         try:
-            values = _series(name, list(map(dict.get, rows, repeat(name))), dtype)
+            values = _series(name, [row[at] if type(row) is tuple else row.get(name) for row in rows], dtype)
             columns.append(values.cast(want))
             if want != dtype and not _is_kept(values, columns[-1]):
                 raise ValueError(f"{values.head(1).to_list()[0]!r:.100} would change")
