@@ -24,6 +24,7 @@ MAX_CHUNK = 8192
 _CHUNK_S, _ASYNC_CHUNK_S = 0.5, 3.0
 # Noting each outcome costs as much as a quick call. In a long run they are noted together, and a crash repeats them.
 _MANY_CALLS, _NOTE_LAG_S = 4000, 0.001
+_WHILE_STARTING = 250_000  # new objects between two runs of the cycle collector, since imports leave it little
 
 RunChunk = Callable[[Sequence[Any]], list[Any]]
 Note = Callable[[int, list[Any]], None]
@@ -40,6 +41,8 @@ def main(channel: int, shared: int, lifeline: int, notes: int) -> None:
     for descriptor in (channel, shared, lifeline, notes):
         os.set_inheritable(descriptor, False)
     connection, began = Connection(channel), clocks(shared)
+    usual = gc.get_threshold()
+    gc.set_threshold(_WHILE_STARTING)
     try:
         sys.path[:], shipped, timeout = connection.recv()
         job: Job = pickle.loads(shipped)
@@ -52,6 +55,8 @@ def main(channel: int, shared: int, lifeline: int, notes: int) -> None:
         running = _concurrently(job, began, note, timeout) if job.concurrency else _in_turn(job, began, note)
         with closing(job), running as run_chunk:
             gc.freeze()  # modules and models stay, so the cycle collector need not scan them
+            if gc.get_threshold()[0] == _WHILE_STARTING:  # unless the user's code has chosen
+                gc.set_threshold(*usual)
             while (tasks := connection.recv()) is not None:
                 start = time.monotonic()
                 outcomes = run_chunk(tasks)

@@ -76,7 +76,7 @@ def web():
 def pauses(monkeypatch):
     """The waits between attempts at a download, which are noted and not waited."""
     noted = []
-    monkeypatch.setattr(downloads._RETRYING, "sleep", noted.append)
+    monkeypatch.setattr(downloads._retrying(), "sleep", noted.append)
     return noted
 
 

@@ -7,11 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from functools import cache
 from itertools import count
-from typing import BinaryIO, cast
+from typing import TYPE_CHECKING, BinaryIO, cast
 
 import polars as pl
-import tenacity
 
 from media_assets.compute.pool import Finished
 from media_assets.failures import INVALID, TRANSIENT, Failure
@@ -23,11 +23,13 @@ from media_assets.store.media.mime import HEAD_BYTES, sniff
 from media_assets.store.objects.storage import Storage
 from media_assets.store.rows.segments import KEY
 
+if TYPE_CHECKING:
+    import tenacity
+
 CONCURRENCY = 16
 BLOCK = 1 << 20
 _ATTEMPTS = 4
 _LONGEST_WAIT_S = 60
-_BACKOFF = tenacity.wait_random_exponential(0.2)
 
 Body = tuple[str | None, int | None, Iterator[bytes]]
 """A file's stamp and size, where the server tells them, and its bytes."""
@@ -63,7 +65,7 @@ def unchanged(remote: Remote, stamped: Sequence[tuple[str, str]], concurrency: i
 
     def ask(task: tuple[str, str]) -> bool:
         try:
-            return _RETRYING.copy()(remote.is_unchanged, *task)
+            return _retrying().copy()(remote.is_unchanged, *task)
         except FetchError:
             return False
 
@@ -75,17 +77,18 @@ def _is_worth_retrying(error: BaseException) -> bool:
     return isinstance(error, FetchError) and error.failure.cause == TRANSIENT and error.retry_after <= _LONGEST_WAIT_S
 
 
-def _pause(state: tenacity.RetryCallState) -> float:
-    refusal = state.outcome.exception() if state.outcome else None
-    return max(_BACKOFF(state), refusal.retry_after if isinstance(refusal, FetchError) else 0)
+@cache
+def _retrying() -> "tenacity.Retrying":
+    import tenacity  # with asyncio, which most workers never need
 
+    backoff = tenacity.wait_random_exponential(0.2)
 
-_RETRYING = tenacity.Retrying(
-    retry=tenacity.retry_if_exception(_is_worth_retrying),
-    stop=tenacity.stop_after_attempt(_ATTEMPTS),
-    wait=_pause,
-    reraise=True,
-)
+    def pause(state: tenacity.RetryCallState) -> float:
+        refusal = state.outcome.exception() if state.outcome else None
+        return max(backoff(state), refusal.retry_after if isinstance(refusal, FetchError) else 0)
+
+    retry, stop = tenacity.retry_if_exception(_is_worth_retrying), tenacity.stop_after_attempt(_ATTEMPTS)
+    return tenacity.Retrying(retry=retry, stop=stop, wait=pause, reraise=True)
 
 
 class RemoteReader(Reader):
@@ -117,7 +120,7 @@ class RemoteReader(Reader):
 
     def _outcome(self, task: tuple[str, str, str | None]) -> Fetched | Failure:
         try:
-            return _RETRYING.copy()(self._fetch, *task)
+            return _retrying().copy()(self._fetch, *task)
         except FetchError as refusal:
             return refusal.failure
 

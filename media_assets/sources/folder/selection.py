@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from wcmatch import glob
-
 # Each stands between two slashes, which no name contains.
 _CLUTTER = (
     # What systems and programs keep for themselves
@@ -18,7 +16,6 @@ _CLUTTER = (
     # Unfinished transfers
     *(".part/", ".partial/", ".filepart/", ".crdownload/", ".download/", ".opdownload/", ".!qb/", ".aria2/"),
 )
-_FLAGS = glob.GLOBSTAR | glob.IGNORECASE | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
 
 Globs = str | Sequence[str] | None
 
@@ -64,4 +61,9 @@ def _matcher(globs: Globs) -> Callable[[str], bool] | None:
         pattern = pattern.rstrip("/")
         anchored = pattern.removeprefix("./").lstrip("/") if "/" in pattern else f"**/{pattern}"
         patterns += [anchored, f"{anchored}/**"]
-    return glob.compile(patterns, flags=_FLAGS).match if patterns else None
+    if not patterns:
+        return None
+    from wcmatch import glob  # which no worker needs
+
+    flags = glob.GLOBSTAR | glob.IGNORECASE | glob.DOTGLOB | glob.BRACE | glob.FORCEUNIX
+    return glob.compile(patterns, flags=flags).match

@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
-import tenacity
 
 from media_assets.errors import CollectedError, CommitUnknownError, MediaAssetsError, StoreError
 from media_assets.store.documents import FEATURES, FORMAT, State, Versioned, parse
@@ -84,6 +83,8 @@ class Log:
 
     def _propose(self, state: State) -> State:
         """Whichever entry took this number."""
+        import tenacity  # with asyncio, which most workers never need
+
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(StoreError),
             stop=tenacity.stop_after_attempt(4),
