@@ -5,6 +5,7 @@ import polars as pl
 from media_assets.store.documents import Changes, Kind
 from media_assets.store.media import items
 from media_assets.store.rows.listing import Listing, digests, row_hash
+from media_assets.store.rows.portions import portions
 from media_assets.store.rows.segments import KEY, SEQ, collect
 
 CHANGE = "change"
@@ -89,7 +90,7 @@ def count_replaced(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int
 def count_modified(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int]:
     """What a modify changes, and by how many items or rows the set grows. It costs what was written."""
     keys = new.keys_written(old.stop).drop_nulls()
-    if old.get(keys).is_empty():
+    if old.with_columns({}).get(keys).is_empty():
         return _all_added(kind, new, old.stop)
     changes = _counted(kind, old, new, keys) + Changes(_keys_from(kind, new, old.stop).null_count())
     return changes, changes.added - changes.removed
@@ -99,8 +100,13 @@ def _counted(kind: Kind, old: Listing, new: Listing, keys: pl.Series | None) -> 
     """The rows that share a key are compared in order."""
     place = pl.int_range(pl.len()).over(KEY).alias(SEQ)
     digest = row_hash(items.CONTENT if kind == "media_set" else list(new.columns))
-    before, after = (rows.select(KEY, place, digest) for rows in _sides(kind, old, new, keys))
-    return tally(_compared(before, after, [KEY, SEQ]))
+    if keys is None and (old.is_heavy or new.is_heavy):
+        keys = pl.concat([new.keys_written(0), old.keys_written(0)]).drop_nulls()
+    changes = Changes()
+    for portion in [None] if keys is None else portions(keys, old.weights(keys), new.weights(keys)):
+        before, after = (rows.select(KEY, place, digest) for rows in _sides(kind, old, new, portion))
+        changes += tally(_compared(before, after, [KEY, SEQ]))
+    return changes
 
 
 def _all_added(kind: Kind, new: Listing, start: int) -> tuple[Changes, int]:

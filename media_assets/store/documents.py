@@ -31,7 +31,7 @@ class Sieve(Struct, frozen=True):
     crc32: int
 
 
-class Segment(Struct, frozen=True):
+class Segment(Struct, frozen=True, omit_defaults=True):
     """A Parquet file sorted by key, with what is needed to pass it over unread."""
 
     location: str
@@ -44,6 +44,11 @@ class Segment(Struct, frozen=True):
     clears: bool = False
     sieve: Sieve | None = None
     fine_sieve: Sieve | None = None
+    weight: int = 0
+    """The bytes that its rows take in memory."""
+    key_count: int = 0
+    has_results: bool = False
+    """Its rows have the numbers of the kept results that they are."""
 
 
 class Ledger(Struct, frozen=True):

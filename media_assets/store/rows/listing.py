@@ -14,8 +14,9 @@ from media_assets.store.documents import Ledger, Segment
 from media_assets.store.rows import schema
 from media_assets.store.rows.forks import require_polars
 from media_assets.store.rows.keys import Keys, is_ascending
+from media_assets.store.rows.portions import WEIGHT, WEIGHTS, heavy
 from media_assets.store.rows.schema import Schema
-from media_assets.store.rows.segments import CLEARS, DELETED, KEY, SEQ, Segments, collect, describe
+from media_assets.store.rows.segments import CLEARS, DELETED, KEY, SEQ, Segments, collect, describe, is_full, weight_of
 
 SYSTEM: Schema = {KEY: pl.String(), SEQ: pl.Int64(), CLEARS: pl.Boolean(), DELETED: pl.Boolean()}
 _CUTOFF, _DIGEST = "__cutoff", "__digest"
@@ -52,6 +53,21 @@ class Listing:
     def may_have(self, keys: pl.Series, start: int) -> bool:
         """Whether any of them may have been written from a row on. It reads no rows."""
         return bool(self._overlapping(Keys(keys), start, None))
+
+    @property
+    def is_heavy(self) -> bool:
+        return bool(heavy(self._overlapping(None, 0, None), self.stop))
+
+    def weights(self, keys: pl.Series) -> pl.DataFrame:
+        """About how many bytes it takes to read each of these keys, where that matters. It reads only keys."""
+        wanted, bare = Keys(keys), self.with_columns({})
+        parts = [
+            bare._rows(wanted, 0, None, [each])
+            .group_by(KEY)
+            .agg((pl.len() * (weight_of(each) / each.rows)).alias(WEIGHT))
+            for each in (heavy(self._overlapping(wanted, 0, None), keys.len()) if self.is_heavy else ())
+        ]
+        return pl.concat([pl.DataFrame(schema=WEIGHTS), *map(collect, parts)])
 
     def live(
         self, keys: pl.Series | None = None, start: int = 0, stop: int | None = None, *, newest: bool = False
@@ -112,6 +128,13 @@ class Listing:
                 updated = self.files.read(segment.location).update(rows, on=[KEY, SEQ], include_nulls=True)
                 segments[at] = describe(updated, *self.files.put(updated))
         return replace(self, segments=tuple(segments))
+
+    def spilled(self) -> "Listing":
+        """With its unsaved rows out of memory, once they fill a segment."""
+        return self.saved() if is_full(0, sum(segment.weight for segment, _ in self.unsaved)) else self
+
+    def saved(self) -> "Listing":
+        return replace(self, segments=self.save().segments, unsaved=())
 
     def save(self) -> Ledger:
         segments = self.segments

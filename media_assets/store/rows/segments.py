@@ -22,12 +22,14 @@ from media_assets.store.rows.keys import FEW_KEYS, Keys, passing_finely, sieves_
 from media_assets.store.rows.keys import KEY as KEY
 from media_assets.store.rows.schema import Schema
 
-SEQ, CLEARS, DELETED = "__seq", "__clears", "__deleted"
+SEQ, CLEARS, DELETED, RESULT = "__seq", "__clears", "__deleted", "__result"
 
-_ROW_GROUP = 4096
+_ROW_GROUP, _ROW_GROUP_BYTES = 4096, 8 << 20
 # Smaller files are read whole, checked and kept. Of larger ones, Polars reads the parts that a query needs.
 _READ_WHOLE_BYTES, _SEARCH_WHOLE_BYTES = 8 << 20, 2 << 20
 _CACHE_BYTES = 128 << 20
+# A file that was compressed more than this is as costly to read as a larger one.
+_USUAL_COMPRESSION = 8
 # A bulk load would rewrite each row several times if large segments merged in pairs, as small ones do.
 LARGE_ROWS, _LARGE_AT_ONCE = 32_000, 8
 # Segments stop merging here, which bounds the time and memory that one commit can cost.
@@ -52,23 +54,38 @@ def texts(values: Iterable[str]) -> pl.Series:
 def describe(rows: pl.DataFrame, location: str = "", size: int = 0) -> Segment:
     first, last = rows[KEY].min(), rows[KEY].max()
     keys = (None if first is None else str(first), None if last is None else str(last))
+    weight = int(rows.estimated_size())
     if SEQ not in rows.columns:
-        return Segment(location, rows.height, size, *keys)
+        return Segment(location, rows.height, size, *keys, weight=weight)
     start, stop = (int(str(bound)) for bound in (rows[SEQ].min(), rows[SEQ].max()))
-    return Segment(location, rows.height, size, *keys, start, stop + 1, rows[CLEARS].any())
+    return replace(
+        Segment(location, rows.height, size, *keys, start, stop + 1, rows[CLEARS].any(), weight=weight),
+        key_count=int(rows[KEY].ne_missing(rows[KEY].shift()).sum()),
+        has_results=rows.schema.get(RESULT) == pl.UInt64,
+    )
 
 
-def _is_full(rows: int, size: int) -> bool:
-    return rows >= FULL_ROWS // 2 or size >= _FULL_BYTES
+def weight_of(segment: Segment) -> int:
+    """Format 1 did not note it."""
+    return segment.weight or segment.size
 
 
-def _unabsorbed(segments: Sequence[Segment], height: int) -> list[Segment]:
+def weight_of_a_key(segment: Segment) -> float:
+    return weight_of(segment) / (segment.key_count or segment.rows or 1)
+
+
+def is_full(rows: int, weight: float) -> bool:
+    return rows >= FULL_ROWS // 2 or weight >= _FULL_BYTES
+
+
+def _unabsorbed(segments: Sequence[Segment], height: int, weight: float) -> list[Segment]:
     kept = list(segments)
-    open_ended = takewhile(lambda segment: not _is_full(segment.rows, segment.size), reversed(kept))
+    open_ended = takewhile(lambda segment: not is_full(segment.rows, weight_of(segment)), reversed(kept))
     mergeable = [segment.rows for segment in open_ended]
     crowded = sum(rows >= LARGE_ROWS for rows in mergeable) >= _LARGE_AT_ONCE - 1
     for rows in mergeable:
-        if height >= FULL_ROWS or not (crowded or rows < min(2 * height, LARGE_ROWS)):
+        weight += weight_of(kept[-1])
+        if height >= FULL_ROWS or weight > 2 * _FULL_BYTES or not (crowded or rows < min(2 * height, LARGE_ROWS)):
             break
         height += kept.pop().rows
     return kept
@@ -130,13 +147,15 @@ class Segments:
         self, segments: Sequence[Segment], rows: pl.DataFrame, tidy: Callable[[pl.LazyFrame], pl.LazyFrame]
     ) -> tuple[Segment, ...]:
         """`segments` plus `rows`, which absorb the newest segments that are not much larger."""
-        kept = _unabsorbed(segments, rows.height)
+        kept = _unabsorbed(segments, rows.height, rows.estimated_size())
         absorbed = [_conformed(self._checked(segment.location), rows.schema) for segment in segments[len(kept) :]]
         merged = collect(tidy(pl.concat([*absorbed, rows.lazy()])))
         data, place, fine_place = _parquet(merged), None, None
         is_index = SEQ not in rows.columns
         # Full segments pile up. Where their bounds do not tell them apart, each lookup would read them all.
-        if _is_full(merged.height, len(data)) and (is_index or any(map(Keys(merged[KEY]).may_be_in, kept))):
+        if is_full(merged.height, merged.estimated_size()) and (
+            is_index or any(map(Keys(merged[KEY]).may_be_in, kept))
+        ):
             data, (place, fine_place) = _with_sieves(data, sieves_of(merged[KEY]))
         return (*kept, replace(describe(merged, *self._put(merged, data)), sieve=place, fine_sieve=fine_place))
 
@@ -168,9 +187,9 @@ class Segments:
         return self._whole.keep(location, self.read(location)) if whole is None else whole
 
     def _narrowed(self, segment: Segment, keys: Keys | None, want: Schema) -> pl.LazyFrame | None:
-        location = segment.location
-        if keys is None or segment.size <= _SEARCH_WHOLE_BYTES or self._whole.get(location) is not None:
-            return self.scan(location, segment.size, want)
+        location, size = segment.location, max(segment.size, segment.weight // _USUAL_COMPRESSION)
+        if keys is None or size <= _SEARCH_WHOLE_BYTES or self._whole.get(location) is not None:
+            return self.scan(location, size, want)
         sought: Sequence[str] | None = keys.within(segment) if keys.are_few else None
         if segment.sieve:
             sought = keys.passing(sieve := self._sieve(location, segment.sieve))
@@ -178,9 +197,11 @@ class Segments:
             if segment.fine_sieve and not keys.are_few and 0 < len(sought) <= FEW_KEYS:
                 sought = passing_finely(sought, sieve, self._sieve(location, segment.fine_sieve))
         if sought is None or len(sought) > FEW_KEYS:
-            return self.scan(location, segment.size, want).filter(keys.span)
+            return self.scan(location, size, want).filter(keys.span)
         if not sought:
             return None
+        if len(sought) * weight_of_a_key(segment) > _ROW_GROUP_BYTES:  # the query may need few of the columns
+            return self.scan(location, size, want).filter(pl.col(KEY).is_in(texts(sought)))
         found = self._found.get(location)
         if found is None or not found.keys.issuperset(sought):
             rows = collect(self._scan_in_place(location)[0].filter(pl.col(KEY).is_in(texts(sought))))
@@ -205,7 +226,8 @@ def _conformed(rows: pl.DataFrame, want: Schema | None) -> pl.LazyFrame:
 
 def _parquet(rows: pl.DataFrame) -> bytes:
     buffer = io.BytesIO()
-    rows.write_parquet(buffer, compression="lz4", row_group_size=_ROW_GROUP)
+    fitting = int(_ROW_GROUP_BYTES * rows.height / (rows.estimated_size() + 1)) + 1
+    rows.write_parquet(buffer, compression="lz4", row_group_size=min(_ROW_GROUP, fitting))
     return buffer.getvalue()
 
 
