@@ -12,6 +12,7 @@ from media_assets.nodes.node import Budget
 from media_assets.orchestration import naming, unofficial
 from media_assets.orchestration.liveness import heartbeat
 from media_assets.orchestration.location import STORE, project_of
+from media_assets.orchestration.other_assets import asking
 from media_assets.orchestration.scope import RunScope
 from media_assets.orchestration.users_resources import adapted
 from media_assets.pipeline.goal import Goal
@@ -99,8 +100,9 @@ def run_resource(watcher: RunReport | None = None) -> dg.ResourceDefinition:
             project_of(resources) if projects_in(resources) else Project(Graph([]), getattr(context.resources, STORE))
         )
         project = _as_launched(project, context.run.run_config if context.run else {})
-        with heartbeat(instance, context.run, map(naming.pool, project.graph.nodes)):
-            yield Run(project, getattr(context.resources, SETTINGS), watcher or RunReport(), instance)
+        report, pools = watcher or RunReport(), map(naming.pool, project.graph.nodes)
+        with heartbeat(instance, context.run, pools), asking(instance if report.recorded else None):
+            yield Run(project, getattr(context.resources, SETTINGS), report, instance)
 
     resource = unofficial.GatheringResource(
         media_run, required_resource_keys={SETTINGS, STORE}, description="The store, on this run's branch."

@@ -104,6 +104,61 @@ def test_the_sensor_builds_it_only_if_it_opts_in(instance, ran, tags, built):
     assert ran == built
 
 
+def priced(ran, world, version=None, **options):
+    """rate (no set) -> prices (plain)."""
+
+    @dg.asset(code_version="1")
+    def rate():
+        return dg.MaterializeResult(data_version=version and dg.DataVersion(str(world["rate"])))
+
+    @dg.asset(io_manager_key="table_io_manager", deps=[rate], **options)
+    def prices():
+        ran.append(world["rate"])
+        return ma.Replace(pl.DataFrame({"price": [world["rate"]]}))
+
+    return rate, ma.to_definitions(rate, prices, sensor=ma.Sensor(backoff=0))
+
+
+@pytest.mark.parametrize(("version", "runs"), [(None, [1, 1, 2]), ("declared", [1, 2])])
+def test_it_follows_an_asset_that_is_no_set(store, lasting, ran, version, runs):
+    rate, defs = priced(ran, world := {}, version)
+    for world["rate"] in (1, 1, 2):
+        dg.materialize([rate], instance=lasting)
+        ma.build(defs)
+        assert ma.plan(defs).will_run == []
+    assert (ran, store.table("prices").dataframe().item()) == (runs, 2)
+
+
+def test_each_build_runs_it_if_nothing_is_known_of_such_an_asset(store, ran):
+    _, defs = priced(ran, world := {})
+    for world["rate"] in (1, 2):
+        ma.build(defs)
+    assert store.table("prices").dataframe().item() == 2
+    assert "no record of input 'rate'" in repr(ma.plan(defs))
+
+
+def test_the_sensor_follows_the_observations_of_such_an_asset(instance, ran):
+    daemon = Daemon(instance)
+    _, daemon.defs = priced(ran, world := {"rate": 0}, tags={"media_assets/automatic": "true"})
+    daemon.settle()
+    for world["rate"] in (1, 1, 2):
+        seen = dg.AssetObservation("rate", tags={"dagster/data_version": str(world["rate"])})
+        instance.report_runless_asset_event(seen)
+        daemon.settle()
+    assert ran == [0, 1, 2]
+
+
+def test_it_follows_an_export(store, ran, tmp_path):
+    @dg.asset(io_manager_key="table_io_manager", deps=["site"])
+    def published():
+        return ma.Replace(pl.DataFrame({"files": [len(list(tmp_path.glob("site/[!.]*")))]}))
+
+    ma.build(defs := ma.to_definitions(ma.folder_export("site", "in", tmp_path / "site"), published))
+    upload(store, "in", {"y": "2"})
+    ma.build(defs)
+    assert store.table("published").dataframe().item() == 2
+
+
 def test_its_failure_is_raised_and_stops_what_follows(store, ran):
     @dg.asset(io_manager_key="media_set_io_manager")
     def broken():

@@ -7,6 +7,7 @@ import dagster as dg
 from media_assets.errors import DefinitionError
 from media_assets.orchestration.automation import launches
 from media_assets.orchestration.automation.options import Schedule
+from media_assets.orchestration.other_assets import asking
 from media_assets.orchestration.ui import partitions
 from media_assets.pipeline.planner import make_plan
 from media_assets.pipeline.polling import Scanner
@@ -27,7 +28,8 @@ def schedule_for(project: Project, wanted: Schedule, number: int, job: Any) -> d
 
     def tick(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | list[dg.SkipReason]:
         head = project.open_store().head()
-        plan = make_plan(graph, head, goal, Scanner(head, _SCAN_BUDGET_S).look)
+        with asking(context.instance):
+            plan = make_plan(graph, head, goal, Scanner(head, _SCAN_BUDGET_S).look)
         steps = [step for step in plan if step.runs]
         if not steps:
             return [dg.SkipReason(launches.why_idle(plan))]

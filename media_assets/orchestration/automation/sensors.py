@@ -15,6 +15,7 @@ from media_assets.orchestration import naming, unofficial
 from media_assets.orchestration.automation import launches
 from media_assets.orchestration.automation.options import Sensor
 from media_assets.orchestration.location import project_of
+from media_assets.orchestration.other_assets import asking
 from media_assets.orchestration.resources import run_config
 from media_assets.orchestration.ui import partitions
 from media_assets.orchestration.ui.records import Records
@@ -60,7 +61,8 @@ def _sensor(options: Sensor, jobs: list[Any]) -> dg.SensorDefinition:
             has_failed=partial(_has_ended, context.instance, ["FAILURE", "CANCELED"]),
             has_succeeded=partial(_has_ended, context.instance, ["SUCCESS"]),
         )
-        plan = make_plan(graph, head, Goal(automatic=True), watch.look)
+        with asking(context.instance):
+            plan = make_plan(graph, head, Goal(automatic=True), watch.look)
         for step in plan:
             partitions.add_keys(context.instance, step.node, step.pending.increments)
         events = Records(context.instance, graph, graph.nodes).missed(plan, head, watch.seen)

@@ -4,13 +4,13 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from functools import lru_cache
 
 import dagster as dg
 
 from media_assets.errors import BuildError, MediaAssetsError
 from media_assets.orchestration.assets import buildable, resources_for
 from media_assets.orchestration.location import Pipeline
+from media_assets.orchestration.other_assets import instance_at
 from media_assets.orchestration.resources import RUN, RunReport, run_config, run_resource
 from media_assets.pipeline.planner import Plan
 from media_assets.pipeline.project import Project
@@ -19,12 +19,6 @@ from media_assets.pipeline.summary import BuildResult
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 # An instance that has settings configures logging as each run starts, which deadlocks with a run that is logging.
 _ONE_RECORDED_RUN = threading.RLock()
-
-
-@lru_cache(maxsize=32)
-def _instance(home: str | None, thread: int) -> dg.DagsterInstance:
-    """One for each thread, because an instance in memory locks out a second writer."""
-    return dg.DagsterInstance.get() if home else dg.DagsterInstance.ephemeral()
 
 
 def launch(
@@ -38,7 +32,7 @@ def launch(
             [buildable(step.node) for step in plan if step.runs],
             resources=resources_for(Pipeline(project)) | {RUN: run_resource(watcher)},
             run_config=run_config(**settings) | _QUIET,
-            instance=_instance(home, threading.get_ident()),
+            instance=instance_at(home, threading.get_ident()),
             raise_on_error=False,
         )
     if result.success:
