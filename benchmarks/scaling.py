@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import statistics
 import tempfile
 import time
@@ -15,7 +16,11 @@ from timing import measure, program, s3_server, seconds
 import media_assets as ma
 
 UPLOAD_CHUNK = 250_000
-MOST_COLLECTED = 1_000_000  # a collection's memory grows with the store
+MAINTENANCE: dict[str, Callable[[ma.Store], object]] = {
+    "gc": lambda store: store.gc(keep_days=0, grace_hours=0),
+    "verify": ma.Store.verify,
+    "purge": lambda store: store.purge("items", "00005/5555.txt"),
+}
 
 
 def two_steps() -> list[object]:
@@ -59,8 +64,8 @@ def _fill(url: str, size: int) -> tuple[float, float, float]:
     return seconds(lambda: ma.build(two_steps(), store=url)), time.process_time() - cpu, peak_mb()
 
 
-def _collect(url: str) -> tuple[float, float]:
-    return seconds(lambda: ma.Store(url).gc(keep_days=0, grace_hours=0)), peak_mb()
+def _maintain(url: str, command: str) -> tuple[float, float]:
+    return seconds(lambda: MAINTENANCE[command](ma.Store(url))), peak_mb()
 
 
 def peak_mb() -> float:
@@ -88,12 +93,14 @@ def large_sets(work: Path, options: argparse.Namespace) -> None:
         )
         print("  100 changed: {:.2f} s, {:.0f} MB".format(*apart(_increments, str(store), size)))
         entries, listings = sorted(store.glob("log/*.json")), megabytes(store / "segments")
-        print(f"  {len(entries):,} commits, the last of {entries[-1].stat().st_size / 1e3:.1f} kB")
-        if size > MOST_COLLECTED:
-            print(f"  Listings and indexes: {listings:,.0f} MB")
-            continue
-        print("  Collecting: {:.1f} s, {:.0f} MB".format(*apart(_collect, str(store))))
-        print(f"  Listings and indexes: {listings:,.0f} MB before it, {megabytes(store / 'segments'):,.0f} MB after")
+        sizes = [entry.stat().st_size / 1e3 for entry in entries]
+        print(f"  {len(sizes):,} commits, the largest of {max(sizes):.1f} kB, {sum(sizes):,.0f} kB in all")
+        for command in MAINTENANCE:
+            print("  {}: {:.1f} s, {:.0f} MB".format(command, *apart(_maintain, str(store), command)))
+        print(f"  Listings and indexes: {listings:,.0f} MB before, {megabytes(store / 'segments'):,.0f} MB after")
+        print(f"  The log after: {1e3 * megabytes(store / 'log'):,.0f} kB")
+        print("  100 changed after: {:.2f} s, {:.0f} MB".format(*apart(_increments, str(store), size)))
+        shutil.rmtree(store)
 
 
 def requests_on_s3(work: Path, options: argparse.Namespace) -> None:

@@ -137,7 +137,8 @@ def test_an_increment_scans_no_more_rows_in_a_set_ten_times_as_large(tmp_path, c
     small, large = cost(2 * _FULL), cost(20 * _FULL)
     assert 0 < large["rows"] <= small["rows"]
     # One more sieve for each further full segment, of five listings and of two indexes that are twice as long.
-    assert large["requests"] - small["requests"] <= 18 * (5 + 2 * 2)
+    # And one read for each index, of the bundle that keeps its segments out of every log entry.
+    assert large["requests"] - small["requests"] <= 18 * (5 + 2 * 2) + 2
 
 
 def test_opening_a_set_takes_few_requests_however_many_commits_came_before(store, counting):

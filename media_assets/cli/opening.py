@@ -93,6 +93,6 @@ def matching(rows: "pl.DataFrame", globs: list[str] | None) -> "pl.DataFrame":
 
 def store_to_maintain(url: str | None) -> "ma.Store":
     store = ma.Store(url)
-    if not store.head().repository.storage.list("log"):
+    if not any(store.head().repository.storage.list("log")):
         raise NotFoundError(f"There is no store at {store.url}. Pass --store, or set $MEDIA_ASSETS_STORE.")
     return store

@@ -32,7 +32,7 @@ class Sieve(Struct, frozen=True):
 
 
 class Segment(Struct, frozen=True, omit_defaults=True):
-    """A Parquet file sorted by key, with what is needed to pass it over unread."""
+    """A Parquet file sorted by key, with what is needed to skip it unread. In an index, it may stand for a bundle."""
 
     location: str
     rows: int
@@ -49,6 +49,12 @@ class Segment(Struct, frozen=True, omit_defaults=True):
     key_count: int = 0
     has_results: bool = False
     """Its rows have the numbers of the kept results that they are."""
+
+
+class Bundle(Struct, frozen=True):
+    """Segments that a log entry names all at once, so that it stays small."""
+
+    segments: tuple[Segment, ...]
 
 
 class Ledger(Struct, frozen=True):
@@ -232,6 +238,11 @@ class Sweep(Struct, frozen=True, omit_defaults=True):
     settled: dict[str, int] = {}
     """How many of each index's first segments it is rewriting, which writers leave alone."""
 
+    @property
+    def names(self) -> Segment:
+        """Its list of locations and hashes: one file, or a bundle."""
+        return Segment(self.location, 0, 0, "", "~")
+
 
 class State(Struct, frozen=True):
     """One log entry: the whole store at one moment."""
@@ -250,7 +261,7 @@ class State(Struct, frozen=True):
     """Counts changes of `sweep`."""
     collections: int = 0
     oldest: int = 0
-    """What earlier entries name may have been collected."""
+    """What earlier entries name may have been collected, and they may have been emptied."""
     forgotten: tuple[str, ...] = ()
     """The collected manifests that kept ones name as their parent."""
     erased: tuple[str, ...] = ()

@@ -11,9 +11,9 @@ from media_assets.store import reach
 from media_assets.store.documents import Manifest, Progress
 from media_assets.store.head import Head
 from media_assets.store.objects.storage import IN_FLIGHT
-from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS
+from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS, rows_in
 from media_assets.store.rows.keys import Keys
-from media_assets.store.rows.segments import KEY, texts
+from media_assets.store.rows.segments import KEY
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,15 @@ def calls_off_collection(head: Head, offer: Offer) -> bool:
     if not repository.log.has_met_collection(state):
         return False
     objects = _objects(head, offer)
-    condemned = _condemned(head)
+    doomed = _is_condemned(head, pl.Series(objects, dtype=pl.String))
     with ThreadPoolExecutor(IN_FLIGHT) as threads:
         present = list(threads.map(repository.storage.exists, objects))
-    doomed = condemned.is_in(texts(objects)).any()
     if not all(present) or (doomed and state.sweep and state.sweep.final):
         raise collected(head)
     shared = _shared_blobs(head, offer)
     if head.look_up(BLOBS, shared, BLOB_PLACES)[KEY].n_unique() < shared.len():
         raise collected(head)
-    return doomed or condemned.is_in(shared.implode()).any()
+    return doomed or _is_condemned(head, shared)
 
 
 def collected(head: Head) -> CollectedError:
@@ -65,20 +64,20 @@ def _objects(head: Head, offer: Offer) -> list[str]:
 def _shared_blobs(head: Head, offer: Offer) -> pl.Series:
     """Those that the offer counts on the store to hold."""
     repository = head.repository
-    listed = [reach.blobs(repository, progress) for progress in offer.progress.values()]
+    listed = [rows for progress in offer.progress.values() for rows in reach.blobs(repository, progress)]
     for manifest in offer.manifests.values():
         parent = repository.load(manifest.parent, Manifest) if manifest.parent else None
-        listed.append(reach.blobs(repository, manifest, parent))
+        listed += reach.blobs(repository, manifest, parent)
     stored = [rows.filter(pl.col("url").is_null())["sha256"] for rows in listed]
     hashes = pl.concat([offer.packed.clear(), *stored, *offer.adopted]).unique()
     return hashes.to_frame(KEY).filter(~Keys(offer.packed).filter)[KEY]
 
 
-def _condemned(head: Head) -> pl.Series:
+def _is_condemned(head: Head, names: pl.Series) -> bool:
     try:
-        if head.state.sweep:
-            return head.repository.segments.read(head.state.sweep.location)[KEY]
+        if sweep := head.state.sweep:
+            return not rows_in(head.repository.segments, [sweep.names], Keys(names), {KEY: pl.String()}, 1).is_empty()
     except (CollectedError, StoreError):
         if head.refreshed().state.sweep == head.state.sweep:
             raise  # otherwise the log has moved on, and the commit will be put to it again
-    return pl.Series(KEY, dtype=pl.String)
+    return False

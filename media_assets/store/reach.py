@@ -1,6 +1,6 @@
 """What manifests and progress documents refer to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
@@ -8,7 +8,9 @@ from media_assets.store.documents import Ledger, Manifest, Progress
 from media_assets.store.head import Repository
 from media_assets.store.media import items
 from media_assets.store.rows import schema
-from media_assets.store.rows.segments import collect
+from media_assets.store.rows.segments import FULL_ROWS, collect
+
+Read = set[tuple[str, ...]]
 
 
 def tracks(progress: Progress | None) -> Iterator[Progress]:
@@ -32,11 +34,27 @@ def pinned(progress: Progress | None) -> set[tuple[str, str]]:
     return {(name, at.manifest) for track in tracks(progress) for name, at in track.positions.items() if at.manifest}
 
 
-def blobs(repository: Repository, document: Manifest | Progress, parent: Manifest | None = None) -> pl.DataFrame:
+def blobs(
+    repository: Repository, document: Manifest | Progress, parent: Manifest | None = None, read: Read | None = None
+) -> Iterator[pl.DataFrame]:
     """The blobs of a document's live items, less some that `parent` has too."""
     start = 0
     if isinstance(document, Manifest) and parent and parent.generation == document.generation:
         start = parent.ledger.stop
-    listed = [ledger for ledger in ledgers(document) if items.has_blobs(schema.decode(ledger.schema))]
-    parts = [collect(repository.listing(ledger).live(start=start).select(*items.BLOB)) for ledger in listed]
-    return pl.concat([pl.DataFrame(schema=items.BLOB), *parts])
+    for ledger in ledgers(document):
+        if items.has_blobs(schema.decode(ledger.schema)):
+            yield from live_rows(repository, ledger, list(items.BLOB), start, read)
+
+
+def live_rows(
+    repository: Repository, ledger: Ledger, columns: Sequence[str], start: int = 0, read: Read | None = None
+) -> Iterator[pl.DataFrame]:
+    """A part at a time. Ledgers share most of their segments, so those that are noted in `read` are skipped."""
+    listing, read = repository.listing(ledger), set() if read is None else read
+    for at, segment in enumerate(ledger.segments):
+        if segment.stop > (first := max(start, segment.start)):
+            part = (segment.location, *(each.location for each in ledger.segments[at + 1 :] if each.clears))
+            if part not in read:
+                read.update([part] if first == segment.start else ())
+                for row in range(first, segment.stop, FULL_ROWS):
+                    yield collect(listing.live(start=row, stop=min(row + FULL_ROWS, segment.stop)).select(columns))

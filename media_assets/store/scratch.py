@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -38,7 +38,7 @@ class _Overlay(Storage):
     def scan_options(self) -> dict[str, Any]:
         return self._under.scan_options()
 
-    def list(self, folder: str) -> dict[str, Listed]:
+    def list(self, folder: str) -> Iterator[Listed]:
         return self._own.list(folder)
 
     def write(self, location: str, data: bytes | memoryview) -> None:
@@ -69,7 +69,7 @@ class Scratch:
         seen, now = self._seen, real.state
         if real.repository.storage.root != self._under.root or now.epoch != seen.epoch or now.number < seen.number:
             return False
-        return not seen.number or real.repository.log.entry(seen.number).transaction == seen.transaction
+        return not seen.number or real.repository.log.read(seen.number) == seen
 
     def begin(self, real: Head) -> Head:
         """Show what `real` does. Of what was written here before, the blobs and kept results stay."""

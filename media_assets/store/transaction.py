@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 import polars as pl
 from msgspec.structs import replace
@@ -19,7 +18,6 @@ from media_assets.store.documents import (
     Manifest,
     Progress,
     Provenance,
-    Segment,
     State,
     WriteMode,
 )
@@ -28,32 +26,10 @@ from media_assets.store.media.item import Blob
 from media_assets.store.media.origins import relinked
 from media_assets.store.objects.storage import new_id
 from media_assets.store.rows.forks import require_polars
-from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS
-from media_assets.store.rows.keys import Keys, is_ascending
+from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS, Extension, extend
+from media_assets.store.rows.keys import Keys
 from media_assets.store.rows.listing import Listing
-from media_assets.store.rows.segments import KEY, collect
-
-
-class _Extension(NamedTuple):
-    """An index never conflicts: if two writers merge the same segments, some rows are there twice for a while."""
-
-    absorbed: set[Segment]
-    new: Segment
-
-    def apply(self, segments: tuple[Segment, ...]) -> tuple[Segment, ...]:
-        return (*(segment for segment in segments if segment not in self.absorbed), self.new)
-
-
-def _tidy_index(rows: pl.LazyFrame) -> pl.LazyFrame:
-    ordered = collect(rows.sort(KEY, pl.nth(1)))  # Polars sorts long keys faster when given a second column
-    return (ordered if is_ascending(ordered[KEY]) else ordered.unique(maintain_order=True)).lazy()
-
-
-def _extend(head: Head, name: str, rows: pl.DataFrame) -> _Extension:
-    sweep = head.state.sweep
-    before = head.state.indexes.get(name, ())[sweep.settled.get(name, 0) if sweep else 0 :]
-    *kept, new = head.repository.segments.extend(before, rows, _tidy_index)
-    return _Extension(set(before[len(kept) :]), new)
+from media_assets.store.rows.segments import KEY
 
 
 class Transaction:
@@ -204,18 +180,18 @@ class Transaction:
         """Afterwards `head` shows the result. With nothing to say, nothing is written."""
         if self.is_empty:
             return
-        repository = self.head.repository
+        repository, files = self.head.repository, self.head.repository.segments
         sets = {name: repository.save(manifest) for name, manifest in self.manifests.items()}
         progress = {key: repository.save(document) for key, document in self._progress.items()}
         written = {*sets.values(), *progress.values()}
         for rows in self._index_rows.values():
             written.update(rows.get_column("location", default=pl.Series([])).drop_nulls().unique())
         packed = self._index_rows.get(BLOBS, pl.DataFrame(schema=BLOB_PLACES))[KEY]
-        prepared: dict[int, tuple[dict[str, _Extension], bool]] = {}
+        prepared: dict[int, tuple[dict[str, Extension], bool]] = {}
 
-        def prepare(head: Head) -> tuple[dict[str, _Extension], bool]:
-            extensions = {name: _extend(head, name, rows) for name, rows in self._index_rows.items()}
-            objects = written | {extension.new.location for extension in extensions.values()}
+        def prepare(head: Head) -> tuple[dict[str, Extension], bool]:
+            extensions = {name: extend(files, head.state, name, rows) for name, rows in self._index_rows.items()}
+            objects = written | {each.location for extension in extensions.values() for each in extension.added}
             offer = fence.Offer(objects, self.manifests, self._progress, self._adopted, packed)
             return extensions, fence.calls_off_collection(head, offer)
 

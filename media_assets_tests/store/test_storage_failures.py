@@ -14,7 +14,18 @@ from media_assets_tests.store.helpers import MIB, holds, objects, run, stored_by
 from media_assets_tests.store.pipeline import assert_doubled, double
 from media_assets_tests.support import upload
 
-CALLS = ("_touch", "_list", "_read", "_write", "_create", "_delete", "_open_new", "_finish", "_drop_unfinished")
+CALLS = (
+    "_touch",
+    "_list",
+    "_read",
+    "_write",
+    "_create",
+    "_delete",
+    "_empty",
+    "_open_new",
+    "_finish",
+    "_drop_unfinished",
+)
 FAULTS = ("before", "after", "full disk", "outage")
 FILES = {"kept": "kept", "new": "new", "large": "x" * (MIB // 2)}
 

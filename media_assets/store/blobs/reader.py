@@ -64,6 +64,9 @@ class BlobReader:
 
     def check(self, blob: Blob) -> None:
         """Read all of it, in little memory."""
+        if blob.size < PACKED_BELOW:
+            self.read(blob, blob.sha256)
+            return
         with self.open(blob, blob.sha256) as stream, self._fetching(blob.sha256):
             self._require(hashlib.file_digest(stream, "sha256").hexdigest() == blob.sha256, blob)  # type: ignore[call-overload]
 

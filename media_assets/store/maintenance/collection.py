@@ -4,28 +4,32 @@ A commit that needs something proposed calls the collection off, which then star
 One that needs something final fails. So no interleaving, crash or clock can remove what a commit names.
 """
 
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import ConflictError, InvalidInputError
 from media_assets.store.blobs.writer import BlobWriter
-from media_assets.store.documents import Segment, State, Sweep
+from media_assets.store.documents import State, Sweep
 from media_assets.store.head import Repository
 from media_assets.store.maintenance import field_names
-from media_assets.store.maintenance.indexes import NUMBER, RESULTS, result_files, write_index
+from media_assets.store.maintenance.garbage import NAMES, Garbage
+from media_assets.store.maintenance.indexes import ENTRY, NUMBER, RESULTS, index_files, result_files, write_sorted
 from media_assets.store.maintenance.marks import FOREVER
-from media_assets.store.maintenance.survey import Garbage, Survey
+from media_assets.store.maintenance.spill import Spill
+from media_assets.store.maintenance.survey import Survey
 from media_assets.store.media import items
 from media_assets.store.media.item import Blob
 from media_assets.store.objects.storage import IN_FLIGHT
-from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS
-from media_assets.store.rows.segments import KEY
+from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS, bundled
+from media_assets.store.rows.segments import KEY, texts
 
-_ROUNDS = 50
+_ROUNDS, _DELETED_AT_ONCE = 50, 10_000
 
 
 @dataclass(frozen=True)
@@ -50,16 +54,19 @@ def collect_garbage(repository: Repository, keep_days: float, grace_hours: float
         repository.storage.drop_unfinished("blobs", grace)
     survey, state = Survey(repository, start, keep, grace), start
     for _ in range(_ROUNDS):
-        garbage = survey.garbage(state)
-        if dry_run or not (garbage.objects or garbage.changes_indexes or state.sweep or state.erased):
+        garbage = Garbage(survey, state)
+        if dry_run:
             return _summary(garbage)
-        proposed = _propose(repository, start, garbage)
-        if proposed.number > state.number + 1:
-            garbage = survey.garbage(proposed, garbage.names)
-        if _confirm(repository, proposed, garbage, survey.oldest):
-            finish_sweep(repository)
+        is_done = not (garbage.objects.height or garbage.changes_indexes or state.sweep or state.erased)
+        if not is_done:
+            proposed = _propose(repository, start, garbage)
+            if proposed.number > state.number + 1:
+                garbage = Garbage(survey, proposed, garbage)
+            is_done = _confirm(repository, proposed, garbage, survey)
+        state = finish_sweep(repository)
+        if is_done:
+            repository.log.empty(number for number, size in survey.entries.items() if size)
             return _summary(garbage)
-        state = repository.log.latest()
     raise ConflictError(
         f"Writers to {repository.storage.root} kept needing what was about to be collected, so nothing was. "
         "Collect again later, or with a longer grace period."
@@ -71,15 +78,22 @@ def finish_sweep(repository: Repository) -> State:
     state = repository.log.latest()
     if not (sweep := state.sweep) or not sweep.final:
         return state
-    with ThreadPoolExecutor(IN_FLIGHT) as threads:
-        list(threads.map(repository.storage.delete, repository.segments.read(sweep.location)[KEY]))
+    for part in repository.segments.unbundled([sweep.names]):
+        for names in repository.segments.read(part.location).iter_slices(_DELETED_AT_ONCE):
+            _delete(repository, names[KEY])
+    own = index_files(repository, [sweep.names])
     state = repository.log.commit(lambda now: now.with_sweep(None) if now.sweep == sweep else now)
-    repository.storage.delete(sweep.location)
+    _delete(repository, own)
     return state
 
 
+def _delete(repository: Repository, locations: Iterable[str]) -> None:
+    with ThreadPoolExecutor(IN_FLIGHT) as threads:
+        list(threads.map(repository.storage.delete, locations))
+
+
 def _propose(repository: Repository, start: State, garbage: Garbage) -> State:
-    location = _write_list(repository, garbage.names)
+    location = _write_list(repository, Spill(garbage.parts, NAMES).add_all(garbage.names()))
 
     def change(state: State) -> State:
         busy = state.sweep is not None and (state.sweep.final or state.sweep != start.sweep)
@@ -93,19 +107,23 @@ def _propose(repository: Repository, start: State, garbage: Garbage) -> State:
     return repository.log.commit(change)
 
 
-def _confirm(repository: Repository, proposed: State, garbage: Garbage, oldest: int) -> bool:
+def _confirm(repository: Repository, proposed: State, garbage: Garbage, survey: Survey) -> bool:
     """Swap in the repacked indexes and make the list final, unless the collection was called off."""
-    sweep = proposed.sweep
+    sweep, parts = proposed.sweep, garbage.parts
     assert sweep is not None
+    own = index_files(repository, [sweep.names])
     if repository.log.latest().sweep != sweep:
-        repository.storage.delete(sweep.location)
+        _delete(repository, own)
         return False
-    rewritten: dict[str, tuple[Segment, ...]] = {
-        BLOBS: write_index(repository, pl.concat([garbage.places, _repack(repository, garbage.moving)])),
-        RESULTS: write_index(repository, _trim_results(repository, garbage)),
+    results = (_trim_results(repository, entries, garbage.trimmed) for entries in garbage.results)
+    indexes = {
+        BLOBS: garbage.places.add_all(_repack(repository, garbage.moving)),
+        RESULTS: Spill(parts, ENTRY).add_all(results),
     }
-    replaced = {segment.location for name in rewritten for segment in proposed.indexes.get(name, ())}
-    final = Sweep(_write_list(repository, garbage.objects | replaced | {sweep.location}), final=True)
+    rewritten = {name: bundled(repository.segments, write_sorted(repository, rows)) for name, rows in indexes.items()}
+    replaced = own.union(*(index_files(repository, proposed.indexes.get(name, ())) for name in rewritten))
+    going = Spill(parts, NAMES).add_all(chain(garbage.objects, [pl.DataFrame({KEY: list(replaced)})]))
+    final = Sweep(_write_list(repository, going), final=True)
 
     def change(state: State) -> State:
         if state.sweep != sweep:
@@ -118,8 +136,8 @@ def _confirm(repository: Repository, proposed: State, garbage: Garbage, oldest: 
             state.with_sweep(final),
             indexes=state.indexes | indexes,
             collections=state.collections + 1,
-            oldest=oldest,
-            forgotten=garbage.forgotten,
+            oldest=survey.oldest,
+            forgotten=survey.marks.ends(),
             erased=(),
         )
 
@@ -130,37 +148,38 @@ def _confirm(repository: Repository, proposed: State, garbage: Garbage, oldest: 
     return True
 
 
-def _repack(repository: Repository, moving: pl.DataFrame) -> pl.DataFrame:
+def _repack(repository: Repository, moving: Spill) -> Iterator[pl.DataFrame]:
     writer = BlobWriter(repository.storage)
-    blobs = (Blob(*row) for row in moving.select(KEY, "size", "location", "offset").iter_rows())
-    moved = [writer.add(repository.blobs.read(blob, blob.sha256), blob.sha256) for blob in blobs]
+    for rows in moving:
+        blobs = (Blob(*row) for row in rows.sort("location", "offset").select(KEY, "size", "location", "offset").rows())
+        moved = (writer.add(repository.blobs.read(blob, blob.sha256), blob.sha256) for blob in blobs)
+        yield pl.DataFrame([(blob.sha256, blob.location, blob.offset) for blob in moved], BLOB_PLACES, orient="row")
     writer.flush()
-    return pl.DataFrame([(blob.sha256, blob.location, blob.offset) for blob in moved], BLOB_PLACES, orient="row")
 
 
-def _trim_results(repository: Repository, garbage: Garbage) -> pl.DataFrame:
+def _trim_results(repository: Repository, entries: pl.DataFrame, trimmed: set[str]) -> pl.DataFrame:
     locations, sizes = {}, {}
-    for location, wanted in result_files(garbage.results):
-        if location in garbage.objects:
-            rows = repository.segments.read(location).filter(wanted)
-            if not items.has_blobs(rows.schema):  # the results that go may have had columns and fields of their own
-                shapes = garbage.results.filter(location=location)[field_names.SHAPE].unique()
-                used = field_names.with_values(rows) | field_names.in_shapes(shapes) | {"path", NUMBER}
-                rows = field_names.dropped(rows, field_names.declared(rows.schema) - used)
-            locations[location], sizes[location] = repository.segments.put(rows)
+    for location, wanted in result_files(entries.filter(pl.col("location").is_in(texts(trimmed)))):
+        rows = repository.segments.read(location).filter(wanted)
+        if not items.has_blobs(rows.schema):  # the results that go may have had columns and fields of their own
+            shapes = entries.filter(location=location)[field_names.SHAPE].unique()
+            used = field_names.with_values(rows) | field_names.in_shapes(shapes) | {"path", NUMBER}
+            rows = field_names.dropped(rows, field_names.declared(rows.schema) - used)
+        locations[location], sizes[location] = repository.segments.put(rows)
     if not locations:
-        return garbage.results
+        return entries
     old = pl.col("location")
-    return garbage.results.with_columns(old.replace(locations), size=old.replace_strict(sizes, default=pl.col("size")))
+    return entries.with_columns(old.replace(locations), size=old.replace_strict(sizes, default=pl.col("size")))
 
 
-def _write_list(repository: Repository, names: set[str]) -> str:
-    return repository.segments.put(pl.DataFrame({KEY: sorted(names)}, {KEY: pl.String}))[0]
+def _write_list(repository: Repository, names: Spill) -> str:
+    segments = write_sorted(repository, names)
+    return (segments[0] if len(segments) == 1 else repository.segments.bundle(segments)).location
 
 
 def _summary(garbage: Garbage) -> Collection:
-    versions = sum(location.startswith("manifests/") for location in garbage.objects)
-    return Collection(len(garbage.objects), garbage.freed, versions, len(garbage.dead), garbage.moving.height)
+    counts = garbage.objects.height, garbage.freed, garbage.versions, garbage.dead.height, garbage.moving.height
+    return Collection(*counts)
 
 
 def _ago(name: str, count: float, unit: timedelta) -> datetime:

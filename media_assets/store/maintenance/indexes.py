@@ -1,15 +1,15 @@
-"""The shared indexes as maintenance sees them: whole, and rewritten as a whole."""
+"""The shared indexes as maintenance sees them: read whole, and written anew."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
 from media_assets.store.documents import Segment, State
 from media_assets.store.head import Repository
+from media_assets.store.maintenance.spill import Spill
 from media_assets.store.media import items
-from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS
 from media_assets.store.rows.schema import Schema
-from media_assets.store.rows.segments import FULL_ROWS, KEY, describe
+from media_assets.store.rows.segments import FULL_ROWS, KEY
 
 RESULTS, NUMBER = "results", "__result"
 LOOKUPS = "lookups"
@@ -18,22 +18,30 @@ CALL = (KEY, "seen", "metadata", "mime", "path")
 """Of entries that agree in these, the newest supersedes the others."""
 # An entry's key is `version:hash` or `version+decoders:hash`.
 # Its rows are those with its number in the file at `location`.
-_ENTRY: Schema = {
+ENTRY: Schema = {
     **dict.fromkeys((*CALL, LOOKUPS, "location"), pl.String()),
     "size": pl.Int64(),
     NUMBER: pl.UInt32(),
     "at": pl.Int64(),
 }
+VERSION, SUBJECT = pl.col(KEY).str.extract(r"^([^+]*).*:"), pl.col(KEY).str.split(":").list.last()
+BY_FILE = pl.coalesce("location", KEY)
+"""Keeps the entries of a file together, and spreads those that have none."""
 
 
-def read_index(repository: Repository, state: State, name: str) -> pl.DataFrame:
-    parts = [repository.segments.read(segment.location) for segment in state.indexes.get(name, ())]
-    empty = pl.DataFrame(schema=BLOB_PLACES if name == BLOBS else _ENTRY)
-    return pl.concat([*parts, empty], how="diagonal_relaxed").unique()
+def read_index(repository: Repository, state: State, name: str) -> Iterator[pl.DataFrame]:
+    files = repository.segments
+    return (files.read(segment.location) for segment in files.unbundled(state.indexes.get(name, ())))
 
 
-def write_index(repository: Repository, rows: pl.DataFrame) -> tuple[Segment, ...]:
-    return tuple(describe(part, *repository.segments.put(part)) for part in rows.sort(KEY).iter_slices(FULL_ROWS))
+def index_files(repository: Repository, segments: Iterable[Segment]) -> set[str]:
+    """With those in bundles."""
+    return {file.location for each in segments for file in (each, *repository.segments.unbundled([each]))}
+
+
+def write_sorted(repository: Repository, rows: Spill) -> tuple[Segment, ...]:
+    parts = (part for some in rows.sorted() for part in some.iter_slices(FULL_ROWS))
+    return tuple(map(repository.segments.put_sorted, parts))
 
 
 def result_files(entries: pl.DataFrame) -> Iterator[tuple[str, pl.Expr]]:

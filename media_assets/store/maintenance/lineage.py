@@ -1,6 +1,7 @@
 """Which paths, in every set, version, branch and tag, derive from one."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import polars as pl
@@ -167,9 +168,11 @@ class Lineage:
         if not inherited or name in self._media or name not in self.keys:
             return set()
         inherited -= self._use(name)[0].valued
-        records = self._records(name)
-        shapes = [shape for shape in records[SHAPE].unique() if field_names.in_shapes([shape]) & inherited]
-        return set(records.filter(pl.col(SHAPE).is_in(texts(shapes)))[KEY])
+        paths: set[str] = set()
+        for records in self._records(name):
+            shapes = [shape for shape in records[SHAPE].unique() if field_names.in_shapes([shape]) & inherited]
+            paths.update(records.filter(pl.col(SHAPE).is_in(texts(shapes)))[KEY])
+        return paths
 
     def _use(self, name: str) -> tuple[Use, Use, set[str]]:
         """By a table's rows that stay and by those that go, and every name that it has had."""
@@ -184,17 +187,16 @@ class Lineage:
                 seen |= field_names.declared(rows.schema)
                 staying.valued |= field_names.with_values(rows.filter(stays))
                 going.valued |= field_names.with_values(rows.filter(~stays))
-            records = self._records(name)
-            staying.shaped = field_names.in_shapes(records.filter(stays)[SHAPE].unique())
-            going.shaped = field_names.in_shapes(records.filter(~stays)[SHAPE].unique())
+            for records in self._records(name):
+                staying.shaped |= field_names.in_shapes(records.filter(stays)[SHAPE].unique())
+                going.shaped |= field_names.in_shapes(records.filter(~stays)[SHAPE].unique())
             self._uses[moment] = staying, going, seen
         return self._uses[moment]
 
-    def _records(self, name: str) -> pl.DataFrame:
+    def _records(self, name: str) -> Iterator[pl.DataFrame]:
         """The path and shape of each result of a per-item transform, on any branch."""
         ledgers = {track.ledgers[RECORDS] for track in self._tracks.get(name, ()) if RECORDS in track.ledgers}
-        parts = [collect(self._repository.listing(ledger).live().select(KEY, SHAPE)) for ledger in ledgers]
-        return pl.concat([pl.DataFrame(schema={KEY: pl.String, SHAPE: pl.String}), *parts])
+        return (rows for ledger in ledgers for rows in reach.live_rows(self._repository, ledger, [KEY, SHAPE]))
 
     def _own_rows(self, name: str) -> pl.DataFrame:
         return self._rows(name, pl.col(KEY).is_in(texts(self.keys[name])))

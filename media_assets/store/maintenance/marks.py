@@ -1,23 +1,23 @@
 """Everything that some states of the store need."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
 
 import polars as pl
+from msgspec.structs import replace
 
 from media_assets.store import reach
-from media_assets.store.documents import READ, Branch, Manifest, Progress, State, Tag
+from media_assets.store.documents import READ, Branch, Ledger, Manifest, Progress, Segment, State, Tag
 from media_assets.store.head import Repository
-from media_assets.store.media import items
+from media_assets.store.maintenance.spill import parts_for
 from media_assets.store.rows import schema
 from media_assets.store.rows.forks import require_polars
-from media_assets.store.rows.segments import collect
 
 HASHES = ("sha256", READ)
 """The columns that name what kept results were made of."""
 FOREVER = datetime(1970, 1, 1, tzinfo=UTC)
-_MERGE_EVERY = 256
 
 
 class Marks:
@@ -39,9 +39,11 @@ class Marks:
         self.names: dict[str, str] = {}
         self.progress: dict[str, Progress] = {}
         self.tags: dict[str, Tag] = {}
+        self._segments: dict[Segment, Segment] = {}
         self._followed: set[str] = set()
         self._read: set[str] = set()
-        self._blobs = pl.DataFrame(schema=items.BLOB)
+        self._blobs_read: reach.Read = set()
+        self._hashes_read: reach.Read = set()
 
     def add(self, state: State) -> None:
         for location in set(state.tags.values()).difference(self.tags):
@@ -54,7 +56,7 @@ class Marks:
             for location in branch.progress.values():
                 if location not in self.progress:
                     with self._guard():
-                        self.progress[location] = self._repository.load(location, Progress)
+                        self.progress[location] = self._shared_progress(self._repository.load(location, Progress))
                         for name, manifest in reach.pinned(self.progress[location]):
                             self._manifest(name, manifest)
 
@@ -68,37 +70,34 @@ class Marks:
         return {**self.manifests, **self.progress}
 
     def objects(self) -> set[str]:
-        return set(self.documents).union(self.tags, *map(reach.segments, self.documents.values()))
+        return set(self.documents).union(self.tags, (segment.location for segment in self._segments))
 
-    def blobs(self) -> pl.DataFrame:
-        """Those of all live items, stored or referenced."""
-        parts = [self._blobs]
+    def parts(self, state: State) -> int:
+        """Into how many the rows of all this must be divided, for one to fit in memory."""
+        return parts_for(sum(segment.rows for segment in set(self._segments).union(*state.indexes.values())))
+
+    def new_blobs(self) -> Iterator[pl.DataFrame]:
+        """Those of live items, stored or referenced, in what was added since the last call."""
         for location, document in self.documents.items():
             if location not in self._read:
                 self._read.add(location)
                 parent = self.manifests.get(document.parent or "") if isinstance(document, Manifest) else None
                 with self._guard():
-                    parts.append(reach.blobs(self._repository, document, parent))
-            if len(parts) > _MERGE_EVERY:
-                parts = [_distinct(parts)]
-        self._blobs = _distinct(parts)
-        return self._blobs
+                    yield from reach.blobs(self._repository, document, parent, self._blobs_read)
 
     def versions(self) -> set[str]:
         """Of the transforms, with the earlier ones whose results they have adopted."""
         tracks = [track for progress in self.progress.values() for track in reach.tracks(progress)]
         return {version for track in tracks for version in (track.version, *track.items.accepted)}
 
-    def recorded_hashes(self, state: State) -> list[pl.Series]:
-        """What the ledgers of sets' producers mention in a state that was added."""
+    def new_hashes(self, state: State) -> Iterator[pl.DataFrame]:
+        """What the ledgers of sets' producers mention in a state that was added, less some of earlier calls."""
         locations = {location for branch in self.pointers(state).values() for location in branch.progress.values()}
         producers = [progress for location in locations if _has_outputs(progress := self.progress[location])]
-        return [
-            collect(self._repository.listing(ledger).live().select(column)).to_series()
-            for ledger in {ledger for progress in producers for ledger in reach.ledgers(progress)}
-            for column in HASHES
-            if schema.decode(ledger.schema).get(column) == pl.String
-        ]
+        for ledger in {ledger for progress in producers for ledger in reach.ledgers(progress)}:
+            if columns := [column for column in HASHES if schema.decode(ledger.schema).get(column) == pl.String]:
+                for rows in reach.live_rows(self._repository, ledger, columns, read=self._hashes_read):
+                    yield pl.concat(rows.get_columns()).drop_nulls().unique().to_frame("sha256")
 
     def ends(self) -> tuple[str, ...]:
         """The parents that are not marked."""
@@ -112,13 +111,20 @@ class Marks:
 
     def _manifest(self, name: str, location: str) -> Manifest:
         if location not in self.manifests:
-            self.manifests[location], self.names[location] = self._repository.load(location, Manifest), name
+            manifest = self._repository.load(location, Manifest)
+            self.manifests[location] = replace(manifest, ledger=self._shared(manifest.ledger))
+            self.names[location] = name
         return self.manifests[location]
+
+    def _shared_progress(self, progress: Progress) -> Progress:
+        ledgers = {name: self._shared(ledger) for name, ledger in progress.ledgers.items()}
+        return replace(progress, ledgers=ledgers, staged=progress.staged and self._shared_progress(progress.staged))
+
+    def _shared(self, ledger: Ledger) -> Ledger:
+        """Thousands of versions may name the same segments, which are held once."""
+        segments = tuple(self._segments.setdefault(segment, segment) for segment in ledger.segments)
+        return replace(ledger, schema=sys.intern(ledger.schema), segments=segments)
 
 
 def _has_outputs(progress: Progress) -> bool:
     return any(track.outputs for track in reach.tracks(progress))
-
-
-def _distinct(parts: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(parts).unique(["sha256", "location", "url"])

@@ -1,6 +1,7 @@
 """Erasing a path for good: every version that mentions it is written again without it, and the old ones collected."""
 
 import math
+from collections import Counter
 from collections.abc import Collection
 from datetime import UTC, datetime
 
@@ -8,6 +9,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import ConflictError, NotFoundError
+from media_assets.store import reach
 from media_assets.store.documents import RECORDS, Branch, Changes, Ledger, Manifest, Progress, Segment, State
 from media_assets.store.head import Repository
 from media_assets.store.maintenance import field_names
@@ -118,9 +120,10 @@ class _Rewrite:
             ledgers = {name: self._ledger(ledger, keys) for name, ledger in progress.ledgers.items()}
             rewritten = replace(rewritten, ledgers=ledgers)
         if progress.items.shapes and (affected or key in self._lineage.emptied):
-            records = self._repository.listing(rewritten.ledgers.get(RECORDS), {field_names.SHAPE: pl.String()})
-            shapes = dict(records.get()[field_names.SHAPE].value_counts().rows())
-            rewritten = replace(rewritten, items=replace(progress.items, shapes=shapes))
+            records, shapes = rewritten.ledgers.get(RECORDS), Counter[str]()
+            for rows in reach.live_rows(self._repository, records, [field_names.SHAPE]) if records else ():
+                shapes.update(dict(rows.to_series().value_counts().rows()))
+            rewritten = replace(rewritten, items=replace(progress.items, shapes=dict(shapes)))
         if affected or self._lineage.read_by(key):
             rewritten = replace(rewritten, staged=None)
         if progress.export.destination and {*self._lineage.keys, *self._lineage.emptied} & {*progress.positions}:

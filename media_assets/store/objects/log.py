@@ -1,6 +1,7 @@
 """The numbered log. Writing the next number, if nobody else has, is what commits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -8,10 +9,12 @@ import msgspec
 
 from media_assets.errors import CollectedError, CommitUnknownError, MediaAssetsError, StoreError
 from media_assets.store.documents import FEATURES, FORMAT, State, Versioned, parse
-from media_assets.store.objects.storage import Storage, checksum, new_id, new_location
+from media_assets.store.objects.storage import IN_FLIGHT, Storage, checksum, new_id, new_location
 
 _HINT = "log/hint"
 _HINT_EVERY = 16
+# A writer that has lost a race, or the answer to its put, must still be able to read whose entry it is.
+_SPARED = 32
 
 
 def _location(number: int) -> str:
@@ -41,7 +44,11 @@ class Log:
     def latest(self) -> State:
         known = self._known
         if (number := self._last_number(known.number or self._hint())) != known.number:
-            self._known = known = self.entry(number)
+            while not (state := self.read(number)):  # a collection has emptied it since, so there are later ones
+                if (later := self._last_number(number)) == number:
+                    raise self._damaged(number)
+                number = later
+            self._known = known = state
         if self._first_epoch is None:
             self._first_epoch = known.epoch
         return known
@@ -72,14 +79,25 @@ class Log:
             )
             if not latest.number:
                 self._check_put_if_absent()
-            elif not self._storage.exists(_location(latest.number)):
-                raise StoreError(f"The store at {self._storage.root} was removed while it was open. Open it again.")
+            elif self._is_long_past(latest):
+                continue
             self._known = winner = self._propose(proposal)
             if winner.transaction == transaction:
                 if winner.number % _HINT_EVERY == 0:
                     with suppress(StoreError):  # only a shortcut for readers
                         self._storage.write(_HINT, str(winner.number).encode())
                 return winner
+
+    def _is_long_past(self, state: State) -> bool:
+        """If so, the entry after it may be empty too, and a put would not learn whose that was."""
+        try:
+            is_empty = not self._storage.read(_location(state.number))
+        except FileNotFoundError:
+            root = self._storage.root
+            raise StoreError(f"The store at {root} was removed while it was open. Open it again.") from None
+        if is_empty and self._last_number(state.number) == state.number:
+            raise self._damaged(state.number)
+        return is_empty
 
     def _propose(self, state: State) -> State:
         """Whichever entry took this number."""
@@ -105,15 +123,33 @@ class Log:
         except StoreError:
             if not self._storage.exists(_location(state.number)):
                 raise
-            return self.entry(state.number)
+            if (winner := self.read(state.number)) is None:
+                raise StoreError("Garbage collection has since emptied its entry in the log.") from None
+            return winner
         return state
 
     def entry(self, number: int) -> State:
+        if state := self.read(number):
+            return state
+        if number >= self.latest().oldest:
+            raise self._damaged(number)
+        raise CollectedError(f"Another collection has emptied entry {number} of {self._storage.root}. Try again.")
+
+    def empty(self, numbers: Iterable[int]) -> None:
+        """Those that nobody will read again. They are not deleted, or a stale writer could take their numbers."""
+        below = self.latest().oldest - _SPARED
+        with ThreadPoolExecutor(IN_FLIGHT) as threads:
+            list(threads.map(self._storage.empty, (_location(number) for number in numbers if number < below)))
+
+    def read(self, number: int) -> State | None:
+        """None if the entry is empty."""
         url = self._storage.url(_location(number))
         try:
             data = self._storage.read(_location(number))
         except FileNotFoundError as error:
             raise StoreError(f"{url} is missing. Restore that file from a backup.") from error
+        if not data:
+            return None
         needs = parse(data, Versioned, url)
         if needs.format > FORMAT or needs.features - FEATURES:
             newer = " and ".join(sorted(needs.features - FEATURES)) or f"format {needs.format}"
@@ -123,8 +159,11 @@ class Log:
             )
         state = parse(data, State, url)
         if state.number != number or data[:_CHECKED_FROM] != _checksum_field(data[_CHECKED_FROM:]):
-            raise StoreError(f"{url} is damaged. Restore that file from a backup.")
+            raise self._damaged(number)
         return state
+
+    def _damaged(self, number: int) -> StoreError:
+        return StoreError(f"{self._storage.url(_location(number))} is damaged. Restore that file from a backup.")
 
     def _hint(self) -> int:
         with suppress(FileNotFoundError, ValueError):

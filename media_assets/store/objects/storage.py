@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
@@ -32,8 +32,9 @@ _S3_REMEDIES = {
 
 
 class Listed(NamedTuple):
+    location: str
     size: int
-    modified: datetime
+    modified: float
 
 
 def new_id() -> str:
@@ -84,9 +85,10 @@ class Storage:
                 return False
         return True
 
-    def list(self, folder: str) -> dict[str, Listed]:
+    def list(self, folder: str) -> Iterator[Listed]:
         with self._failing("list", folder):
-            return {f"{folder}/{name}": listed for name, listed in self._list(self.url(folder))}
+            for name, size, modified in self._list(self.url(folder)):
+                yield Listed(f"{folder}/{name}", size, modified)
 
     def write_checked(self, folder: str, suffix: str, data: bytes) -> str:
         """The location of a new object, which carries the object's checksum."""
@@ -134,6 +136,11 @@ class Storage:
         with self._failing("delete", location), suppress(FileNotFoundError):
             self._delete(self.url(location))
 
+    def empty(self, location: str) -> None:
+        """Keep the name taken, and free the bytes."""
+        with self._failing("empty", location):
+            self._empty(self.url(location))
+
     def uncache(self, location: str) -> None:
         """A hint that the object will not be read soon."""
 
@@ -152,12 +159,18 @@ class Storage:
         bucket, key, _ = self.fs.split_path(url)
         self.fs.call_s3("head_object", Bucket=bucket, Key=key)
 
-    def _list(self, url: str) -> Iterator[tuple[str, Listed]]:
-        prefix = url.removeprefix("s3://") + "/"
+    def _list(self, url: str) -> Iterator[tuple[str, int, float]]:
+        """Page by page, since fsspec would hold all of a listing."""
+        bucket, prefix, _ = self.fs.split_path(url)
+        after = dict[str, str]()
         with suppress(FileNotFoundError):
-            for name, found in self.fs.find(url, detail=True).items():
-                if name.startswith(prefix):
-                    yield name.removeprefix(prefix), Listed(found["size"], found["LastModified"])
+            while True:
+                page = self.fs.call_s3("list_objects_v2", Bucket=bucket, Prefix=f"{prefix}/", **after)
+                for found in page.get("Contents", ()):
+                    yield found["Key"].removeprefix(f"{prefix}/"), found["Size"], found["LastModified"].timestamp()
+                if not page.get("IsTruncated"):
+                    return
+                after = {"ContinuationToken": page["NextContinuationToken"]}
 
     def _read(self, url: str, start: int | None, stop: int | None) -> bytes:
         return bytes(self.fs.cat_file(url, start=start, end=stop, max_concurrency=1))  # more would cost a HEAD
@@ -170,6 +183,9 @@ class Storage:
 
     def _delete(self, url: str) -> None:
         self.fs.rm_file(url)
+
+    def _empty(self, url: str) -> None:
+        self._write(url, b"")
 
     def _drop_unfinished(self, url: str, before: datetime) -> None:
         bucket, prefix, _ = self.fs.split_path(url)
@@ -218,15 +234,15 @@ class LocalStorage(Storage):
     def _touch(self, url: str) -> None:
         os.stat(url)
 
-    def _list(self, url: str) -> Iterator[tuple[str, Listed]]:
+    def _list(self, url: str) -> Iterator[tuple[str, int, float]]:
         with suppress(FileNotFoundError), os.scandir(url) as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
-                    yield from ((f"{entry.name}/{name}", listed) for name, listed in self._list(entry.path))
+                    yield from ((f"{entry.name}/{name}", size, at) for name, size, at in self._list(entry.path))
                     continue
                 with suppress(FileNotFoundError):
                     status = entry.stat(follow_symlinks=False)
-                    yield entry.name, Listed(status.st_size, datetime.fromtimestamp(status.st_mtime, UTC))
+                    yield entry.name, status.st_size, status.st_mtime
 
     def _read(self, url: str, start: int | None, stop: int | None) -> bytes:
         with open(url, "rb") as file:
@@ -260,6 +276,11 @@ class LocalStorage(Storage):
 
     def _delete(self, url: str) -> None:
         os.unlink(url)
+
+    def _empty(self, url: str) -> None:
+        """With a new file, since a backup made of hard links shares the old one."""
+        with open(new := f"{url}.{new_id()}.tmp", "x"), suppress(FileNotFoundError):  # another collection took it
+            os.replace(new, url)
 
     def _drop_unfinished(self, url: str, before: datetime) -> None:
         """Here they are files like any other."""

@@ -27,6 +27,9 @@ class Keys:
             # Polars would test each key against each row group's bounds, which costs more than reading the group.
             self.filter = self.filter.fill_null(False)
 
+    def __len__(self) -> int:
+        return self._keys.len()
+
     def among(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         """The rows that have these keys. A filter would build its table of many keys again for each part of `rows`."""
         if self.are_few:

@@ -9,11 +9,12 @@ from itertools import accumulate, pairwise, takewhile
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import cachetools
+import msgspec
 import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import StoreError
-from media_assets.store.documents import Segment, Sieve
+from media_assets.store.documents import Bundle, Segment, Sieve, parse
 from media_assets.store.objects.log import Log
 from media_assets.store.objects.storage import IN_FLIGHT, Storage
 from media_assets.store.rows import schema
@@ -24,6 +25,7 @@ from media_assets.store.rows.schema import Schema
 
 SEQ, CLEARS, DELETED, RESULT = "__seq", "__clears", "__deleted", "__result"
 
+_BUNDLE = ".json"
 _ROW_GROUP, _ROW_GROUP_BYTES = 4096, 8 << 20
 # Smaller files are read whole, checked and kept. Of larger ones, Polars reads the parts that a query needs.
 _READ_WHOLE_BYTES, _SEARCH_WHOLE_BYTES = 8 << 20, 2 << 20
@@ -120,6 +122,7 @@ class Segments:
     def __init__(self, storage: Storage, log: Log) -> None:
         self._storage, self.log = storage, log
         self._whole = _Cache[pl.DataFrame](pl.DataFrame.estimated_size)
+        self._bundles = _Cache[Bundle](lambda bundle: 1000 * len(bundle.segments))
         # An increment asks for the same few keys several times.
         self._found = _Cache[_Found](lambda found: found.rows.estimated_size() + 100 * len(found.keys))
 
@@ -150,20 +153,44 @@ class Segments:
         kept = _unabsorbed(segments, rows.height, rows.estimated_size())
         absorbed = [_conformed(self._checked(segment.location), rows.schema) for segment in segments[len(kept) :]]
         merged = collect(tidy(pl.concat([*absorbed, rows.lazy()])))
-        data, place, fine_place = _parquet(merged), None, None
-        is_index = SEQ not in rows.columns
+        data, is_index = _parquet(merged), SEQ not in rows.columns
         # Full segments pile up. Where their bounds do not tell them apart, each lookup would read them all.
-        if is_full(merged.height, merged.estimated_size()) and (
-            is_index or any(map(Keys(merged[KEY]).may_be_in, kept))
-        ):
-            data, (place, fine_place) = _with_sieves(data, sieves_of(merged[KEY]))
-        return (*kept, replace(describe(merged, *self._put(merged, data)), sieve=place, fine_sieve=fine_place))
+        is_final = is_full(merged.height, merged.estimated_size())
+        if is_final and (is_index or any(map(Keys(merged[KEY]).may_be_in, kept))):
+            return (*kept, self._put_sieved(merged, data))
+        return (*kept, describe(merged, *self._put(merged, data)))
+
+    def put_sorted(self, rows: pl.DataFrame) -> Segment:
+        """A segment of an index."""
+        data = _parquet(rows)
+        if len(data) > _SEARCH_WHOLE_BYTES:
+            return self._put_sieved(rows, data)
+        return describe(rows, *self._put(rows, data))
 
     def read(self, location: str) -> pl.DataFrame:
         """A whole file, checked."""
         require_polars()
+        return pl.read_parquet(self._read_checked(location))
+
+    def bundle(self, segments: Sequence[Segment]) -> Segment:
+        """One that stands for all of these, in an index."""
+        location = self._storage.write_checked("segments", _BUNDLE, msgspec.json.encode(Bundle(tuple(segments))))
+        return Segment(location, sum(each.rows for each in segments), sum(each.size for each in segments), None, None)
+
+    def unbundled(self, segments: Iterable[Segment]) -> list[Segment]:
+        """Each once: writers that race may bundle the same ones."""
+        return list(dict.fromkeys(member for each in segments for member in self._members(each)))
+
+    def _members(self, segment: Segment) -> Sequence[Segment]:
+        if not (location := segment.location).endswith(_BUNDLE):
+            return [segment]
+        if (bundle := self._bundles.get(location)) is None:
+            bundle = parse(self._read_checked(location), Bundle, self._storage.url(location))
+        return self._bundles.keep(location, bundle).segments
+
+    def _read_checked(self, location: str) -> bytes:
         try:
-            return pl.read_parquet(self._storage.read_checked(location))
+            return self._storage.read_checked(location)
         except FileNotFoundError as error:
             raise self.log.missing(location) from error
 
@@ -182,6 +209,10 @@ class Segments:
         self._whole.keep(location, rows)
         return location, len(data)
 
+    def _put_sieved(self, rows: pl.DataFrame, parquet: bytes) -> Segment:
+        data, (place, fine_place) = _with_sieves(parquet, sieves_of(rows[KEY]))
+        return replace(describe(rows, *self._put(rows, data)), sieve=place, fine_sieve=fine_place)
+
     def _checked(self, location: str) -> pl.DataFrame:
         whole = self._whole.get(location)
         return self._whole.keep(location, self.read(location)) if whole is None else whole
@@ -191,13 +222,15 @@ class Segments:
         if keys is None or size <= _SEARCH_WHOLE_BYTES or self._whole.get(location) is not None:
             return self.scan(location, size, want)
         sought: Sequence[str] | None = keys.within(segment) if keys.are_few else None
-        if segment.sieve:
+        if segment.sieve and (sought is None or 8 * len(sought) > len(keys)):  # else its bounds have done the work
             sought = keys.passing(sieve := self._sieve(location, segment.sieve))
             # Of many keys a few pass each sieve by chance, and looking for those would be most of a bulk load's cost.
             if segment.fine_sieve and not keys.are_few and 0 < len(sought) <= FEW_KEYS:
                 sought = passing_finely(sought, sieve, self._sieve(location, segment.fine_sieve))
         if sought is None or len(sought) > FEW_KEYS:
-            return self.scan(location, size, want).filter(keys.span)
+            is_sparse = sought is not None and len(sought) < segment.rows // 8
+            narrow = Keys(pl.Series(sought)).filter if is_sparse else keys.span
+            return self.scan(location, size, want).filter(narrow)
         if not sought:
             return None
         if len(sought) * weight_of_a_key(segment) > _ROW_GROUP_BYTES:  # the query may need few of the columns
