@@ -15,7 +15,7 @@ from media_assets.store.rows.segments import KEY, Segments, collect
 BLOBS = "blobs"
 BLOB_PLACES: Schema = {KEY: pl.String(), "location": pl.String(), "offset": pl.Int64()}
 # A log entry names up to this many segments of an index. Bundling leaves out the newest, which are soon merged.
-_MOST_NAMED, _LEFT_OUT = 7, 3
+_MOST_NAMED, _LEFT_OUT = 6, 3
 
 
 class Extension(NamedTuple):
