@@ -2,6 +2,7 @@ import io
 import os
 import sys
 import uuid
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import pytest
@@ -70,6 +71,12 @@ def any_store(request, tmp_path, monkeypatch):
     root = tmp_path if request.param == "local" else request.getfixturevalue("bucket")
     monkeypatch.setenv("MEDIA_ASSETS_STORE", f"{root}/store")
     return ma.Store()
+
+
+@pytest.fixture
+def many_machines(monkeypatch):
+    """Builds in this process do not wait for each other."""
+    monkeypatch.setattr("media_assets.nodes.runner.turn", lambda *_: nullcontext())
 
 
 @pytest.fixture

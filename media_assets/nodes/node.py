@@ -1,5 +1,6 @@
 """What sources, transforms and exports have in common: they say what is waiting, and propose increments."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -106,6 +107,8 @@ class Request:
     """An increment of this build has committed already."""
     apply: Apply = Write.apply
     report: Callable[[int, int], None] = lambda done, total: None
+    on_wait: Callable[[str], object] = logging.getLogger("media_assets").warning
+    """Is told that another build has to end first."""
     on_calls: Callable[[pl.DataFrame], None] | None = None
     """Is told what became of each call of a per-item function, which the store keeps only by key."""
     neighbours: Collection[str] = ()

@@ -21,8 +21,8 @@ _MAX_CONFLICTS = 10
 
 def run(node: Node, request: Request) -> Generator[Outcome, None, None]:
     """Each step of the iterator commits one increment."""
-    with turn(request.head, node.name, alone=request.warm_pools is not None) as has_waited:
-        yield from _run(node, replace(request, head=request.head.refreshed()) if has_waited else request)
+    with turn(request.head, node.name, request.on_wait):
+        yield from _run(node, replace(request, head=request.head.refreshed()))
 
 
 def _run(node: Node, request: Request) -> Generator[Outcome, None, None]:

@@ -53,6 +53,11 @@ class NodeStep:
     def _store(self) -> Store:
         return self._run.store
 
+    @cached_property
+    def _after(self) -> Head:
+        """The store once the build has ended."""
+        return self._store.head()
+
     def observe(self) -> None:
         self._tell(self._node)
 
@@ -67,7 +72,7 @@ class NodeStep:
         except BaseException:
             self._run.watcher.interrupted = True
             raise
-        node, head, watcher = self._node, self._store.head(), self._run.watcher
+        node, head, watcher = self._node, self._after, self._run.watcher
         pending = self._pending(node, head) if watcher.recorded else Pending()
         for name in node.assets:
             key, summary = naming.asset_key(name), Summary.of(name, node, self._outcomes, head)
@@ -92,7 +97,7 @@ class NodeStep:
         """What an `AssetCheckResult` stands for, less its query for the materialization, which is this run's."""
         if self._context.selected_asset_check_keys:
             yield dg.Output(None, naming.FAILURES_CHECK)
-            yield display.failures_check(self._store.head(), self._node.assets[0])
+            yield display.failures_check(self._after, self._node.assets[0])
 
     @property
     def _scope(self) -> RunScope:
@@ -152,6 +157,11 @@ class NodeStep:
             if watcher.on_progress:
                 watcher.on_progress(node.name, done, total)
 
+        def on_wait(message: str) -> None:
+            self._context.log.info(message)
+            if watcher.plan:  # the caller sees nothing of the run's log
+                request.on_wait(message)
+
         confirmed = map(self._graph.known_name, self._run.settings.confirm_delete)
         return replace(
             request,
@@ -159,6 +169,7 @@ class NodeStep:
             partition=self._partition,
             apply=partial(io_managers.apply, self._context),
             report=report,
+            on_wait=on_wait,
             budget=self._run.budget,
             run_id=self._context.run_id,
             neighbours=self._graph.producers.keys(),
@@ -207,7 +218,7 @@ class NodeStep:
         )
 
     def _metadata(self, summary: Summary, pending: Pending) -> display.Metadata:
-        head, name = self._store.head(), summary.name
+        head, name = self._after, summary.name
         records, shown = self._scope.earlier, {}
         if not unofficial.is_throwaway(self._context):  # no UI will show its pictures
             shown = display.contents(head, name, self._before.manifest(name), records.latest(name))

@@ -185,7 +185,7 @@ def test_a_branch_writes_only_to_a_table_of_its_own(store, database):
         assert_equal(database, expected, table)
 
 
-def test_builds_at_once_take_turns(store, database):
+def test_builds_at_once_take_turns(store, database, many_machines):
     write(store, notes(range(5)))
     run(database.export(), store)
 

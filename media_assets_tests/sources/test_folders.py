@@ -189,7 +189,7 @@ def test_what_someone_else_wrote_to_the_set_is_put_right(store, place):
     assert contents(store, "files") == {"a": "a", "b": "b", "c": "c"}
 
 
-def test_of_two_builds_at_once_one_commits(store, place):
+def test_of_two_builds_at_once_one_commits(store, place, many_machines):
     source = ma.folder_source("files", place.url, settle=0)
     place.write({"a": "a"})
 

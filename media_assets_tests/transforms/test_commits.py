@@ -1,5 +1,6 @@
 """All or nothing: failures, aborts, kills and races."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 import media_assets as ma
 from media_assets.nodes import runner
 from media_assets.nodes.node import Request
-from media_assets_tests.support import REPOSITORY, upload
+from media_assets_tests.support import REPOSITORY, upload, wait_until
 from media_assets_tests.transforms.probe import fail, held, named, waiting
 
 BOTH = ("out", "second")
@@ -37,8 +38,8 @@ def pipeline(during=lambda: None, version=1):
 """
 
 
-def script(body, *arguments):
-    return subprocess.Popen([sys.executable, "-c", PIPELINE + body, *map(str, arguments)])
+def script(body, *arguments, **options):
+    return subprocess.Popen([sys.executable, "-c", PIPELINE + body, *map(str, arguments)], **options)
 
 
 def published(store):
@@ -128,11 +129,12 @@ def meet():
     Path(f"inside-{os.getpid()}").touch()
     wait_until(lambda: len(list(Path().glob("inside-*"))) == 2)
 
+os.environ["HOME"] = os.environ["XDG_CACHE_HOME"] = os.path.abspath(f"machine-{os.getpid()}")
 ma.build(pipeline(meet))
 """
 
 
-def test_two_processes_inside_the_function_at_once_commit_each_increment_once(any_store):
+def test_two_machines_inside_the_function_at_once_commit_each_increment_once(any_store):
     upload(any_store, "src", named(*"abcdef"))
     builds = [script(RACING), script(RACING)]
     assert [build.wait() for build in builds] == [0, 0]
@@ -141,7 +143,7 @@ def test_two_processes_inside_the_function_at_once_commit_each_increment_once(an
 
 
 @pytest.mark.parametrize("outputs", [(), BOTH])
-def test_of_several_builds_at_once_one_commits(any_store, probe, outputs):
+def test_of_several_builds_at_once_one_commits(any_store, probe, outputs, many_machines):
     inside = threading.Barrier(3, timeout=120)
     probe.then = lambda ctx, **sets: inside.wait()
     node = probe.node(outputs=outputs)
@@ -151,6 +153,40 @@ def test_of_several_builds_at_once_one_commits(any_store, probe, outputs):
         commits = threads.map(lambda _: len(list(runner.run(node, Request(ma.Store().head())))), range(3))
         assert sorted(commits) == [0, 0, 1]
     assert any_store.head().state.number == before + 1
+
+
+def test_on_one_machine_a_second_build_says_that_it_waits_and_repeats_no_call(store, probe):
+    said, node = [], probe.node()
+    probe.then = lambda ctx, **sets: wait_until(lambda: len(said) == 2)
+    upload(store, "src", named("a1"))
+    with ThreadPoolExecutor(3) as threads:
+        list(threads.map(lambda _: list(runner.run(node, Request(store.head(), on_wait=said.append))), range(3)))
+    assert (len(probe.calls), held(store)) == (1, ["a1"])
+
+
+HANGING = """
+import time
+
+def hang():
+    print(os.fork() or time.sleep(600), flush=True)
+    time.sleep(600)
+
+ma.build(pipeline(hang))
+"""
+
+
+def test_a_build_that_waits_goes_on_once_the_other_is_killed_though_its_fork_lives(store):
+    upload(store, "src", named("a"))
+    with script(HANGING, stdout=subprocess.PIPE) as first:
+        fork = int(first.stdout.readline())
+        try:
+            with script("ma.build(pipeline())", stderr=subprocess.PIPE, text=True) as second:
+                said = second.stderr.readline()
+                first.kill()
+        finally:
+            first.kill()
+            os.kill(fork, signal.SIGKILL)
+    assert (said, published(store)) == ("both: waiting for another build of it on this machine.\n", ["a"])
 
 
 def test_an_upload_to_an_output_during_a_build_turns_it_into_a_snapshot(any_store, probe):
