@@ -16,6 +16,7 @@ import media_assets as ma
 
 HERE = Path(__file__).resolve().parent
 SHARED = HERE.parent.parent / "shared"
+WORK = Path("/var/tmp/media-assets-benchmarks")
 US = "media_assets"
 # The quickest way that each peer has. Those in SLOW take minutes, or more memory than there is, at full size.
 PEERS = {
@@ -40,7 +41,7 @@ def parser_for(description: str | None, cases: list[str]) -> argparse.ArgumentPa
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("cases", nargs="*", default=cases, help=", ".join(cases))
     parser.add_argument("--scripts", type=folder, default=HERE / "peers")
-    parser.add_argument("--work", type=folder, default="/var/tmp/media-assets-benchmarks", help="about 35 GB")
+    parser.add_argument("--work", type=folder, default=WORK, help="about 35 GB")
     parser.add_argument("--files", type=int, default=200_000)
     parser.add_argument("--photos", type=int, default=5_000)
     parser.add_argument("--peers", default="fastest", help="none, fastest, all, or names such as daft,cocoindex")

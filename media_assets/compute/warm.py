@@ -14,14 +14,18 @@ class WarmPools:
     def lend(self, owner: str, version: str, start: Callable[[], AbstractContextManager[Pool]]) -> Iterator[Pool]:
         """A pool is ended for a new version, and after an error, which may have lost what its workers reported."""
         if owner in self._pools and self._pools[owner][0] != version:
-            self._pools.pop(owner)[1].close()
+            self.end(owner)
         if owner not in self._pools:
             self._pools[owner] = version, (stack := ExitStack()), stack.enter_context(start())
         try:
             yield self._pools[owner][2]
         except BaseException:
-            self._pools.pop(owner)[1].close()
+            self.end(owner)
             raise
+
+    def end(self, owner: str) -> None:
+        if owner in self._pools:
+            self._pools.pop(owner)[1].close()
 
     def close(self) -> None:
         while self._pools:

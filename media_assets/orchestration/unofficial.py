@@ -129,6 +129,16 @@ def runs_with(instance: dg.DagsterInstance, **conditions: Any) -> list[dg.Dagste
     return list(instance.get_runs(dg.RunsFilter(**conditions)))
 
 
+def running_sensors_cursor(instance: dg.DagsterInstance, name: str, since: float) -> str | None:
+    """None unless a sensor of that name is on, and has ticked since then."""
+    for state in instance.all_instigator_state():
+        data: Any = state.instigator_data
+        ticked_at = getattr(data, "last_tick_timestamp", None) or 0
+        if state.instigator_name == name and state.is_running and ticked_at > since:
+            return str(data.cursor or "")
+    return None
+
+
 def tag_run(instance: dg.DagsterInstance, run_id: str, tags: Mapping[str, str]) -> None:
     instance.add_run_tags(run_id, tags)
 

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from media_assets.nodes.node import Node, Pending
+from media_assets.nodes.watched import is_watched
 from media_assets.pipeline.planner import PlanStep, what_waits
 from media_assets.store.head import Head
 from media_assets.store.objects.storage import new_id
@@ -74,6 +75,13 @@ class Memory(Struct):
     """Changes of version that a run did not find: the sensor's files or variables are not the runs'."""
     code: str = ""
 
+    @classmethod
+    def in_cursor(cls, cursor: str | None) -> "Memory":
+        try:
+            return msgspec.json.decode(cursor or "{}", type=cls)
+        except msgspec.DecodeError:  # the UI lets people edit it
+            return cls()
+
 
 class Poll:
     """One tick of a sensor. `look` answers the planner."""
@@ -89,10 +97,7 @@ class Poll:
         has_failed: Callable[[str], bool],
         has_succeeded: Callable[[str], bool],
     ) -> None:
-        try:
-            self._memory = msgspec.json.decode(cursor or "{}", type=Memory)
-        except msgspec.DecodeError:  # the UI lets people edit it
-            self._memory = Memory()
+        self._memory = Memory.in_cursor(cursor)
         if self._memory.code != code:  # a reload may be what the failed runs needed
             self._memory.code, self._memory.attempts = code, {}
         self._head, self._has_succeeded = head, has_succeeded
@@ -110,6 +115,11 @@ class Poll:
 
     def look(self, node: Node) -> Pending:
         name, memory = node.assets[0], self._memory
+        if is_watched(self._head, node.name):
+            memory.attempts.pop(name, None)
+            memory.notes.pop(name, None)
+            waiting = self._scanner.seen[node] = Pending() if node.looks_outside else what_waits(node, self._head)
+            return Pending(note=waiting.reason and "the watcher is building it")
         if not node.looks_outside:
             return self._unless_stuck(name, self._as_runs_see_it(node, self._scanner.look(node)))
         slow = self._now - memory.slow.get(name, 0) < _RECHECK_SLOW_S

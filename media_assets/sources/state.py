@@ -1,8 +1,10 @@
 """What a source has in the store: its set, a stamp of each file that it read, and its failures."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import reduce
+from operator import or_
 
 import msgspec
 import polars as pl
@@ -10,7 +12,7 @@ import polars as pl
 from media_assets import formats
 from media_assets.failures import Failure
 from media_assets.nodes.node import FIRST_BUILD, Outcome, Proposal, Proposals
-from media_assets.store.documents import FAILURES, Progress, SourceProgress
+from media_assets.store.documents import FAILURES, Manifest, Progress, SourceProgress
 from media_assets.store.head import FAILURE_COLUMNS, UPLOAD_PREFIX, Head, check_kind, failure_rows
 from media_assets.store.media import items
 from media_assets.store.rows.listing import Listing
@@ -21,6 +23,7 @@ from media_assets.store.transaction import Transaction, Write
 FILE: Schema = {"stamp": pl.String(), "sha256": pl.String(), "sha1": pl.String()}
 _FAILURE: Schema = {**FAILURE_COLUMNS, "stamp": pl.String()}
 _FILES = "files"
+_PATHS_LOOKED_UP = 32
 
 
 class SourceState:
@@ -62,15 +65,35 @@ class SourceState:
         rows = self.files.get(collect(doubted.select(KEY))[KEY]).drop_nulls("stamp").with_columns(stamp=pl.lit(""))
         self.files = self.files.sync(rows[KEY], rows.select(KEY, *FILE))
 
+    def may_know_of(self, paths: Collection[str]) -> bool:
+        """Whether it has a file or a failure at or under one of them. For very many, it says so without looking."""
+        if len(paths) > _PATHS_LOOKED_UP:
+            return True
+        key = pl.col(KEY)  # in sorted paths, those under `a/` lie before `a0`
+        wanted = [(key == path) | key.is_between(pl.lit(f"{path}/"), pl.lit(f"{path}0"), "left") for path in paths]
+        known = (listing.live().filter(reduce(or_, wanted)).head(1) for listing in (self.failures, self.files))
+        return any(collect(rows.select(KEY)).height for rows in known)
+
     def held_within(self, time: timedelta) -> pl.DataFrame:
         """The path and hash of each item, at the moment of the last `time` at which the set had the most."""
+        fullest = self.head.repository.listing(max(self._versions_within(time), key=lambda each: each.count).ledger)
+        return collect(fullest.live(newest=True).select(KEY, "sha256"))
+
+    def added_within(self, time: timedelta) -> pl.DataFrame:
+        """The path and hash of each item that was written in the last `time`, but not by the first build."""
+        start = self._versions_within(time)[-1].ledger.stop
+        return collect(self.output.live(start=start, newest=True).select(KEY, "sha256"))
+
+    def _versions_within(self, time: timedelta) -> list[Manifest]:
+        """Newest first. Not those from before a loss of over half, which someone must have confirmed."""
         versions, since = [], datetime.now(UTC) - time
-        for manifest in self.head.ancestry(self.head.require(self._name, "media_set")):
+        for manifest in self.head.ancestry(newest := self.head.require(self._name, "media_set")):
+            if manifest.count > 2 * newest.count or manifest.generation != newest.generation:
+                break
             versions.append(manifest)
             if manifest.committed_at < since:
                 break
-        fullest = self.head.repository.listing(max(versions, key=lambda each: each.count).ledger)
-        return collect(fullest.live(newest=True).select(KEY, "sha256"))
+        return versions
 
     def propose(
         self,

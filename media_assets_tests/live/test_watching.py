@@ -6,22 +6,20 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import closing
+import threading
 from pathlib import Path
 
 import pytest
 
 import media_assets as ma
-from media_assets.live import watcher
-from media_assets.live.builder import Listener
-from media_assets.pipeline.project import gather
-from media_assets_tests.support import contents, wait_until
+from media_assets.live import scans
+from media_assets.sources.folder.local import LocalFolder
+from media_assets_tests.sources.running import run
+from media_assets_tests.support import contents, upload, wait_until
 
 
 @pytest.fixture
-def watched(store, folder, calls, monkeypatch):
-    """Hands events to a watcher, and returns its complaints."""
-    monkeypatch.setattr(watcher, "QUIET_S", 0)
+def watched(folder, calls, watch):
     source = ma.folder_source("files", folder, exclude="public", settle=0, scan_every=1000)
 
     @ma.map_media(source, workers=1, setup=os.getpid)
@@ -29,16 +27,7 @@ def watched(store, folder, calls, monkeypatch):
         calls.note([item.read().decode(), worker])
         return item.read().upper()
 
-    troubles, project = [], gather([upper, ma.folder_export("site", upper, folder.root / "public")], None)[0]
-    following = watcher.Watcher(project, store, Listener(lambda *_: None, lambda _: None, troubles.append))
-
-    def notify(*paths):
-        troubles.clear()
-        assert following.step(os.path.realpath(folder.root / path) for path in paths)
-        return troubles
-
-    with closing(following.builder.pools):
-        yield notify
+    return watch([upper, ma.folder_export("site", upper, folder.root / "public")])
 
 
 def test_only_the_named_paths_are_looked_at_by_workers_that_stay(store, folder, calls, watched):
@@ -57,7 +46,7 @@ def test_only_the_named_paths_are_looked_at_by_workers_that_stay(store, folder, 
 def test_deletions_wait_for_a_pause(store, folder, watched, monkeypatch):
     folder.write({"a": "a", "b": "b"})
     watched()
-    monkeypatch.setattr(watcher, "QUIET_S", 1000)
+    monkeypatch.setattr(scans, "QUIET_S", 1000)
     folder.move("a", "c")
     watched("a", "c")
     assert set(contents(store, "upper")) == {"a", "b", "c"}
@@ -71,6 +60,69 @@ def test_a_folder_that_is_emptied_bit_by_bit_meets_the_guard(store, folder, watc
         troubles = watched(*paths)
         assert (len(store.media_set("upper")), bool(troubles)) == (left, start > 0)
     assert "--confirm-delete" in troubles[0]
+
+
+def test_a_confirmed_loss_does_not_count_against_the_next_deletion(store, folder, watched):
+    folder.write({str(n): str(n) for n in range(30)})
+    watched()
+    folder.delete(*map(str, range(20)))
+    run(ma.folder_source("files", folder, settle=0), store, confirm_delete=True)
+    folder.delete("20")
+    assert (watched("20"), len(store.media_set("upper"))) == ([], 9)
+
+
+def test_files_that_are_moved_out_of_a_folder_are_not_taken_for_a_dropped_mount(store, folder, watched):
+    folder.write({f"{place}/{n}": f"{place} {n}" for place in ("old", "mount") for n in range(20)})
+    watched()
+    for n in range(20):
+        folder.move(f"old/{n}", f"new/{n}")
+        folder.delete(f"mount/{n}")
+    watched("new", "old/0")
+    assert {path.partition("/")[0] for path in contents(store, "upper")} == {"new", "mount"}
+
+
+def test_an_event_costs_no_scan_unless_a_known_file_has_gone(store, folder, watched):
+    folder.write({"a": "a", "old/b": "b"})
+    watched()
+    folder.write({"a": "saved", "new/c": "c", "unnoticed": "d"})
+    watched("a", "a.tmp", "new")
+    assert contents(store, "upper") == {"a": "SAVED", "old/b": "B", "new/c": "C"}
+    shutil.rmtree(folder.root / "old")
+    watched("old")
+    assert set(contents(store, "upper")) == {"a", "new/c", "unnoticed"}
+
+
+def test_events_do_not_wait_for_a_scan_which_then_undoes_none_of_them(store, folder, calls, watched, monkeypatch):
+    def slow_scan(*arguments, scan=LocalFolder.scan, **options):
+        found = scan(*arguments, **options)
+        listed.set()
+        assert go_on.wait(60)
+        return found
+
+    folder.write({"back": "back", "gone": "gone", "twice": "one"})
+    watched()
+    folder.delete("back", "gone")
+    folder.write({"twice": "two", "unnoticed": "unnoticed"})
+    listed, go_on = threading.Event(), threading.Event()
+    monkeypatch.setattr(LocalFolder, "scan", slow_scan)
+    watched(has_gap=True, waits=False)
+    assert listed.wait(60)
+    folder.write({"back": "again", "twice": "three", "new": "new"})
+    watched("back", "twice", "new", waits=False)
+    assert contents(store, "upper")["new"] == "NEW"
+    go_on.set()
+    watched()
+    assert contents(store, "upper") == {"back": "AGAIN", "twice": "THREE", "new": "NEW", "unnoticed": "UNNOTICED"}
+    assert store.media_set("files").failures().is_empty()
+
+
+def test_an_upload_is_followed_without_a_scan(store, folder, watch):
+    folder.write({"a": "a"})
+    watched = watch([ma.folder_source("files", folder, settle=0), ma.folder_export("site", "inbox", "public")])
+    watched()
+    upload(store, "inbox", {"b": "b"})
+    watched()
+    assert Path("public/b").exists()
 
 
 def test_another_files_failure_stays_listed(store, folder, watched):
@@ -100,7 +152,7 @@ def test_at_rest_it_equals_the_folder_though_events_are_lost(store, folder, call
             case _:
                 folder.write({path: f"text {draw.randrange(6)}" for path in paths})
         assert watched(*(path for path in paths if draw.random() < 0.7)) == []
-    watched("gone")
+    watched(has_gap=True)
     files = {str(each.relative_to(root)): each.read_text() for each in root.rglob("[!.]*") if each.is_file()}
     wanted = {path: text.upper() for path, text in files.items() if not path.startswith("public/")}
     exported = {path[7:]: text for path, text in files.items() if path.startswith("public/")}

@@ -9,6 +9,7 @@ import dagster as dg
 import httpx
 import pytest
 
+from media_assets.nodes.watched import is_watched
 from media_assets_tests.orchestration.servers import Started, serving
 from media_assets_tests.support import command, contents, upload, wait_until
 
@@ -67,12 +68,14 @@ def test_up_follows_a_folder_with_no_click_and_stops_cleanly(store, folder, call
         assert httpx.get(link.replace("#", "api/cards?"), timeout=120, trust_env=False).json()["total"] == 3
         calls.take()
         right = store.media_set("r").version
+        wait_until(lambda: is_watched(store.head(), "both"))
 
         folder.write({"l1": "changed", "l3": "new"})
         folder.delete("l2")
         wait_until(holds(store, "both", {"l1": "CHANGED", "l3": "NEW", "r1": "C"}), 300)
         assert (calls.take(), store.media_set("r").version) == (["l1", "l3"], right)
         wait_until(lambda: server.stale() == [])
+        assert len(server.ask("{runsOrError {... on Runs {results {id}}}}")["runsOrError"]["results"]) == 1
 
         folder.write({"r2": "hang"})
         wait_until(calls.peek, 300)
@@ -82,6 +85,37 @@ def test_up_follows_a_folder_with_no_click_and_stops_cleanly(store, folder, call
     assert printed.endswith("Stopping. The next start goes on from what is committed.\n")
     with dg.DagsterInstance.from_config(".media_assets_dagster") as instance:
         assert all(run.is_finished for run in instance.get_runs())
+
+
+@pytest.mark.long
+def test_under_up_the_watcher_obeys_the_sensors_switch_gives_way_to_it_and_ends_with_a_kill(store, folder):
+    def watcher():
+        return next(each for each in server.alive() if any(word.endswith(".up_watcher") for word in each.cmdline()))
+
+    Path("diamond.py").write_text(DIAMOND)
+    folder.write({"l1": "a", "r1": "b"})
+    with serving("media-assets", "up", folder.root, "-f", "diamond.py") as server:
+        wait_until(lambda: is_watched(store.head(), "both"), 300)
+        query = "{repositoriesOrError {... on RepositoryConnection {nodes {sensors {name sensorState {id}}}}}}"
+        (sensor,) = server.ask(query)["repositoriesOrError"]["nodes"][0]["sensors"]
+        server.ask("mutation($id: String!) {stopSensor(id: $id) {__typename}}", id=sensor["sensorState"]["id"])
+        folder.write({"l2": "c"})
+        wait_until(lambda: not is_watched(store.head(), "raw"))
+        assert "l2" not in contents(store, "raw")
+        it = {"repositoryLocationName": "diamond.py", "repositoryName": "__repository__", "sensorName": sensor["name"]}
+        server.ask("mutation($it: SensorSelector!) {startSensor(sensorSelector: $it) {__typename}}", it=it)
+        wait_until(lambda: is_watched(store.head(), "both") and "l2" in contents(store, "both"))
+        watcher().kill()
+        folder.write({"l3": "d"})
+        wait_until(lambda: "l3" in contents(store, "both"))
+        server.press_ctrl_c()
+    with serving("media-assets", "up", folder.root, "-f", "diamond.py") as server:
+        wait_until(lambda: is_watched(store.head(), "both"), 300)
+        folder.write({"l4": "e"})
+        wait_until(lambda: "l4" in contents(store, "both"))
+        ours = {watcher(), *watcher().children()}
+        server.process.kill()
+        wait_until(lambda: ours.isdisjoint(server.alive()))
 
 
 def test_two_code_locations_share_a_set(store, lasting):

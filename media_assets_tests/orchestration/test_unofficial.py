@@ -118,6 +118,19 @@ def test_slots_are_listed_and_freed(lasting):
     assert unofficial.pool_slots(lasting, ["pool"])["pool"].holding == {"b"}
 
 
+def test_a_sensor_tells_its_cursor_while_it_is_on(lasting):
+    from dagster._core.remote_origin import RegisteredCodeLocationOrigin, RemoteInstigatorOrigin, RemoteRepositoryOrigin
+    from dagster._core.scheduler import instigation
+
+    origin = RemoteInstigatorOrigin(RemoteRepositoryOrigin(RegisteredCodeLocationOrigin("here"), "all"), "mine")
+    status, data = instigation.InstigatorStatus, instigation.SensorInstigatorData(10.0, cursor="at")
+    state = instigation.InstigatorState(origin, instigation.InstigatorType.SENSOR, status.DECLARED_IN_CODE, data)
+    lasting.add_instigator_state(state)
+    assert [unofficial.running_sensors_cursor(lasting, "mine", since) for since in (5, 15)] == ["at", None]
+    lasting.update_instigator_state(state.with_status(status.STOPPED))
+    assert unofficial.running_sensors_cursor(lasting, "mine", 5) is None
+
+
 class Api(dg.ConfigurableResource):
     tries: int
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from media_assets.cli import options
-from media_assets.cli.pipelines import up_explorer, up_output
+from media_assets.cli.pipelines import up_explorer, up_output, up_watcher
 from media_assets.pipeline.loading import LIBRARY
 
 _SUPERSEDED = "ignore:Function `dev_command` is superseded"
@@ -25,7 +25,7 @@ def up(
     store: options.StoreUrl = None,
     search: Annotated[bool, typer.Option("--search", help="Also build what `media-assets search` needs.")] = False,
 ) -> None:
-    """Start the UI and the daemon on loopback, with the sensor on. Ctrl-C stops them."""
+    """Start the UI and the daemon on loopback, with the sensor on and local folders watched. Ctrl-C stops them."""
     if folder and "://" not in folder and not Path(folder).expanduser().is_dir():
         raise typer.BadParameter(f"{folder} is not a folder.")
     if file and module:
@@ -62,4 +62,5 @@ def up(
     settings["MEDIA_ASSETS_EXPLORER_URL"] = explorer = up_explorer.start(port + 1, file, module, settings)
     typer.echo(f"The explorer is at {explorer}.")
     up_output.start()
+    up_watcher.start(port, file, module, settings)
     os.execve(sys.executable, command, os.environ | {name: value for name, value in settings.items() if value})

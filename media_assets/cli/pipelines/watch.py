@@ -18,6 +18,11 @@ if TYPE_CHECKING:
     from media_assets.pipeline.summary import Summary
 
 
+def describe(summary: "Summary") -> str:
+    counts = [f"{getattr(summary, what):,} {what}" for what in ("added", "changed", "removed", "failed")]
+    return plain(f"{time.strftime('%H:%M:%S')} {summary.name}: {', '.join(counts)}")
+
+
 def watch(
     folder: Annotated[str | None, typer.Argument(help="The folder of the ready-made library.")] = None,
     file: options.PipelineFile = None,
@@ -35,8 +40,7 @@ def watch(
     with console.status("Starting", refresh_per_second=2) as line:
 
         def built(summary: "Summary") -> None:
-            counts = [f"{getattr(summary, what):,} {what}" for what in ("added", "changed", "removed", "failed")]
-            text = plain(f"{time.strftime('%H:%M:%S')} {summary.name}: {', '.join(counts)}")
+            text = describe(summary)
             line.update(Text(f"Watching. {text}")) if console.is_terminal else typer.echo(text)
 
         @lru_cache(maxsize=16)  # trouble that lasts is told once

@@ -68,7 +68,7 @@ def catch_up(steps: Iterable[PlanStep], run_key: str, tags: dict[str, str], **se
 
 def code_tags(project: Project) -> dict[str, str]:
     """A run imports the files anew, and may find an edit that was saved but never loaded."""
-    return {_CODE_TAG: json.dumps(project.sources())}
+    return {_CODE_TAG: json.dumps(project.sources(), sort_keys=True)}
 
 
 def require_same_code(run: dg.DagsterRun, project: Project) -> None:

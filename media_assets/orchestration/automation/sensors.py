@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -55,7 +55,7 @@ def _sensor(options: Sensor, jobs: list[Any]) -> dg.SensorDefinition:
         watch = Poll(
             context.cursor,
             head,
-            code=hashlib.sha256(repr(code := launches.code_tags(project)).encode()).hexdigest()[:12],
+            code=code_digest(code := launches.code_tags(project)),
             scan_budget=options.scan_budget,
             backoff=options.backoff,
             has_failed=partial(_has_ended, context.instance, ["FAILURE", "CANCELED"]),
@@ -86,6 +86,10 @@ def _sensor(options: Sensor, jobs: list[Any]) -> dg.SensorDefinition:
         return dg.SensorResult(requests, cursor=watch.cursor, asset_events=events)
 
     return tick
+
+
+def code_digest(tags: Mapping[str, str]) -> str:
+    return hashlib.sha256(repr(tags).encode()).hexdigest()[:12]
 
 
 def _split(plan: Plan, graph: Graph, run_per_increment: bool) -> tuple[list[PlanStep], list[PlanStep]]:

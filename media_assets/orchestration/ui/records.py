@@ -5,23 +5,27 @@ A set's page shows its newest materialization and no observation, so news of a s
 
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import dagster as dg
 
+from media_assets.errors import MediaAssetsError
 from media_assets.nodes.node import Node, Pending
 from media_assets.orchestration import naming, unofficial
 from media_assets.orchestration.plain import PlainAsset
 from media_assets.orchestration.ui import display, partitions
 from media_assets.pipeline.graph import Graph
 from media_assets.pipeline.planner import Plan, what_waits
+from media_assets.store.documents import Changes
 from media_assets.store.head import Head
 
 DATA_VERSION, _CODE_VERSION = "dagster/data_version", "dagster/code_version"
 _INPUT_VERSION, _INPUT_EVENT = "dagster/input_data_version", "dagster/input_event_pointer"
 _NEVER_SEEN = "INITIAL"
-_SECONDS_A_TICK = 10
+_SECONDS_A_TICK, _COMMITS_SUMMED = 10, 100
 _STATUS = ("status", "error", "reason", "note", "backlog")
 
 AssetEvent = dg.AssetMaterialization | dg.AssetObservation
@@ -100,7 +104,8 @@ class Records:
                 if (error or pending.increments) and status != self._observed(name):
                     yield dg.AssetObservation(naming.asset_key(name), metadata=state)
             else:
-                yield self.materialization(name, tags, self._metadata(head, name, state))
+                counts = {} if error else _changes_since(head, name, seen.get(DATA_VERSION))
+                yield self.materialization(name, tags, self._metadata(head, name, state | counts))
                 if node.lists_failures and name == node.assets[0]:  # the page shows no check from before that
                     yield display.failures_check(head, name)
 
@@ -147,6 +152,19 @@ class Records:
     def _builder(self, name: str) -> Node | None:
         node = self._graph.producers.get(name)
         return None if node is None or node.rebuild == "protected" or isinstance(node, PlainAsset) else node
+
+
+def _changes_since(head: Head, name: str, version: str | None) -> display.Metadata:
+    """What the commits after that version did together. Nothing if it is not a recent one."""
+    newest, changes = head.manifest(name), Changes()
+    if newest is None or version in (None, newest.id):
+        return {}
+    with suppress(MediaAssetsError):  # a version may be collected meanwhile
+        for manifest in islice(head.ancestry(newest), _COMMITS_SUMMED):
+            if manifest.id == version:
+                return {"added": changes.added, "changed": changes.changed, "removed": changes.removed}
+            changes += manifest.changes
+    return {}
 
 
 def _status_in(event: AssetEvent | None) -> display.Metadata:

@@ -72,9 +72,9 @@ class LocalFolder:
         scan.readable_at = readable_at(newest, self.settle)
         return scan
 
-    def look_at(self, paths: Iterable[str], store: str) -> tuple[Scan, bool]:
-        """The plain files at or under some paths, and whether only a scan can tell about others among them."""
-        scan, newest, is_unsure = Scan(), 0, False
+    def look_at(self, paths: Iterable[str], store: str) -> tuple[Scan, list[str] | None]:
+        """The plain files at or under some paths, and the paths that may have lost files: None if it cannot tell."""
+        scan, newest, is_unsure, emptier = Scan(), 0, False, list[str]()
         root = os.path.realpath(self.root)
         barred = [folder for folder in self._own(store) if not is_within(root, folder)]
         known = set(queue := list(paths))
@@ -91,15 +91,18 @@ class LocalFolder:
                 elif stat.S_ISDIR(status.st_mode):
                     queue += (inner := {f"{path}/{name}" for name in os.listdir(file)} - known)
                     known |= inner
+                    emptier.append(path)  # it may have taken another's place
                 elif stat.S_ISREG(status.st_mode) and self.selection.selects(path):
                     scan.paths.append(path)
                     scan.stamps.append(stamp_of(status))
                     scan.sizes.append(status.st_size)
                     newest = max(newest, status.st_ctime_ns)
-            except OSError:  # usually, it has gone
+            except (FileNotFoundError, NotADirectoryError):
+                emptier.append(path)
+            except OSError:
                 is_unsure = True
         scan.readable_at = readable_at(newest, self.settle)
-        return scan, is_unsure
+        return scan, None if is_unsure or any(map(path_fault, emptier)) else emptier
 
     def _own(self, store: str) -> list[str]:
         root = os.path.realpath(self.root)

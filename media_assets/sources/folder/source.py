@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Self, Unpack
 
@@ -22,6 +22,7 @@ from media_assets.nodes.node import (
     check_at_least,
     defined_name,
 )
+from media_assets.nodes.watched import BRANCH, is_watched
 from media_assets.sources.deletion_guard import DeletionGuard, emptied, how_to_confirm, is_confirmed
 from media_assets.sources.fetch.local_files import SETTLE_S
 from media_assets.sources.fetch.origin import Keeping, Scan
@@ -30,32 +31,22 @@ from media_assets.sources.folder.bucket import BucketFolder
 from media_assets.sources.folder.feedback import exported_folders
 from media_assets.sources.folder.local import LocalFolder
 from media_assets.sources.folder.selection import Globs, Selection
+from media_assets.sources.folder.survey import Survey, held_files
 from media_assets.sources.places import folder_place, is_within
 from media_assets.sources.source import Source
 from media_assets.sources.state import SourceState
 from media_assets.store.documents import SourceProgress
 from media_assets.store.head import Head
 from media_assets.store.media import metadata
-from media_assets.store.rows.segments import KEY, collect
+from media_assets.store.rows.keys import Keys
+from media_assets.store.rows.segments import KEY
 
 _BROKEN_LINK = Failure("It links to or into a folder that is not there. Mount that, or remove the link.", UNREADABLE)
 _EMPTIED = "emptied"
+_JUDGED_TOGETHER = timedelta(minutes=10)
 
 
-@dataclass(frozen=True)
-class _Survey:
-    scan: Scan
-    held: pl.DataFrame
-    unread: pl.DataFrame
-    gone: pl.Series
-    """Less the paths in `emptied`, which has those of each subfolder that may be a dropped mount."""
-    emptied: dict[str, pl.Series]
-    matched: str | None
-    standing: pl.DataFrame | None = None
-    """If only some files were looked at, the failures of the others."""
-
-
-class FolderSource(Source[_Survey]):
+class FolderSource(Source[Survey]):
     technique = "folder"
 
     def __init__(
@@ -73,19 +64,20 @@ class FolderSource(Source[_Survey]):
         self.folder, self._copy, self._prune, self._expendable = folder, copy, prune, expendable
         self.exports: set[str] = set()
         """Where the pipeline exports what is made of it."""
-        self._seen: Scan | None = None
-        self._guard_window = timedelta()
+        self._seen: Survey | None = None
 
-    def live(self, seen: Scan | None) -> Self:
-        """A copy that takes the files that were `seen`, or scans and judges the deletions of ten minutes together."""
+    def as_seen(self, head: Head, some: Scan | None = None) -> Self:
+        """A copy that builds from a scan that is made now, or from `some` files alone."""
         other = copy.copy(self)
-        other._seen, other._guard_window = seen, timedelta(minutes=10)
+        other._seen = self._compare(self._state(head), some, reread=False)
         return other
 
     def look_at(self, head: Head, paths: Iterable[str]) -> tuple[Scan, bool]:
+        """The plain files at or under some paths, and whether only a scan can tell what else has changed there."""
         assert isinstance(self.folder, LocalFolder)
         folder = replace(self.folder, exports=exported_folders(head, self.name, self.exports))
-        return folder.look_at(paths, head.repository.storage.root)
+        scan, emptier = folder.look_at(paths, head.repository.storage.root)
+        return scan, emptier is None or bool(emptier and self._state(head).may_know_of(emptier))
 
     @property
     def version(self) -> str:
@@ -102,7 +94,10 @@ class FolderSource(Source[_Survey]):
         inner = [folder[len(root) :].lstrip("/") for folder, root in (given, resolved) if is_within(folder, root)]
         return any(not path or not self.folder.selection.leaves_out(path) for path in inner)
 
-    def _survey(self, state: SourceState, *, reread: bool) -> _Survey:
+    def _survey(self, state: SourceState, *, reread: bool) -> Survey:
+        return self._seen.less_taken(state) if self._seen else self._compare(state, None, reread=reread)
+
+    def _compare(self, state: SourceState, some: Scan | None, *, reread: bool) -> Survey:
         storage = state.head.repository.storage
         root, store = (
             self.folder.root,
@@ -115,9 +110,9 @@ class FolderSource(Source[_Survey]):
             folder = folder.knowing(state.failures.get())
         if isinstance(folder, LocalFolder):
             folder = replace(folder, exports=exported_folders(state.head, self.name, self.exports))
-        scan = self._seen or folder.scan(store, first=not state.exists)
-        among = pl.Series(scan.paths, dtype=pl.String) if self._seen else None
-        held = collect(state.files.live(among).select(KEY, pl.col("stamp").alias("was"), "sha256"))
+        scan = some or folder.scan(store, first=not state.exists)
+        among = pl.Series(scan.paths, dtype=pl.String) if some else None
+        held = held_files(state, among)
         include = ascii(folder.selection.include) if folder.selection.include else None
         matched = include if scan.paths else state.progress.matched or (include if held.height else None)
         if include and include != matched and not scan.failures:
@@ -135,15 +130,14 @@ class FolderSource(Source[_Survey]):
             pl.when(pl.col("was").is_not_null()).then("sha256").alias("held"),
         )
         if among is not None:
-            standing = state.failures.get().filter(~pl.col(KEY).is_in(among.implode()))
-            return _Survey(scan, held, unread.sort(KEY), among.clear(), {}, matched, standing)
+            return Survey(scan, held, unread.sort(KEY), among.clear(), {}, matched, among)
         missing = self._prune and compared["sha256"].count() < held.height
         gone = _really_gone(held.join(found, on=KEY, how="anti")[KEY], scan, root) if missing else held[KEY].clear()
         gone = gone.sort()
         # With no file left anywhere there is no rest to go on with, and the guard stops the build.
         doubtful = emptied(scan.empty_folders, gone) if scan.paths else {}
         certain = gone.filter(~gone.is_in(pl.concat([gone.clear(), *doubtful.values()]).implode()))
-        return _Survey(scan, held, unread.sort(KEY), certain, doubtful, matched)
+        return Survey(scan, held, unread.sort(KEY), certain, doubtful, matched)
 
     def _check_include(self, folder: LocalFolder | BucketFolder, store: str) -> None:
         others = replace(folder, selection=replace(folder.selection, include=None)).scan(store, first=False).paths
@@ -154,7 +148,7 @@ class FolderSource(Source[_Survey]):
                 "glob, which is matched against paths within the folder."
             )
 
-    def _waiting(self, state: SourceState, survey: _Survey) -> Pending:
+    def _waiting(self, state: SourceState, survey: Survey) -> Pending:
         reported = state.failures.get()
         # A file that failed is news once it may be readable: an outage ends, or access is given, without touching it.
         failed = survey.unread.join(reported.filter(cause=UNREADABLE), on=[KEY, "stamp"], how="semi")
@@ -178,16 +172,22 @@ class FolderSource(Source[_Survey]):
             _EMPTIED,
         )
 
-    def _follow(self, state: SourceState, survey: _Survey, request: Request) -> Proposals:
+    def _follow(self, state: SourceState, survey: Survey, request: Request) -> Proposals:
         confirmed = is_confirmed(self.name, request.confirm_delete or state.progress.is_expendable)
         guard = DeletionGuard(self.name, self.folder.root, survey.held, survey.gone, confirmed)
-        if self._guard_window and survey.gone.len():
-            guard = guard.with_earlier(state.held_within(self._guard_window))
+        # A watcher splits one change among several builds, some of which may be a sensor's.
+        is_live = self._seen is not None or (request.automatic and is_watched(state.head, BRANCH))
+        if is_live and survey.gone.len():
+            guard = guard.with_earlier(state.held_within(_JUDGED_TOGETHER))
         failures, stamps = dict(survey.scan.failures), dict[str, str]()
-        for row in () if survey.standing is None else survey.standing.to_dicts():
+        standing = None if survey.among is None else state.failures.get().filter(~Keys(survey.among).filter)
+        for row in () if standing is None else standing.to_dicts():
             failures[row[KEY]], stamps[row[KEY]] = Failure(row["error"], row["cause"]), row["stamp"]
         reader = self.folder.reader(state.head.repository.storage, Keeping(self._copy), survey.scan)
         arrived = [survey.held["sha256"].clear()]
+        if is_live and survey.emptied:
+            leaving = Keys(pl.concat(survey.emptied.values()))
+            arrived.append(state.added_within(_JUDGED_TOGETHER).filter(~leaving.filter)["sha256"])
         with closing(reader.batches(survey.unread, request.report, at_once=guard.at_risk)) as batches:
             for asked, read, failed, last in batches:
                 guard.check(read)
