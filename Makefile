@@ -5,7 +5,7 @@ NEWEST_PYTHON ?= python3.14
 IMAGE := deployments/compose
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: run install test smoke-newest smoke-floors lint test-browser test-long test-models benchmark constraints postgresql
+.PHONY: run install test smoke-newest smoke-floors lint test-browser test-long test-models benchmark benchmark-more constraints postgresql
 
 run: .venv/runnable  ## Build the library from SOURCE, or from generated sample files. SEARCH=1 adds search
 ifeq ($(SEARCH),1)
@@ -70,9 +70,12 @@ constraints: install  ## Pin today's newest versions
 test-long: install  ## Crash, race and property tests at full size: hours
 	$(BIN)/pytest -m 'long and not cluster'
 
-test-models: install  ## The examples on real models, in an environment of their own: about 2 GB
+.venv/models/installed: .venv/installed examples/requirements.txt
 	test -x .venv/models/bin/python || $(BIN)/uv venv --quiet --python $(BIN)/python .venv/models
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/models/bin/python --editable ".[dev,search]" --requirements examples/requirements.txt datasets webdataset
+	touch $@
+
+test-models: .venv/models/installed  ## The examples on real models, in an environment of their own: about 2 GB
 	.venv/models/bin/pytest -m models
 
 ISOLATED := media_assets_tests/compute/isolated.sh
@@ -109,7 +112,17 @@ postgresql:  # without apt, put its initdb and postgres on PATH
 	@command -v initdb >/dev/null || ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || \
 		$$([ $$(id -u) = 0 ] || echo sudo) sh -c 'apt-get update -qq && apt-get install -y -qq --no-install-recommends postgresql'
 
-benchmark: install  ## Us, the floor and the peers side by side, then us alone: 70 minutes with every peer
+.venv/models/peers-installed: .venv/models/installed
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/models/bin/python daft==0.7.26 litdata==0.2.78 'ray[data]'
+	touch $@
+
+benchmark: .venv/models/peers-installed  ## Every speed target, beside its peer or floor: about an hour
 	$(BIN)/python benchmarks/compare.py $(ARGS)
+	for each in live exports decoders tables search explorer keyed; do $(BIN)/python benchmarks/$$each.py || exit; done
+	for each in training models; do .venv/models/bin/python benchmarks/$$each.py || exit; done
+	$(BIN)/python benchmarks/scaling.py large_sets
+
+benchmark-more: install  ## Other inputs, each interface, and costs that have no peer
 	$(BIN)/python benchmarks/untuned.py $(ARGS)
-	for each in exports interfaces decoders scaling increments manifest keyed live explorer search; do $(BIN)/python benchmarks/$$each.py || exit; done
+	for each in interfaces increments manifest; do $(BIN)/python benchmarks/$$each.py || exit; done
+	$(BIN)/python benchmarks/scaling.py nothing_to_do many_commits small_items_on_s3 requests_on_s3

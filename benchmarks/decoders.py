@@ -7,7 +7,9 @@ import time
 import timeit
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import media_assets as ma
@@ -62,12 +64,44 @@ def single_calls(media: Path) -> list[dict[str, object]]:
         with av.open(io.BytesIO(data)) as container:
             deque(container.decode(*container.streams.video), 0)
 
-    cases = [("arrow.heic", ma.images.thumbnail, decoding), (FILES[pdf_pages], pdf_pages, drawing)]
-    rows = []
-    for name, ours, plain in [*cases, (FILES[video_frames], video_frames, decoding)]:
-        item = ma.Item.from_file(next(media.rglob(name)))
-        rows.append({"file": name, "ms": cpu_ms(partial(ours, item)), "plain_ms": cpu_ms(partial(plain, item.read()))})
-    return rows
+    def ffmpeg_fps_1(data: bytes) -> None:
+        with av.open(io.BytesIO(data)) as container:
+            graph, (stream,) = av.filter.Graph(), container.streams.video
+            graph.link_nodes(graph.add_buffer(stream), graph.add("fps", "1"), graph.add("buffersink")).configure()
+            for frame in container.decode(stream):
+                graph.push(frame)
+                with suppress(BlockingIOError):
+                    graph.pull().to_image()
+
+    def frames(item: ma.Item) -> None:
+        deque(ma.video.frames(item), 0)
+
+    heic, pdf, clip = (next(media.rglob(name)) for name in ("arrow.heic", FILES[pdf_pages], FILES[video_frames]))
+    with tempfile.TemporaryDirectory() as folder:
+        film = in_720p(clip, Path(folder, "720p.mp4"))
+        cases = [(heic, ma.images.thumbnail, decoding), (pdf, pdf_pages, drawing), (film, frames, ffmpeg_fps_1)]
+        return [
+            {
+                "file": file.name,
+                "ms": cpu_ms(partial(ours, ma.Item.from_file(file))),
+                "beside": plain.__name__,
+                "its ms": cpu_ms(partial(plain, file.read_bytes())),
+            }
+            for file, ours, plain in cases
+        ]
+
+
+def in_720p(clip: Path, file: Path) -> Path:
+    """Ten seconds of H.264."""
+    import av
+
+    with av.open(clip) as source, av.open(file, "w") as film:
+        stream = film.add_stream("h264", 30, {"preset": "fast"}, width=1280, height=720)
+        pictures = [frame.reformat(1280, 720).to_ndarray() for frame in source.decode(video=0)]
+        for picture in islice(cycle(pictures), 300):
+            film.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "yuv420p")))
+        film.mux(stream.encode())
+    return file
 
 
 def main() -> None:
