@@ -30,4 +30,5 @@ METADATA = Limit("MEDIA_ASSETS_MAX_METADATA_BYTES", 1 << 20, "bytes")
 MANIFEST = Limit("MEDIA_ASSETS_MAX_MANIFEST_BYTES", 512 << 20, "bytes")
 CACHE = Limit("MEDIA_ASSETS_MAX_CACHE_BYTES", 10 << 30, "bytes")
 PARTITIONS = Limit("MEDIA_ASSETS_MAX_PARTITIONS", 100_000, "partitions")  # the most that Dagster recommends
+FIELDS = Limit("MEDIA_ASSETS_MAX_EXTRA_FIELDS", 1000, "fields")
 GROUP = Limit("MEDIA_ASSETS_MAX_GROUP_BYTES", 1 << 30, "bytes")

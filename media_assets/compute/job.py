@@ -1,6 +1,7 @@
 """What a worker pool runs."""
 
 import inspect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -16,6 +17,9 @@ class Job(ABC):
 
     keeps_journal = False
     """Whether finished tasks outlive their worker, for a few microseconds each. Otherwise they run again."""
+
+    most_chunk_bytes = math.inf
+    """With `keeps_journal`: a chunk is cut short once its journal is this long."""
 
     memory: int | None = None
     """The descriptor of a file that the workers share."""

@@ -16,6 +16,9 @@ class Journal:
         self._descriptor, self._end, self._size = descriptor, _HEADER, 0
         self._grow(_FIRST_SIZE)
 
+    def __len__(self) -> int:
+        return self._end
+
     def clear(self) -> None:
         self._length[0] = self._end = _HEADER
 

@@ -27,8 +27,8 @@ _MANY_CALLS, _NOTE_LAG_S = 4000, 0.001
 _WHILE_STARTING = 250_000  # new objects between two runs of the cycle collector, since imports leave it little
 
 RunChunk = Callable[[Sequence[Any]], list[Any]]
-Note = Callable[[int, list[Any]], None]
-"""Puts the outcomes of tasks in the journal, from the given one on."""
+Note = Callable[[int, list[Any]], bool]
+"""Puts the outcomes of tasks in the journal, from the given one on, and says whether the chunk has no room for more."""
 
 
 def clocks(descriptor: int) -> "memoryview[float]":
@@ -48,9 +48,10 @@ def main(channel: int, shared: int, lifeline: int, notes: int) -> None:
         job: Job = pickle.loads(shipped)
         job.report, journal = lambda content: connection.send(Report(content)), Journal(notes)
 
-        def note(first: int, outcomes: list[Any]) -> None:
+        def note(first: int, outcomes: list[Any]) -> bool:
             if job.keeps_journal and outcomes:
                 journal.add((first, outcomes, job.unflushed()))
+            return len(journal) > job.most_chunk_bytes
 
         running = _concurrently(job, began, note, timeout) if job.concurrency else _in_turn(job, began, note)
         with closing(job), running as run_chunk:
@@ -83,9 +84,9 @@ def _in_turn(job: Job, began: "memoryview[float]", note: Note) -> Iterator[RunCh
         noted, note_due, deadline = 0, 0.0, clock() + _CHUNK_S
         for index, task in enumerate(job.ahead(tasks)):
             if (now := clock()) >= note_due or is_limited:
-                note(noted, outcomes[noted:])
+                is_full = note(noted, outcomes[noted:])
                 noted, note_due = index, now + lag
-                if index and now > deadline:
+                if index and (is_full or now > deadline):
                     break
                 while limiter and (delay := limiter.delay()):
                     time.sleep(delay)
@@ -120,9 +121,9 @@ def _concurrently(job: Job, began: "memoryview[float]", note: Note, timeout: flo
                     outcome = await asyncio.wait_for(job.run(task), timeout)
                 except TimeoutError:
                     outcome = Lost.timed_out(timeout or 0)
-                note(index, [outcome])
+                is_full = note(index, [outcome])
                 outcomes[index], began[index] = outcome, 0
-                if time.monotonic() > deadline:
+                if is_full or time.monotonic() > deadline:
                     return
 
         await asyncio.gather(*(lane() for _ in range(min(job.concurrency, len(tasks)))))

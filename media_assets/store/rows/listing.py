@@ -141,9 +141,7 @@ class Listing:
         if self.unsaved:
             rows = collect(self._rows(None, 0, None, list(dict(self.unsaved))))
             clears = any(segment.clears for segment in (*segments, *dict(self.unsaved)))
-            segments = self.files.extend(
-                segments, rows, lambda merged: (_not_cleared(merged, merged) if clears else merged).sort(KEY, SEQ)
-            )
+            segments = self.files.extend(segments, rows, lambda new: _sorted(_not_cleared(new, new) if clears else new))
         return Ledger(schema.encode(self.columns), segments, self.stop, self.key)
 
     def _overlapping(
@@ -171,6 +169,13 @@ class Listing:
         if stop is not None and stop < self.stop:
             rows = rows.filter(pl.col(SEQ) < stop)
         return rows if keys is None else keys.among(rows)
+
+
+def _sorted(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Rows that are in order already are not copied."""
+    found = collect(rows)
+    order = found.select(pl.arg_sort_by(KEY, SEQ)).to_series()
+    return (found if order.is_sorted() else found[order]).lazy()
 
 
 def _not_cleared(rows: pl.LazyFrame, later: pl.LazyFrame) -> pl.LazyFrame:

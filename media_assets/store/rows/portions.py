@@ -11,7 +11,7 @@ from media_assets.store.rows.segments import KEY, weight_of, weight_of_a_key
 WEIGHT = "weight"
 """Bytes in memory."""
 WEIGHTS: Schema = {KEY: pl.String(), WEIGHT: pl.Float64()}
-PORTION_BYTES = 32 << 20
+PORTION_BYTES = 16 << 20
 HEAVY_BYTES = 500
 """Of a key or a result. Of lighter ones, the limit on an increment's items is enough."""
 

@@ -206,7 +206,8 @@ class Segments:
 
     def _put(self, rows: pl.DataFrame, data: bytes) -> tuple[str, int]:
         location = self._storage.write_checked("segments", ".parquet", data)
-        self._whole.keep(location, rows)
+        if len(data) <= _READ_WHOLE_BYTES or rows.height >= _ROW_GROUP * 2:  # heavy rows would crowd out the rest
+            self._whole.keep(location, rows)
         return location, len(data)
 
     def _put_sieved(self, rows: pl.DataFrame, parquet: bytes) -> Segment:

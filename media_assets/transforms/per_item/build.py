@@ -166,8 +166,7 @@ class ItemBuild:
             self._request.on_calls(work.by_call())
         self._first, self._done = False, self._done + view.stop - view.start + again.len()
         busy_s, calls = self._resolver.pool.busy_s - was_busy_s, work.resolved.calls
-        weight = sum(rows.estimated_size() for rows in work.resolved.rows)
-        is_light = increment.has_more and busy_s < calls * _LIGHT_ITEM_S and weight < calls * _LIGHT_ITEM_BYTES
+        is_light = increment.has_more and busy_s < calls * _LIGHT_ITEM_S and work.weight < calls * _LIGHT_ITEM_BYTES
         is_grouped = isinstance(cache.subjects, Groups)
         return Computed(
             Outcome(

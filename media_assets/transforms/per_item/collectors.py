@@ -3,7 +3,6 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import starmap
@@ -21,7 +20,7 @@ from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY, collect
 from media_assets.store.transaction import Transaction
-from media_assets.transforms.per_item import columns, kept
+from media_assets.transforms.per_item import columns, kept, layouts
 from media_assets.transforms.per_item.inputs.subjects import INPUT, KEPT, VALUES, Subjects
 from media_assets.transforms.per_item.worker.calling import ItemJob, MediaJob, RowsJob
 
@@ -151,7 +150,8 @@ class TableCollector(Collector):
         return replace(output, columns=first | dict(self.columns(shapes)) | dict(subjects.carried), key=subjects.key)
 
     def framed(self, results: Sequence[ShapedRows], transaction: Transaction) -> Iterator[tuple[list[int], Framed]]:
-        for group in self._without_clashes([shape for shape, _ in results]):
+        layouts.check_fields(self.owner, shapes := [shape for shape, _ in results])
+        for group in self._without_clashes(shapes):
             try:
                 yield from self.framed_as_one(results, group, transaction)
             except InvalidInputError:
@@ -161,22 +161,13 @@ class TableCollector(Collector):
 
     def _without_clashes(self, shapes: list[str]) -> list[list[int]]:
         """Results whose types differ are kept apart, so that each stays as it was given."""
-        layouts: list[Schema] = []
-        groups: dict[str, object] = {}
-        for shape in dict.fromkeys(shapes):
-            groups[shape] = shape
-            with suppress(InvalidInputError):  # it clashes with itself
-                own = columns.inferred(self.owner, [shape])
-                merged = (schema.common_type(pl.Struct(each), pl.Struct(own), widen=False) for each in layouts)
-                number, both = next(
-                    ((n, each) for n, each in enumerate(merged) if each is not None), (len(layouts), pl.Struct(own))
-                )
-                groups[shape], layouts[number : number + 1] = number, [both.to_schema()]  # type: ignore[attr-defined]
-        if len(set(groups.values())) == 1:
+        numbers = layouts.without_clashes(shapes)
+        if not any(numbers.values()):
             return [list(range(len(shapes)))]
-        return [
-            [i for i, shape in enumerate(shapes) if groups[shape] == group] for group in dict.fromkeys(groups.values())
-        ]
+        groups: dict[int, list[int]] = {}
+        for index, shape in enumerate(shapes):
+            groups.setdefault(numbers[shape], []).append(index)
+        return list(groups.values())
 
     def _misfits(
         self, results: Sequence[ShapedRows], group: list[int], transaction: Transaction
@@ -189,7 +180,7 @@ class TableCollector(Collector):
             for half in (group[: len(group) // 2], group[len(group) // 2 :]) if group[1:] else ():
                 yield from self._misfits(results, half, transaction)
 
-    def gather(self, output: Listing, results: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    def gather(self, output: Listing, results: Iterable[pl.DataFrame]) -> pl.DataFrame:
         """Results as one frame, under the output's columns."""
         want = {KEY: pl.String(), **output.columns}
         parts = [pl.LazyFrame(schema=want), *(schema.conform(rows.lazy(), rows.schema, want) for rows in results)]

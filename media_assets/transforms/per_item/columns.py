@@ -1,7 +1,6 @@
 """The columns that rows of some shapes make, and rows as a frame in which no value has changed."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -11,6 +10,7 @@ from media_assets.errors import InvalidInputError
 from media_assets.store.rows import schema
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY
+from media_assets.transforms.per_item.layouts import kind_of, rows_in_order
 from media_assets.transforms.per_item.worker.shapes import EXACT_IN_A_FLOAT
 
 _PLAIN: Schema = {
@@ -32,24 +32,8 @@ _PLAIN: Schema = {
 }
 
 
-def inferred(owner: str, shapes: Iterable[str], without: Iterable[str] = ()) -> Schema:
-    rows = {json.dumps(row): row[1:] for shape in set(shapes) if shape for row in json.loads(shape)}
-    merged: Schema = {}
-    kinds: dict[tuple[str, ...], set[str]] = {}
-    for _, fields in sorted(rows.items(), key=lambda row: (-len(row[1]), [name for name, _ in row[1]], row[0])):
-        kept = {name: shape for name, shape in fields if name not in without}
-        merged = schema.merge(
-            merged, {name: _dtype(owner, each, name) for name, each in kept.items()}, owner, widen=True
-        )
-        for place, kind in _leaves(["struct", *kept.items()], ()):
-            kinds.setdefault(place, set()).add(kind)
-    for place, found in kinds.items():
-        if found & {"long", "ulong", "int128"} and found & {"float32", "float64"}:
-            raise InvalidInputError(
-                f"{owner}: column {'.'.join(place)!r} holds floats, and whole numbers that a float would change. "
-                "Give it one type, with None for a missing number."
-            )
-    return merged
+def inferred(owner: str, shapes: Iterable[str], without: Collection[str] = ()) -> Schema:
+    return _fields(owner, (field for _, row in rows_in_order(shapes) for field in row[1:] if field[0] not in without))
 
 
 def frame(owner: str, rows: Sequence[Any], shapes: Iterable[str], declared: Schema) -> pl.DataFrame:
@@ -84,25 +68,33 @@ def _is_kept(before: pl.Series, after: pl.Series) -> bool:
     return before.equals(after.cast(before.dtype, strict=False))
 
 
-def _leaves(shape: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
-    if isinstance(shape, str):
-        yield place, shape
-    elif shape[0] == "struct":
-        yield from (leaf for name, part in shape[1:] for leaf in _leaves(part, (*place, name)))
-    elif shape[0] == "list":
-        yield from (leaf for part in shape[1:] for leaf in _leaves(part, place))
+def _fields(owner: str, fields: Iterable[Any], prefix: str = "") -> Schema:
+    by_name: dict[str, list[Any]] = {}
+    for name, shape in fields:
+        by_name.setdefault(name, []).append(shape)
+    return {name: _dtype(owner, shapes, prefix + name) for name, shapes in by_name.items()}
 
 
-def _dtype(owner: str, shape: Any, column: str) -> pl.DataType:
-    if isinstance(shape, str):
-        return _PLAIN[shape]
-    kind, *parts = shape
-    if kind == "array":
-        return pl.Array(_PLAIN[parts[0]], tuple(parts[1:]))
-    if kind == "struct":
-        return pl.Struct({name: _dtype(owner, part, column) for name, part in parts})
-    elements: list[Schema] = [{column: pl.Null()}, *({column: _dtype(owner, part, column)} for part in parts)]
-    return pl.List(reduce(lambda a, b: schema.merge(a, b, owner, widen=True), elements)[column])
+def _dtype(owner: str, shapes: list[Any], column: str) -> pl.DataType:
+    """The one type that holds values of all these shapes."""
+    parts: dict[Any, list[Any]] = {}
+    for shape in shapes:
+        parts.setdefault(kind_of(shape), []).extend(() if isinstance(shape, str) else shape[1:])
+    if parts.keys() & {"long", "ulong", "int128"} and parts.keys() & {"float32", "float64"}:
+        raise InvalidInputError(
+            f"{owner}: column {column!r} holds floats, and whole numbers that a float would change. "
+            "Give it one type, with None for a missing number."
+        )
+
+    def of_kind(kind: Any) -> pl.DataType:
+        if kind == "struct":
+            return pl.Struct(_fields(owner, parts[kind], f"{column}."))
+        if kind == "list":
+            return pl.List(_dtype(owner, parts[kind] or ["null"], column))
+        return _PLAIN[kind] if isinstance(kind, str) else pl.Array(_PLAIN[kind[1]], kind[2:])
+
+    types: list[Schema] = [{column: of_kind(kind)} for kind in parts]
+    return reduce(lambda one, other: schema.merge(one, other, owner, widen=True), types)[column]
 
 
 def _series(name: str, values: list[Any], dtype: pl.DataType) -> pl.Series:

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -15,12 +15,13 @@ from media_assets.store.media.items import RID
 from media_assets.store.media.origins import relinked
 from media_assets.store.rows.keys import Keys, is_ascending
 from media_assets.store.rows.listing import Listing
+from media_assets.store.rows.portions import WEIGHT, portions
 from media_assets.store.rows.schema import Schema
-from media_assets.store.rows.segments import KEY, SEQ, collect
-from media_assets.transforms.per_item import kept
+from media_assets.store.rows.segments import KEY, LARGE_ROWS, SEQ, collect
+from media_assets.transforms.per_item import kept, layouts
 from media_assets.transforms.per_item.collectors import SOURCE, Collector, MediaCollector, TableCollector
 from media_assets.transforms.per_item.inputs.dependencies import LOOKUPS
-from media_assets.transforms.per_item.inputs.subjects import CARRIED, INPUT, KEPT, Items, Subjects
+from media_assets.transforms.per_item.inputs.subjects import CARRIED, INPUT, KEPT, VALUES, Items, Subjects
 from media_assets.transforms.per_item.resolver import Resolved
 from media_assets.transforms.per_item.results import ResultCache
 
@@ -36,7 +37,7 @@ Resolve = Callable[[pl.DataFrame, ResultCache, Resolved], None]
 
 @dataclass(frozen=True)
 class ItemState:
-    """An output, a record of each input that it was made from, the inputs that failed, and a count of each shape."""
+    """An output, a record of each input that it was made from, the inputs that failed, and counts of shapes."""
 
     output: Listing
     records: Listing
@@ -50,15 +51,14 @@ class ItemState:
         failures = self.failures.get()
         return (failures.filter(condition) if failures.height else failures)[KEY]
 
-    def output_for(self, collector: Collector, subjects: Subjects, shapes: Counter[str], new: pl.DataFrame) -> Listing:
-        """The output under the columns that results of these shapes make. A clash names the items that stand out."""
+    def reshaped(self, collector: Collector, subjects: Subjects) -> Listing:
+        """The output under the columns that its shapes make. A clash names the items that stand out."""
         try:
-            return collector.shaped(self.output, shapes, subjects)
+            return collector.shaped(self.output, self.shapes, subjects)
         except InvalidInputError as error:
-            usual = [shape for shape, _ in shapes.most_common()]
+            usual = [shape for shape, _ in sum(_shapes_in_parts(self.records), Counter()).most_common()]
             odd = usual[bisect(range(len(usual)), False, key=lambda n: _clash(collector, usual[: n + 1]))]
-            known = pl.concat([new.lazy().select(KEY, "shape"), self.records.live().select(KEY, "shape")])
-            paths = collect(known.filter(shape=odd).select(pl.col(KEY).unique(maintain_order=True).head(3)))[KEY]
+            paths = collect(self.records.live().filter(shape=odd).select(pl.col(KEY).unique().sort().head(3)))[KEY]
             raise InvalidInputError(
                 f"{error} The results that stand out are those of {', '.join(map(repr, paths))}. All results are kept. "
                 "With the column's type in schema=, an item that does not fit fails alone."
@@ -81,36 +81,47 @@ class Reconciliation:
     ) -> None:
         self._state, self._collector, self._subjects = state, collector, cache.subjects
         self._resolve, self._cache, self._retried = resolve, cache, retried
-        self.resolved = Resolved()
+        self.resolved = Resolved(may_unload=isinstance(collector, TableCollector))
         self._keys = pl.Series(KEY, dtype=pl.String)
-        self._calls = self._subjects.calls(self._subjects.stored(self._keys))
-        self._failed_before = self.resolved.failed()
+        self._calls = _without_values(self._subjects.calls(self._subjects.stored(self._keys)))
+        self._failed_before, self._read = self.resolved.failed(), pl.DataFrame()
 
-    def resolve(self, keys: pl.Series, stop: int, again: pl.Series) -> pl.DataFrame:
+    def resolve(self, keys: pl.Series, stop: int, again: pl.Series) -> None:
         """Get results for `keys`, but for those with something beyond row `stop`, and for `again` even if unchanged."""
         if again.len() or not is_ascending(keys):
             keys = pl.concat([keys, again]).unique(maintain_order=True)
-        stored = self._subjects.stored(keys)
-        skipped = stored.filter(pl.col(SEQ) >= stop)[KEY]
-        if isinstance(self._subjects, Items) and not self._subjects.keep:
-            skipped = pl.concat([skipped, self._unchanged(stored.filter(self._subjects.accepts.taken))])
-        self._take_on(keys.filter(~keys.is_in(skipped.implode()) | keys.is_in(again.implode())), stored)
-        return stored.filter(pl.col(SEQ) < stop)
+        for portion in self._subjects.portions(keys):
+            stored = self._subjects.stored(portion)
+            skipped = stored.filter(pl.col(SEQ) >= stop)[KEY]
+            if isinstance(self._subjects, Items):
+                self._read = stored.filter(pl.col(SEQ) < stop)
+                if not self._subjects.keep:
+                    skipped = pl.concat([skipped, self._unchanged(stored.filter(self._subjects.accepts.taken))])
+            self._take_on(portion.filter(~portion.is_in(skipped.implode()) | portion.is_in(again.implode())), stored)
 
     def run(self, keys: pl.Series, stop: int, again: pl.Series) -> ItemState:
-        read = self.resolve(keys, stop, again)
+        self.resolve(keys, stop, again)
         state = self._state if self._keys.is_empty() else self._written(self._collector)
         if isinstance(self._subjects, Items) and isinstance(self._collector, MediaCollector):
-            state = self._relinked(state, read)
+            state = self._relinked(state, self._read)
         return state
+
+    @property
+    def weight(self) -> float:
+        """Of the results, and of the columns that they carry."""
+        carried = self._calls[CARRIED].estimated_size() if self._subjects.keep and CARRIED in self._calls.columns else 0
+        return self.resolved.weight + carried
 
     def by_call(self) -> pl.DataFrame:
         """In order: each call's input key, its `error` and `traceback`, and the keys of the `results` that it gave."""
         collector, calls = self._collector, self._calls.with_columns(pl.row_index().cast(pl.String).alias(RID))
         if isinstance(collector, MediaCollector):
-            made = collector.place(self.resolved.rows, calls, ()).select(pl.col("derived_from").alias(RID), results=KEY)
+            made = collector.place(self.resolved.loaded, calls, ()).select(
+                pl.col("derived_from").alias(RID), results=KEY
+            )
         else:
-            keys = pl.concat([calls.select(KEY).clear(), *(rows.select(KEY) for rows in self.resolved.rows)])
+            frames = self.resolved.rows(self._state.output.files)
+            keys = pl.concat([calls.select(KEY).clear(), *(rows.select(KEY) for rows in frames)])
             made = calls.join(keys, on=KEY).select(RID, results=INPUT)
         calls = calls.join(made.group_by(RID).agg("results"), on=RID, how="left", maintain_order="left")
         calls = calls.join(self.resolved.failed(), on=KEY, how="left", maintain_order="left")
@@ -145,7 +156,7 @@ class Reconciliation:
         elif not stored[KEY].equals(keys):
             stored = stored.filter(Keys(keys).filter)
         calls = self._subjects.calls(stored)
-        self._keys, self._calls = pl.concat([self._keys, keys]), pl.concat([self._calls, calls])
+        self._keys, self._calls = pl.concat([self._keys, keys]), pl.concat([self._calls, _without_values(calls)])
         wanted = calls if isinstance(self._subjects, Items) else calls.unique(KEY, maintain_order=True)
         # What has failed is not tried again just because its neighbour changed.
         failures = self._state.failures.get(keys)
@@ -162,10 +173,10 @@ class Reconciliation:
     def _claims(self, collector: MediaCollector) -> pl.DataFrame:
         """The output paths that are granted. Whoever holds or has disputed a path gets a say, from kept results."""
         self._take_on(self._state.failed_by(COLLISION))
-        claims, involved = collector.place(self.resolved.rows, self._calls, self._subjects.keep), self._keys.len()
+        claims, involved = collector.place(self.resolved.loaded, self._calls, self._subjects.keep), self._keys.len()
         self._take_on(self._state.output.get(claims[KEY])[SOURCE].unique())
         if self._keys.len() > involved:
-            claims = collector.place(self.resolved.rows, self._calls, self._subjects.keep)
+            claims = collector.place(self.resolved.loaded, self._calls, self._subjects.keep)
         refused = collector.refusals(claims)
         if refused.height:
             calls = self._calls.join(refused, left_on=INPUT, right_on=KEY).join(self.resolved.answers(), on=KEY)
@@ -186,19 +197,33 @@ class Reconciliation:
         if (waiting := failed.filter(cause=TRANSIENT)[KEY]).len():
             settled, new = settled.filter(~settled.is_in(waiting.implode())), new.filter(~Keys(waiting).filter)
         old = state.records.get(settled)
-        shapes = Counter(state.shapes) + count_shapes(new) - count_shapes(old)
-        output = state.output_for(collector, self._subjects, shapes, new)
-        if isinstance(collector, TableCollector):
-            rows = self._by_input(collector.gather(output, self.resolved.rows), *carried)
-            output = collector.write(output, rows, settled, _reshaped(old, new))
-        elif isinstance(collector, MediaCollector) and claims is not None:
+        if claims is not None:
             claims = claims.filter(~pl.col(SOURCE).is_in(waiting.implode()))
-            output = collector.write(output, claims, old)
             produced = claims.group_by(pl.col(SOURCE).alias("input")).agg(pl.col(KEY).alias("outputs"))
             new = new.join(produced, left_on=KEY, right_on="input", how="left", maintain_order="left")
-        return ItemState(
-            output, state.records.sync(settled, new), state.failures.sync(self._keys, failed), dict(shapes)
-        )
+        records, change = state.records.sync(settled, new), _count_shapes(new)
+        change.subtract(_count_shapes(old))
+        shapes = layouts.counted(state.shapes, change, lambda: _shapes_in_parts(records))
+        state = ItemState(state.output, records, state.failures.sync(self._keys, failed), dict(shapes))
+        output = state.reshaped(collector, self._subjects)
+        if isinstance(collector, TableCollector):
+            layouts.check_fields(collector.owner, shapes)
+            output = self._with_rows(collector, output, settled, _reshaped(old, new), carried)
+        elif isinstance(collector, MediaCollector) and claims is not None:
+            output = collector.write(output, claims, old)
+        return replace(state, output=output)
+
+    def _with_rows(
+        self, collector: TableCollector, output: Listing, settled: pl.Series, reshaped: pl.Series, carried: list[str]
+    ) -> Listing:
+        """Only a portion of the old and the new rows is in memory at once."""
+        weights = [self._by_input(entries[KEY, WEIGHT]) for entries in self.resolved.unloaded()]
+        for keys in portions(settled, output.weights(settled), *weights):
+            calls = None if keys is settled else self._calls.filter(pl.col(INPUT).is_in(keys.implode()))[KEY]
+            rows = collector.gather(output, self.resolved.rows(output.files, calls))
+            ended = reshaped.filter(reshaped.is_in(keys.implode())) if reshaped.len() else reshaped
+            output = collector.write(output, self._by_input(rows, *carried), keys, ended).spilled()
+        return output
 
     def _by_input(self, by_call: pl.DataFrame, *columns: str) -> pl.DataFrame:
         """Keyed by input instead, in the order of the calls, with some of their columns."""
@@ -210,6 +235,11 @@ class Reconciliation:
         return joined.drop(KEY).rename({INPUT: KEY})
 
 
+def _without_values(calls: pl.DataFrame) -> pl.DataFrame:
+    """Only the function needs them, and they may be heavy."""
+    return calls.with_columns(pl.lit(None).alias(VALUES)) if VALUES in calls.columns else calls
+
+
 def _reshaped(old: pl.DataFrame, new: pl.DataFrame) -> pl.Series:
     """The keys whose results have other columns or types than before."""
     if old.is_empty():
@@ -218,5 +248,10 @@ def _reshaped(old: pl.DataFrame, new: pl.DataFrame) -> pl.Series:
     return before.join(after, on=KEY).filter(pl.col("shape") != pl.col("shape_right"))[KEY]
 
 
-def count_shapes(records: pl.DataFrame) -> Counter[str]:
+def _count_shapes(records: pl.DataFrame) -> Counter[str]:
     return Counter(dict(records["shape"].value_counts().rows()))
+
+
+def _shapes_in_parts(records: Listing) -> Iterator[Counter[str]]:
+    for start in range(0, records.stop, LARGE_ROWS):
+        yield _count_shapes(collect(records.live(start=start, stop=start + LARGE_ROWS).select("shape")))

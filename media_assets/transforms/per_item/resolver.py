@@ -1,7 +1,8 @@
 """Getting a result for each item: from the cache where one holds, else by calling the function."""
 
+import pickle
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,13 +16,14 @@ from media_assets.nodes.node import Budget
 from media_assets.store.documents import READ
 from media_assets.store.head import Head, failure_rows
 from media_assets.store.rows.keys import Keys
-from media_assets.store.rows.segments import KEY, LARGE_ROWS
+from media_assets.store.rows.portions import PORTION_BYTES, WEIGHT
+from media_assets.store.rows.segments import KEY, LARGE_ROWS, Segments
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.observation import Observation
 from media_assets.transforms.per_item.collectors import Collector
 from media_assets.transforms.per_item.inputs.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.per_item.inputs.subjects import VALUES
-from media_assets.transforms.per_item.results import Answers, ResultCache
+from media_assets.transforms.per_item.results import PLACE, Answers, ResultCache, rows_of
 from media_assets.transforms.per_item.worker.calling import LONGEST_WAIT_S, VERDICTS
 
 NOT_TRIED = "It was not tried, because the build stopped."
@@ -29,7 +31,8 @@ NOT_TRIED = "It was not tried, because the build stopped."
 _SUSPICIOUS = 10
 _ANSWER = (KEY, "seen", LOOKUPS, "shape", READ)
 # Results are committed this often, so a killed build loses seconds of calls however large its increment is.
-_CHECKPOINT_S, _CHECKPOINT_CALLS = 5.0, LARGE_ROWS
+_CHECKPOINT_S, _CHECKPOINT_CALLS, _CHECKPOINT_BYTES = 5.0, LARGE_ROWS, PORTION_BYTES
+_ONE_WEIGHED_IN = 16
 # Equal bytes are tried once. What the function then turns out to look at decides how many of the rest need a call.
 _ROUNDS = (["sha256"], ["sha256", "mime", "metadata"], [KEY])
 
@@ -38,12 +41,37 @@ _ROUNDS = (["sha256"], ["sha256", "mime", "metadata"], [KEY])
 class Resolved:
     """All keyed by input path."""
 
+    may_unload: bool = False
+    """Whether rows beyond the first portion stay in the store until they are asked for."""
     answered: list[pl.DataFrame] = field(default_factory=list)
-    rows: list[pl.DataFrame] = field(default_factory=list)
+    loaded: list[pl.DataFrame] = field(default_factory=list)
+    _unloaded: list[pl.DataFrame] = field(default_factory=list)
+    weight: float = 0
     failures: dict[str, Failure] = field(default_factory=dict)
     calls: int = 0
     successes: int = 0
     reused: int = 0
+
+    def add(self, entries: pl.DataFrame, rows: Iterable[pl.DataFrame]) -> None:
+        self.answered.append(entries.select(_ANSWER))
+        self.weight += float(entries[WEIGHT].sum())
+        if self.may_unload and self.weight > PORTION_BYTES:
+            self._unloaded.append(entries.select(KEY, *PLACE))
+        else:
+            self.loaded += rows
+
+    def unloaded(self) -> list[pl.DataFrame]:
+        return [pl.concat(self._unloaded)] if self._unloaded else []
+
+    def rows(self, files: Segments, calls: pl.Series | None = None) -> Iterator[pl.DataFrame]:
+        """Of all calls, or of some. The frames may differ in their columns."""
+
+        def wanted(frame: pl.DataFrame) -> pl.DataFrame:
+            return frame if calls is None else frame.filter(Keys(calls).filter)
+
+        yield from map(wanted, self.loaded)
+        for entries in self.unloaded():
+            yield from rows_of(files, wanted(entries))
 
     def answers(self) -> pl.DataFrame:
         return pl.concat([pl.DataFrame(schema=dict.fromkeys(_ANSWER, pl.String)), *self.answered])
@@ -91,8 +119,7 @@ class Resolver:
                 return
             found = cache.find(self.head, wanted)
             if not found.is_empty():
-                into.answered.append(found.select(_ANSWER))
-                into.rows += cache.rows(self.head, found)
+                into.add(found, rows_of(self.head.repository.segments, found))
                 into.reused += found.height
                 wanted = wanted.filter(~Keys(found[KEY]).filter)
             compared = wanted.with_columns(cache.likeness(self.head, wanted))
@@ -153,7 +180,7 @@ class Resolver:
     ) -> Iterator[dict[int, Any]]:
         """Yields the successes of each checkpoint, and none in between."""
         successes: dict[int, Any] = {}
-        due = time.monotonic() + _CHECKPOINT_S
+        due, size = time.monotonic() + _CHECKPOINT_S, 0
         try:
             for indexes, outcomes in self.pool.run(_tasks(wanted, cache)):
                 self.observation.take(self.pool.take_reports())
@@ -173,8 +200,10 @@ class Resolver:
                 self.on_progress(into.calls + into.reused)
                 if self.over_limit or self.stopped or self._in_a_row >= self._suspicious:
                     self.pool.wind_down()
-                if len(successes) >= _CHECKPOINT_CALLS or (successes and time.monotonic() > due):
-                    ready, successes, due = successes, {}, time.monotonic() + _CHECKPOINT_S
+                size += _likely_bytes(outcomes)
+                is_due = size >= _CHECKPOINT_BYTES or time.monotonic() > due
+                if len(successes) >= _CHECKPOINT_CALLS or (successes and is_due):
+                    ready, successes, due, size = successes, {}, time.monotonic() + _CHECKPOINT_S, 0
                     yield ready
                 else:
                     yield {}
@@ -220,8 +249,8 @@ class Resolver:
             with self.observation.record.saving(transaction):
                 transaction.commit()
             self.head = transaction.head
-        into.answered += [each.select(_ANSWER) for each in entries]
-        into.rows += [each.rows for each in answers]
+        for kept, each in zip(entries, answers, strict=True):
+            into.add(kept, [each.rows])
         # One that gave nothing may have returned before it reached what is out of order.
         self._last_success = wanted.slice(order[every["count"].arg_max() or 0], 1)
 
@@ -229,6 +258,11 @@ class Resolver:
 def _tasks(wanted: pl.DataFrame, cache: ResultCache) -> Sequence[Any]:
     tasks, pins = cache.subjects.tasks(wanted), cache.dependencies.pins
     return [(task, pins) for task in tasks] if pins else tasks
+
+
+def _likely_bytes(outcomes: Sequence[Any]) -> int:
+    sample = outcomes[::_ONE_WEIGHED_IN]
+    return len(pickle.dumps(sample)) * len(outcomes) // len(sample) if sample else 0
 
 
 def _texts(values: tuple[str | None, ...]) -> pl.Series:

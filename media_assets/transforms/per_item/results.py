@@ -8,8 +8,9 @@ import polars as pl
 
 from media_assets.store.documents import READ, READ_SETS
 from media_assets.store.head import Head
+from media_assets.store.rows.portions import WEIGHT
 from media_assets.store.rows.schema import Schema
-from media_assets.store.rows.segments import KEY, collect
+from media_assets.store.rows.segments import KEY, Segments, collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.per_item.inputs.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.per_item.inputs.subjects import VALUES, Rows, Subjects, row_hashes
@@ -28,7 +29,9 @@ _ENTRY: Schema = {
     "size": pl.Int64(),
     _NUMBER: pl.UInt32(),
     "at": pl.Int64(),
+    WEIGHT: pl.Float64(),
 }
+PLACE = ("location", "size", _NUMBER, WEIGHT)
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class ResultCache:
             for view in views
         )
         entries = head.look_up(_INDEX, wanted[KEY], _ENTRY).filter(pl.col("at") >= self.since)
+        entries = entries.with_columns(pl.col(WEIGHT).fill_null(pl.col("size") / pl.len().over("location")))  # format 1
         matches = [
             wanted.with_columns(item=pl.col("path"))
             .join(group, on=[KEY, *(each for each in str(seen).split(",") if each in ASPECTS)])
@@ -88,15 +92,6 @@ class ResultCache:
         keys = pl.Series([f"{version}:{READ_SETS}" for version in (self.version, *self.accepted)])
         return head.look_up(_INDEX, keys, _ENTRY).filter(pl.col("at") >= self.since)["seen"].unique().sort().to_list()
 
-    def rows(self, head: Head, entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        """The rows of found entries, keyed by input path. The frames may differ in their columns."""
-        for (location, size), group in entries.drop_nulls("location").group_by("location", "size"):
-            stored = head.repository.segments.scan(location, size, None)
-            stored = stored.filter(pl.col(_NUMBER).is_in(group[_NUMBER].implode()))
-            yield collect(
-                stored.join(group.lazy().select(KEY, _NUMBER), on=_NUMBER, maintain_order="left").drop(_NUMBER)
-            )
-
     def keep(self, transaction: Transaction, answers: Answers) -> pl.DataFrame:
         """`answers.items` must be in the order of `answers.rows`, and have a `count` of rows. Returns their entries."""
         items = answers.items.with_row_index(_NUMBER)
@@ -105,7 +100,8 @@ class ResultCache:
             numbers = items.select(pl.col(_NUMBER).repeat_by("count").explode(empty_as_null=False))
             location, size = transaction.head.repository.segments.put(answers.rows.with_columns(numbers).drop(KEY))
         place = pl.when(pl.col("count") > 0).then(pl.lit(location, pl.String))
-        entries = items.with_columns(location=place, size=pl.lit(size, pl.Int64))
+        weight = pl.col("count") * (answers.rows.estimated_size() / max(answers.rows.height, 1))
+        entries = items.with_columns(weight.alias(WEIGHT), location=place, size=pl.lit(size, pl.Int64))
         entries = entries.with_columns(pl.col("sha256").alias(READ), at=pl.lit(time.time_ns(), pl.Int64))
         if isinstance(self.subjects, Rows):
             entries = pl.concat(
@@ -126,6 +122,13 @@ class ResultCache:
             return (f"{version}:" + pl.col("sha256")).alias(KEY)
         own = pl.col("mime").replace_strict(dict(self.decoders), default="", return_dtype=pl.String)
         return (version + self.decoders.get("*", "") + own + ":" + pl.col("sha256")).alias(KEY)
+
+
+def rows_of(files: Segments, entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """The rows of found entries, keyed by input path. The frames may differ in their columns."""
+    for (location, size), group in entries.drop_nulls("location").group_by("location", "size"):
+        stored = files.scan(location, size, None).filter(pl.col(_NUMBER).is_in(group[_NUMBER].implode()))
+        yield collect(stored.join(group.lazy().select(KEY, _NUMBER), on=_NUMBER, maintain_order="left").drop(_NUMBER))
 
 
 def _as_read(calls: pl.DataFrame, seen: str) -> pl.Series:

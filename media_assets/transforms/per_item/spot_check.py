@@ -16,7 +16,7 @@ from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.segments import KEY, collect
 from media_assets.transforms.per_item.inputs.subjects import INPUT, Subjects
 from media_assets.transforms.per_item.resolver import Resolved, Resolver
-from media_assets.transforms.per_item.results import ResultCache
+from media_assets.transforms.per_item.results import ResultCache, rows_of
 
 SAMPLE = 5
 _CANDIDATES = 200
@@ -38,7 +38,7 @@ class SpotCheck(NamedTuple):
             return False
         # Each path's first row before any path's second.
         wanted = current.filter(Keys(found[KEY]).filter).sort(pl.int_range(pl.len()).over(rank), rank).head(SAMPLE)
-        before = self._by_item(self.old.rows(self.resolver.head, found.filter(Keys(wanted[KEY]).filter)))
+        before = self._by_item(rows_of(records.files, found.filter(Keys(wanted[KEY]).filter)))
         now = self._call(wanted, self.new)
         differing = [key for key in wanted[KEY] if not _same(before.get(key, []), now.get(key, []))]
         if not differing:
@@ -59,7 +59,7 @@ class SpotCheck(NamedTuple):
                 f"{self.owner}: the spot check after an upgrade got no answer, so the set is left as it is. Fix the "
                 f"cause and build again, or force the build. {path.partition(chr(0))[0]!r}: {error}\n{traceback}"
             )
-        return self._by_item(resolved.rows) | dict.fromkeys(failed[KEY])
+        return self._by_item(resolved.loaded) | dict.fromkeys(failed[KEY])
 
     def _by_item(self, frames: Iterable[pl.DataFrame]) -> dict[str, Any]:
         rows: dict[str, list[Any]] = {}

@@ -15,6 +15,7 @@ from media_assets.store.documents import MEMBERS
 from media_assets.store.media import items
 from media_assets.store.rows.keys import Keys
 from media_assets.store.rows.listing import Listing
+from media_assets.store.rows.portions import WEIGHT, portions
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import CLEARS, KEY, SEQ, collect
 from media_assets.store.rows.table_keys import key_texts
@@ -134,6 +135,13 @@ class RowGroups(Groups):
     @property
     def carried(self) -> Schema:
         return {name: self.members.listing.columns.get(name, pl.String()) for name in (*self.key, *self.keep)}
+
+    def portions(self, keys: pl.Series) -> list[pl.Series]:
+        if not self.members.listing.is_heavy:
+            return [keys]
+        members = _exploded(self.stored(keys))
+        weights = members.join(self.members.listing.weights(members[KEY].unique()), on=KEY)
+        return portions(keys, weights.select(pl.col(_GROUP).alias(KEY), WEIGHT))
 
     def _labelled(self, listing: Listing, keys: pl.Series | None, *, whole: bool = False) -> pl.DataFrame:
         columns = {**listing.columns, **self.carried}

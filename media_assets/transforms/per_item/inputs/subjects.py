@@ -13,6 +13,7 @@ from media_assets.failures import Failure
 from media_assets.store.media import items, metadata
 from media_assets.store.names import require_columns
 from media_assets.store.rows.listing import Listing
+from media_assets.store.rows.portions import portions
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import KEY, collect
 from media_assets.transforms.per_item.inputs.accepts import Accepts
@@ -46,6 +47,10 @@ class Subjects(ABC):
     @abstractmethod
     def require(self, owner: str, names: Sequence[str]) -> None:
         """Raise unless these are columns or properties."""
+
+    def portions(self, keys: pl.Series) -> list[pl.Series]:
+        """So many keys at a time that the calls on them fit in memory."""
+        return [keys]
 
     def stored(self, keys: pl.Series) -> pl.DataFrame:
         """What the input holds at some keys."""
@@ -118,6 +123,9 @@ class Rows(Subjects):
 
     def require(self, owner: str, names: Sequence[str]) -> None:
         require_columns(owner, names, list(self.listing.columns))
+
+    def portions(self, keys: pl.Series) -> list[pl.Series]:
+        return portions(keys, self.listing.weights(keys))
 
     def calls(self, stored: pl.DataFrame) -> pl.DataFrame:
         """A row's hash covers all that a function can see of it but its key."""

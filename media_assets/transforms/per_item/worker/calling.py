@@ -283,6 +283,7 @@ class MediaJob(ItemJob):
 
 
 class RowsJob(ItemJob):
+    most_chunk_bytes = 4 << 20
     _usual: tuple[object, str] = (None, "")
     """The last result's columns and types, if they alone gave its shape, and that shape."""
 
