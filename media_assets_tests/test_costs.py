@@ -18,7 +18,7 @@ from media_assets.store.rows import segments
 from media_assets.store.rows.keys import FEW_KEYS, KEY
 from media_assets.transforms.per_item import build as item_build
 from media_assets.transforms.per_item import resolver
-from media_assets_tests.support import contents, upload
+from media_assets_tests.support import command, contents, upload
 
 _FULL = 200
 
@@ -213,3 +213,12 @@ def test_only_small_results_make_increments_larger(store, calls, monkeypatch, re
     table = store.table("padded")
     assert dict(table.dataframe().rows()) == {path: text * result_bytes for path, text in files.items()}
     assert (len(table.history()), calls.take()) == (commits, sorted(files.values()))
+
+
+def test_a_worker_that_imports_a_pipeline_loads_no_library_that_only_a_build_needs():
+    script = (
+        "import sys, media_assets as ma, media_assets.compute.worker; ma.folder_source('files', 'media'); "
+        "ma.map_rows, ma.to_definitions; print(*sys.modules)"
+    )
+    loaded = command("python", "-c", script).stdout.split()
+    assert {"asyncio", "dagster", "fsspec", "numpy", "psutil", "tenacity", "wcmatch"}.isdisjoint(loaded)
