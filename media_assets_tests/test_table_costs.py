@@ -14,7 +14,7 @@ from media_assets.transforms.per_item import resolver
 from media_assets_tests.support import upload
 
 _PORTION, _VECTORS, _DIMENSIONS = 100_000, 10, 512
-_DOCUMENT = 4 * _VECTORS * _DIMENSIONS
+DOCUMENT_BYTES = 4 * _VECTORS * _DIMENSIONS
 
 
 def numbered(numbers, folder="a"):
@@ -38,10 +38,6 @@ def assert_embedded(store, files, name="vectors"):
     assert rows.columns == ["path", "vector"]
     assert rows["path"].to_list() == [path for path in sorted(files) for _ in range(_VECTORS)]
     assert (rows["vector"].to_numpy() == np.concatenate([vectors_of(int(files[path])) for path in sorted(files)])).all()
-
-
-def size_of(store):
-    return sum(file.stat().st_size for file in Path(store.url).rglob("*") if file.is_file())
 
 
 @pytest.fixture
@@ -80,7 +76,7 @@ def test_heavy_rows_are_read_and_written_a_portion_at_a_time(store, calls, large
     ma.build([firsts, counts])
     upload(store, "documents", files := numbered(range(60), "b"), mode="replace")
     ma.build(vectors)
-    assert largest_query() < 5 * _PORTION < 60 * _DOCUMENT / 2
+    assert largest_query() < 5 * _PORTION < 60 * DOCUMENT_BYTES / 2
     assert (calls.take(), len(store.table("vectors").history())) == ([], 2)
     assert store.table("vectors").history().select("added", "changed", "removed").row(-1) == (600, 0, 600)
     assert_embedded(store, files)

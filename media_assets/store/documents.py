@@ -48,7 +48,7 @@ class Segment(Struct, frozen=True, omit_defaults=True):
     """The bytes that its rows take in memory."""
     key_count: int = 0
     has_results: bool = False
-    """Its rows have the numbers of the kept results that they are."""
+    """Some of its rows have the id of the cached result that they are."""
 
 
 class Bundle(Struct, frozen=True):
@@ -180,7 +180,7 @@ class ExportProgress(Struct, frozen=True, omit_defaults=True):
 
 
 class Progress(Struct, frozen=True, omit_defaults=True):
-    """What a node remembers between builds. `staged` is a rebuild going on out of sight."""
+    """What a node remembers between builds. `staged` is a rebuild that readers do not see yet."""
 
     producer: str
     version: str

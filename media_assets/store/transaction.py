@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import polars as pl
 from msgspec.structs import replace
 
-from media_assets.errors import ConflictError, InvalidInputError, TransientError
+from media_assets.errors import ConflictError, InvalidInputError, StoreError, TransientError
 from media_assets.store import difference, fence
 from media_assets.store.blobs.writer import BlobWriter
 from media_assets.store.documents import (
@@ -47,6 +47,8 @@ class Transaction:
         self._index_rows: dict[str, pl.DataFrame] = {}
         self._guarded: set[str] = set()
         self._adopted: list[pl.Series] = []
+        self.vacated: set[str] = set()
+        """Files whose results all move with this commit, after which they are deleted."""
 
     def _write(self, write: "Write") -> Changes:
         name, kind, listing, mode, producer = write.name, write.kind, write.listing, write.mode, write.producer
@@ -210,7 +212,10 @@ class Transaction:
             )
 
         self.head = Head(repository, repository.log.commit(change), self.head.branch)
-        self._index_rows, self._adopted = {}, []
+        vacated, self._index_rows, self._adopted, self.vacated = self.vacated, {}, [], set()
+        with suppress(StoreError):  # garbage collection takes what is left
+            for location in vacated:
+                repository.storage.delete(location)
 
     def _check_unmoved(self, now: Branch) -> None:
         then = self.head.pointers

@@ -19,7 +19,7 @@ from media_assets.store.documents import State, Sweep
 from media_assets.store.head import Repository
 from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.garbage import NAMES, Garbage
-from media_assets.store.maintenance.indexes import ENTRY, NUMBER, RESULTS, index_files, result_files, write_sorted
+from media_assets.store.maintenance.indexes import ENTRY, index_files, read_results, result_files, write_sorted
 from media_assets.store.maintenance.marks import FOREVER
 from media_assets.store.maintenance.spill import Spill
 from media_assets.store.maintenance.survey import Survey
@@ -27,7 +27,8 @@ from media_assets.store.media import items
 from media_assets.store.media.item import Blob
 from media_assets.store.objects.storage import IN_FLIGHT
 from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS, bundled
-from media_assets.store.rows.segments import KEY, texts
+from media_assets.store.rows.results import RESULTS
+from media_assets.store.rows.segments import KEY, RESULT, texts
 
 _ROUNDS, _DELETED_AT_ONCE = 50, 10_000
 
@@ -159,11 +160,12 @@ def _repack(repository: Repository, moving: Spill) -> Iterator[pl.DataFrame]:
 
 def _trim_results(repository: Repository, entries: pl.DataFrame, trimmed: set[str]) -> pl.DataFrame:
     locations, sizes = {}, {}
-    for location, wanted in result_files(entries.filter(pl.col("location").is_in(texts(trimmed)))):
-        rows = repository.segments.read(location).filter(wanted)
-        if not items.has_blobs(rows.schema):  # the results that go may have had columns and fields of their own
-            shapes = entries.filter(location=location)[field_names.SHAPE].unique()
-            used = field_names.with_values(rows) | field_names.in_shapes(shapes) | {"path", NUMBER}
+    for location, own in result_files(entries.filter(pl.col("location").is_in(texts(trimmed)))):
+        if not (found := read_results(repository, location, own)):
+            continue
+        if not items.has_blobs((rows := found[0]).schema):  # the results that go may have had fields of their own
+            shapes = own[field_names.SHAPE].unique()
+            used = field_names.with_values(rows) | field_names.in_shapes(shapes) | {"path", RESULT}
             rows = field_names.dropped(rows, field_names.declared(rows.schema) - used)
         locations[location], sizes[location] = repository.segments.put(rows)
     if not locations:

@@ -15,12 +15,12 @@ from media_assets.store.maintenance.indexes import (
     CALL,
     ENTRY,
     LOOKUPS,
-    RESULTS,
     SUBJECT,
     VERSION,
     blobs_in,
     index_files,
     read_index,
+    read_results,
     result_files,
 )
 from media_assets.store.maintenance.spill import Spill
@@ -28,8 +28,9 @@ from media_assets.store.maintenance.survey import Survey
 from media_assets.store.media import items
 from media_assets.store.media.item import Blob
 from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS
+from media_assets.store.rows.results import HAS_ID, PLACE, RESULTS, places_in
 from media_assets.store.rows.schema import Schema
-from media_assets.store.rows.segments import KEY, texts
+from media_assets.store.rows.segments import KEY, RESULT, texts
 
 NAMES: Schema = {KEY: pl.String()}
 _SIZED: Schema = {**BLOB_PLACES, "size": pl.Int64()}
@@ -56,6 +57,7 @@ class Garbage:
         self._result_files: set[str] = set()
         self._live_share: dict[str, float] = {}
         survey.extend(state)
+        self._marked = survey.marks.objects()
         self._keep_results(state)
         self._find_objects(state, *self._copies(state, self._blobs_of_results(), proposed), proposed)
 
@@ -67,6 +69,8 @@ class Garbage:
         recent, running = (pl.col("at") > int(at.timestamp() * 1e9) for at in (self._survey.keep, self._survey.grace))
         is_newest = pl.col("at") == pl.col("at").max().over(*CALL)
         is_current = running | (is_newest & VERSION.is_in(texts(self._survey.marks.versions())))
+        movable = Spill(self.parts, ENTRY, RESULT)
+        is_movable = HAS_ID & ~_located(self._marked).fill_null(True)
         for entries, listed, recorded in zip(index, self._survey.blobs, self._survey.recorded, strict=True):
             kept = entries = entries.unique() if entries[KEY].n_unique() < entries.height else entries
             self._result_files.update(entries["location"].drop_nulls().unique())
@@ -76,18 +80,29 @@ class Garbage:
                 kept = kept.filter(is_listed | (is_recorded & ~SUBJECT.is_in(texts(state.erased))))
             if LOOKUPS in state.erased:
                 kept = kept.filter(pl.col(LOOKUPS).is_null())
-            self.results.add(kept := kept.filter(recent | ((is_listed | is_recorded) & is_current)))
+            kept = kept.filter(recent | ((is_listed | is_recorded) & is_current))
+            kept = kept.filter(~HAS_ID | (pl.col("at") == pl.col("at").max().over(RESULT)))  # else it has moved
+            self.results.add(kept.filter(~is_movable))
+            movable.add(kept.filter(is_movable))
             self.changes_indexes |= kept.height < entries.height
+        if movable.height:
+            self._move_into_tables(movable)
+
+    def _move_into_tables(self, movable: Spill) -> None:
+        """A heavy result needs no file of its own while a segment that stays has its rows."""
+        segments = places_in(self._repository.segments, self._survey.marks.segments)
+        for entries, places in zip(movable, Spill(self.parts, PLACE, RESULT).add_all(segments), strict=True):
+            self.results.add(entries.update(places.unique(RESULT), on=RESULT))
+            self.changes_indexes |= entries[RESULT].is_in(places[RESULT].implode()).any()
 
     def _blobs_of_results(self) -> Spill:
-        def blobs(location: str, wanted: pl.Expr) -> pl.DataFrame:
-            rows = self._repository.segments.read(location)
-            kept = rows.filter(wanted)
-            self._live_share[location] = kept.height / rows.height
-            return blobs_in(kept)
+        def blobs() -> Iterator[pl.DataFrame]:
+            for location, own in (file for entries in self.results for file in result_files(entries, self._marked)):
+                if found := read_results(self._repository, location, own):
+                    rows, self._live_share[location] = found
+                    yield blobs_in(rows)
 
-        found = (blobs(*file) for entries in self.results for file in result_files(entries))
-        return Spill(self.parts, items.BLOB, "sha256").add_all(found)
+        return Spill(self.parts, items.BLOB, "sha256").add_all(blobs())
 
     def _copies(self, state: State, of_results: Spill, proposed: "Garbage | None") -> tuple[Spill, Spill]:
         """The blob index by location, and the places of live blobs that it lacks. Those are damage, and left alone."""
@@ -116,7 +131,7 @@ class Garbage:
         return places.with_columns(home=pl.col("live") & ((pl.col("location") == home) if homes else True))
 
     def _find_objects(self, state: State, copies: Spill, unindexed: Spill, proposed: "Garbage | None") -> None:
-        needed = self._survey.marks.objects() | {location for location, share in self._live_share.items() if share == 1}
+        needed = self._marked | {location for location, share in self._live_share.items() if share == 1}
         needed |= {file for segments in state.indexes.values() for file in index_files(self._repository, segments)}
         is_old = pl.col("modified") <= self._survey.grace.timestamp()
         is_abandoned = is_old | _located(self._survey.committed | self._result_files)

@@ -39,7 +39,7 @@ class Marks:
         self.names: dict[str, str] = {}
         self.progress: dict[str, Progress] = {}
         self.tags: dict[str, Tag] = {}
-        self._segments: dict[Segment, Segment] = {}
+        self.segments: dict[Segment, Segment] = {}
         self._followed: set[str] = set()
         self._read: set[str] = set()
         self._blobs_read: reach.Read = set()
@@ -70,11 +70,11 @@ class Marks:
         return {**self.manifests, **self.progress}
 
     def objects(self) -> set[str]:
-        return set(self.documents).union(self.tags, (segment.location for segment in self._segments))
+        return set(self.documents).union(self.tags, (segment.location for segment in self.segments))
 
     def parts(self, state: State) -> int:
         """Into how many the rows of all this must be divided, for one to fit in memory."""
-        return parts_for(sum(segment.rows for segment in set(self._segments).union(*state.indexes.values())))
+        return parts_for(sum(segment.rows for segment in set(self.segments).union(*state.indexes.values())))
 
     def new_blobs(self) -> Iterator[pl.DataFrame]:
         """Those of live items, stored or referenced, in what was added since the last call."""
@@ -122,7 +122,7 @@ class Marks:
 
     def _shared(self, ledger: Ledger) -> Ledger:
         """Thousands of versions may name the same segments, which are held once."""
-        segments = tuple(self._segments.setdefault(segment, segment) for segment in ledger.segments)
+        segments = tuple(self.segments.setdefault(segment, segment) for segment in ledger.segments)
         return replace(ledger, schema=sys.intern(ledger.schema), segments=segments)
 
 

@@ -13,13 +13,14 @@ from media_assets.store.blobs.reader import BlobReader
 from media_assets.store.documents import Ledger, State
 from media_assets.store.head import Repository
 from media_assets.store.maintenance import inventory
-from media_assets.store.maintenance.indexes import BY_FILE, ENTRY, RESULTS, blobs_in, read_index, result_files
+from media_assets.store.maintenance.indexes import BY_FILE, ENTRY, blobs_in, read_index, read_results, result_files
 from media_assets.store.maintenance.marks import FOREVER, Marks
 from media_assets.store.maintenance.spill import Spill
 from media_assets.store.media import items
 from media_assets.store.media.item import Blob
 from media_assets.store.objects.storage import Storage
 from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS
+from media_assets.store.rows.results import RESULTS
 from media_assets.store.rows.segments import KEY, texts
 
 _READERS = 8
@@ -53,7 +54,8 @@ class Verifier:
             with self._noting():
                 repository.segments.read(location)
         parts = marks.parts(state)
-        blobs = Spill(parts, items.BLOB, "sha256").add_all(marks.new_blobs()).add_all(self._of_results(state, parts))
+        blobs = Spill(parts, items.BLOB, "sha256").add_all(marks.new_blobs())
+        blobs.add_all(self._of_results(state, parts, marks.objects()))
         placed, count, size = self._placed(state, blobs)
         with ThreadPoolExecutor(_READERS) as threads:
             runs = (rows.sort("location", "offset").iter_slices(1 + rows.height // (4 * _READERS)) for rows in placed)
@@ -73,13 +75,14 @@ class Verifier:
                 log.entry(number)
         return state
 
-    def _of_results(self, state: State, parts: int) -> Iterator[pl.DataFrame]:
+    def _of_results(self, state: State, parts: int, checked: set[str]) -> Iterator[pl.DataFrame]:
         index = Spill(parts, ENTRY, BY_FILE)
         with self._noting():
             index.add_all(read_index(self._repository, state, RESULTS))
-        for location, wanted in (file for entries in index for file in result_files(entries)):
+        for file in (file for entries in index for file in result_files(entries, checked)):
             with self._noting():
-                yield blobs_in(self._repository.segments.read(location).filter(wanted))
+                if found := read_results(self._repository, *file):
+                    yield blobs_in(found[0])
 
     def _placed(self, state: State, blobs: Spill) -> tuple[Spill, int, int]:
         """Each copy of the stored blobs, by its location, and how many blobs and bytes they are."""

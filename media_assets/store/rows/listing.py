@@ -16,9 +16,21 @@ from media_assets.store.rows.forks import require_polars
 from media_assets.store.rows.keys import Keys, is_ascending
 from media_assets.store.rows.portions import WEIGHT, WEIGHTS, heavy
 from media_assets.store.rows.schema import Schema
-from media_assets.store.rows.segments import CLEARS, DELETED, KEY, SEQ, Segments, collect, describe, is_full, weight_of
+from media_assets.store.rows.segments import (
+    CLEARS,
+    DELETED,
+    KEY,
+    RESULT,
+    SEQ,
+    Segments,
+    collect,
+    describe,
+    is_full,
+    weight_of,
+)
 
 SYSTEM: Schema = {KEY: pl.String(), SEQ: pl.Int64(), CLEARS: pl.Boolean(), DELETED: pl.Boolean()}
+_RESULT_ID: Schema = {RESULT: pl.UInt64()}
 _CUTOFF, _DIGEST = "__cutoff", "__digest"
 
 
@@ -113,7 +125,8 @@ class Listing:
         old = self.get(keys)
         if old.is_empty():
             return self.append(rows)
-        rows = collect(schema.conform(rows.lazy(), rows.schema, {KEY: pl.String(), **self.columns}))
+        want = {KEY: pl.String(), **self.columns, **(_RESULT_ID if RESULT in rows.columns else {})}
+        rows = collect(schema.conform(rows.lazy(), rows.schema, want))
         compare = list(self.columns) if compare is None else compare
         same = collect(digests(old.lazy(), compare).join(digests(rows.lazy(), compare), on=[KEY, _DIGEST]))[KEY]
         replaces = pl.col(KEY).is_in(old[KEY].implode()) & pl.col(KEY).is_first_distinct()
@@ -139,8 +152,10 @@ class Listing:
     def save(self) -> Ledger:
         segments = self.segments
         if self.unsaved:
-            rows = collect(self._rows(None, 0, None, list(dict(self.unsaved))))
-            clears = any(segment.clears for segment in (*segments, *dict(self.unsaved)))
+            every = (*segments, *dict(self.unsaved))
+            clears, has_results = any(each.clears for each in every), any(each.has_results for each in every)
+            stored = self.with_columns({**self.columns, **_RESULT_ID}) if has_results else self
+            rows = collect(stored._rows(None, 0, None, list(dict(self.unsaved))))
             segments = self.files.extend(segments, rows, lambda new: _sorted(_not_cleared(new, new) if clears else new))
         return Ledger(schema.encode(self.columns), segments, self.stop, self.key)
 

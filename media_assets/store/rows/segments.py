@@ -63,7 +63,7 @@ def describe(rows: pl.DataFrame, location: str = "", size: int = 0) -> Segment:
     return replace(
         Segment(location, rows.height, size, *keys, start, stop + 1, rows[CLEARS].any(), weight=weight),
         key_count=int(rows[KEY].ne_missing(rows[KEY].shift()).sum()),
-        has_results=rows.schema.get(RESULT) == pl.UInt64,
+        has_results=RESULT in rows.columns and rows[RESULT].null_count() < rows.height,
     )
 
 
@@ -171,6 +171,9 @@ class Segments:
         """A whole file, checked."""
         require_polars()
         return pl.read_parquet(self._read_checked(location))
+
+    def exists(self, location: str) -> bool:
+        return self._storage.exists(location)
 
     def bundle(self, segments: Sequence[Segment]) -> Segment:
         """One that stands for all of these, in an index."""

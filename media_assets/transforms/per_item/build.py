@@ -164,6 +164,10 @@ class ItemBuild:
             self._check_recompute(increment, state)
         if self._request.on_calls:
             self._request.on_calls(work.by_call())
+        output = state.output
+        if work.resolved.movable:
+            output, before = output.saved(), due.state.output.segments
+            cache.move(transaction, pl.concat(work.resolved.movable), set(output.segments).difference(before))
         self._first, self._done = False, self._done + view.stop - view.start + again.len()
         busy_s, calls = self._resolver.pool.busy_s - was_busy_s, work.resolved.calls
         is_light = increment.has_more and busy_s < calls * _LIGHT_ITEM_S and work.weight < calls * _LIGHT_ITEM_BYTES
@@ -176,7 +180,7 @@ class ItemBuild:
                 failed=len(work.resolved.failures),
                 busy_s=busy_s,
             ),
-            {self._node.name: (state.output, "replace" if increment.snapshot_reason else "modify")},
+            {self._node.name: (output, "replace" if increment.snapshot_reason else "modify")},
             {RECORDS: state.records, FAILURES: state.failures} | ({MEMBERS: view.listing} if is_grouped else {}),
             ItemProgress(
                 dict(state.shapes),

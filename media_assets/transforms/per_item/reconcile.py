@@ -218,9 +218,11 @@ class Reconciliation:
     ) -> Listing:
         """Only a portion of the old and the new rows is in memory at once."""
         weights = [self._by_input(entries[KEY, WEIGHT]) for entries in self.resolved.unloaded()]
+        ids = pl.concat(self.resolved.ids) if self.resolved.ids else None
         for keys in portions(settled, output.weights(settled), *weights):
             calls = None if keys is settled else self._calls.filter(pl.col(INPUT).is_in(keys.implode()))[KEY]
             rows = collector.gather(output, self.resolved.rows(output.files, calls))
+            rows = rows if ids is None else rows.join(ids, on=KEY, how="left", maintain_order="left")
             ended = reshaped.filter(reshaped.is_in(keys.implode())) if reshaped.len() else reshaped
             output = collector.write(output, self._by_input(rows, *carried), keys, ended).spilled()
         return output
@@ -228,7 +230,7 @@ class Reconciliation:
     def _by_input(self, by_call: pl.DataFrame, *columns: str) -> pl.DataFrame:
         """Keyed by input instead, in the order of the calls, with some of their columns."""
         calls = self._calls[KEY, INPUT, *columns]
-        if calls[KEY].equals(by_call[KEY]):
+        if calls[KEY].equals(by_call[KEY]) and not calls[KEY].is_duplicated().any():
             joined = calls.hstack(by_call.drop(KEY))
         else:
             joined = calls.join(by_call, on=KEY, maintain_order="left_right")

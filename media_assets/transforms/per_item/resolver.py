@@ -17,13 +17,14 @@ from media_assets.store.documents import READ
 from media_assets.store.head import Head, failure_rows
 from media_assets.store.rows.keys import Keys
 from media_assets.store.rows.portions import PORTION_BYTES, WEIGHT
-from media_assets.store.rows.segments import KEY, LARGE_ROWS, Segments
+from media_assets.store.rows.results import HAS_ID
+from media_assets.store.rows.segments import KEY, LARGE_ROWS, RESULT, Segments
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.observation import Observation
 from media_assets.transforms.per_item.collectors import Collector
 from media_assets.transforms.per_item.inputs.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.per_item.inputs.subjects import VALUES
-from media_assets.transforms.per_item.results import PLACE, Answers, ResultCache, rows_of
+from media_assets.transforms.per_item.results import TO_LOAD, Answers, ResultCache, rows_of
 from media_assets.transforms.per_item.worker.calling import LONGEST_WAIT_S, VERDICTS
 
 NOT_TRIED = "It was not tried, because the build stopped."
@@ -46,17 +47,24 @@ class Resolved:
     answered: list[pl.DataFrame] = field(default_factory=list)
     loaded: list[pl.DataFrame] = field(default_factory=list)
     _unloaded: list[pl.DataFrame] = field(default_factory=list)
+    ids: list[pl.DataFrame] = field(default_factory=list)
+    """Of the heavy results."""
+    movable: list[pl.DataFrame] = field(default_factory=list)
+    """The entries of those among them that were kept just now."""
     weight: float = 0
     failures: dict[str, Failure] = field(default_factory=dict)
     calls: int = 0
     successes: int = 0
     reused: int = 0
 
-    def add(self, entries: pl.DataFrame, rows: Iterable[pl.DataFrame]) -> None:
+    def add(self, entries: pl.DataFrame, rows: Iterable[pl.DataFrame], *, is_new: bool = False) -> None:
         self.answered.append(entries.select(_ANSWER))
+        if (heavy := entries.drop(VALUES, strict=False).filter(HAS_ID, pl.col("count") > 0)).height:
+            self.ids.append(heavy.select(KEY, RESULT))
+            self.movable += [heavy] if is_new else []
         self.weight += float(entries[WEIGHT].sum())
         if self.may_unload and self.weight > PORTION_BYTES:
-            self._unloaded.append(entries.select(KEY, *PLACE))
+            self._unloaded.append(entries.select(KEY, *TO_LOAD))
         else:
             self.loaded += rows
 
@@ -250,7 +258,7 @@ class Resolver:
                 transaction.commit()
             self.head = transaction.head
         for kept, each in zip(entries, answers, strict=True):
-            into.add(kept, [each.rows])
+            into.add(kept, [each.rows], is_new=True)
         # One that gave nothing may have returned before it reached what is out of order.
         self._last_success = wanted.slice(order[every["count"].arg_max() or 0], 1)
 

@@ -1,37 +1,37 @@
 """Results of per-item functions, kept by version, content and whatever else of the item was looked at."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
-from media_assets.store.documents import READ, READ_SETS
+from media_assets.errors import ConflictError, StoreError
+from media_assets.store.documents import READ, READ_SETS, Segment
 from media_assets.store.head import Head
-from media_assets.store.rows.portions import WEIGHT
+from media_assets.store.media.items import has_blobs
+from media_assets.store.rows.portions import HEAVY_BYTES, WEIGHT
+from media_assets.store.rows.results import HAS_ID, PLACE, RESULTS, numbered, own_rows, places_in
 from media_assets.store.rows.schema import Schema
-from media_assets.store.rows.segments import KEY, Segments, collect
+from media_assets.store.rows.segments import KEY, RESULT, Segments, collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.per_item.inputs.dependencies import LOOKUPS, Dependencies
 from media_assets.transforms.per_item.inputs.subjects import VALUES, Rows, Subjects, row_hashes
 from media_assets.transforms.per_item.worker.table_row import columns_read
 
 ASPECTS = ("metadata", "mime", "path")
-_INDEX = "results"
-_NUMBER = "__result"
 _ENTRY: Schema = {
     KEY: pl.String(),
     "seen": pl.String(),
     **dict.fromkeys(ASPECTS, pl.String()),
     LOOKUPS: pl.String(),
     "shape": pl.String(),
-    "location": pl.String(),
-    "size": pl.Int64(),
-    _NUMBER: pl.UInt32(),
+    **PLACE,
+    "count": pl.Int64(),
     "at": pl.Int64(),
     WEIGHT: pl.Float64(),
 }
-PLACE = ("location", "size", _NUMBER, WEIGHT)
+TO_LOAD = (*PLACE, "shape", "count", WEIGHT)
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class ResultCache:
             for version in (self.version, *self.accepted)
             for view in views
         )
-        entries = head.look_up(_INDEX, wanted[KEY], _ENTRY).filter(pl.col("at") >= self.since)
+        entries = head.look_up(RESULTS, wanted[KEY], _ENTRY).filter(pl.col("at") >= self.since)
         entries = entries.with_columns(pl.col(WEIGHT).fill_null(pl.col("size") / pl.len().over("location")))  # format 1
         matches = [
             wanted.with_columns(item=pl.col("path"))
@@ -76,7 +76,7 @@ class ResultCache:
 
     def is_empty(self, head: Head) -> bool:
         ours = (pl.col(KEY).is_between(pl.lit(each), pl.lit(each + "~")) for each in (self.version, *self.accepted))
-        return head.look_up(_INDEX, pl.any_horizontal(ours), {KEY: pl.String()}, limit=1).is_empty()
+        return head.look_up(RESULTS, pl.any_horizontal(ours), {KEY: pl.String()}, limit=1).is_empty()
 
     def likeness(self, head: Head, calls: pl.DataFrame) -> pl.Series:
         """Calls that differ in it need a call each. Of the others, one call may do for all."""
@@ -90,17 +90,19 @@ class ResultCache:
         if not isinstance(self.subjects, Rows) or calls.is_empty():
             return []
         keys = pl.Series([f"{version}:{READ_SETS}" for version in (self.version, *self.accepted)])
-        return head.look_up(_INDEX, keys, _ENTRY).filter(pl.col("at") >= self.since)["seen"].unique().sort().to_list()
+        return head.look_up(RESULTS, keys, _ENTRY).filter(pl.col("at") >= self.since)["seen"].unique().sort().to_list()
 
     def keep(self, transaction: Transaction, answers: Answers) -> pl.DataFrame:
         """`answers.items` must be in the order of `answers.rows`, and have a `count` of rows. Returns their entries."""
-        items = answers.items.with_row_index(_NUMBER)
+        total = answers.rows.estimated_size()
+        is_heavy = total >= HEAVY_BYTES * answers.items.height and not has_blobs(answers.rows.schema)
+        items = answers.items.with_columns(numbered(is_heavy=is_heavy))
         location, size = None, None
         if not answers.rows.is_empty():
-            numbers = items.select(pl.col(_NUMBER).repeat_by("count").explode(empty_as_null=False))
+            numbers = items.select(pl.col(RESULT).repeat_by("count").explode(empty_as_null=False))
             location, size = transaction.head.repository.segments.put(answers.rows.with_columns(numbers).drop(KEY))
         place = pl.when(pl.col("count") > 0).then(pl.lit(location, pl.String))
-        weight = pl.col("count") * (answers.rows.estimated_size() / max(answers.rows.height, 1))
+        weight = pl.col("count") * (total / max(answers.rows.height, 1))
         entries = items.with_columns(weight.alias(WEIGHT), location=place, size=pl.lit(size, pl.Int64))
         entries = entries.with_columns(pl.col("sha256").alias(READ), at=pl.lit(time.time_ns(), pl.Int64))
         if isinstance(self.subjects, Rows):
@@ -110,12 +112,24 @@ class ResultCache:
             )
             partial = entries.filter(pl.col(READ) != pl.col("sha256")).unique("seen")
             read_sets = partial.select(pl.lit(f"{self.version}:{READ_SETS}").alias(KEY), "seen", "at")
-            transaction.index(_INDEX, pl.concat([pl.DataFrame(schema=_ENTRY), read_sets], how="diagonal"))
+            transaction.index(RESULTS, pl.concat([pl.DataFrame(schema=_ENTRY), read_sets], how="diagonal"))
+        self._index(transaction, entries)
+        return entries
+
+    def move(self, transaction: Transaction, entries: pl.DataFrame, segments: Iterable[Segment]) -> None:
+        """Leave results to the new segments of a table that hold them too. `entries` are all those of their files."""
+        found = places_in(transaction.head.repository.segments, segments)
+        places = pl.concat([pl.DataFrame(schema=PLACE), *found], how="diagonal").unique(RESULT)
+        moved = entries.drop("location", "size").join(places, on=RESULT)
+        self._index(transaction, moved.with_columns(pl.col("at") + 1))
+        staying = entries.join(places, on=RESULT, how="anti")
+        transaction.vacated |= {*entries["location"].unique()} - {*staying["location"].unique()}
+
+    def _index(self, transaction: Transaction, entries: pl.DataFrame) -> None:
         looked = {aspect: pl.col(KEY if aspect == "path" else aspect) for aspect in ASPECTS}
         aspects = (pl.when(pl.col("seen").str.contains(name)).then(value).alias(name) for name, value in looked.items())
         rows = entries.with_columns(sha256=READ).with_columns(self._key(self.version), *aspects)
-        transaction.index(_INDEX, rows.select(*_ENTRY))
-        return entries
+        transaction.index(RESULTS, rows.select(*_ENTRY))
 
     def _key(self, version: str) -> pl.Expr:
         if not self.decoders:
@@ -127,8 +141,14 @@ class ResultCache:
 def rows_of(files: Segments, entries: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """The rows of found entries, keyed by input path. The frames may differ in their columns."""
     for (location, size), group in entries.drop_nulls("location").group_by("location", "size"):
-        stored = files.scan(location, size, None).filter(pl.col(_NUMBER).is_in(group[_NUMBER].implode()))
-        yield collect(stored.join(group.lazy().select(KEY, _NUMBER), on=_NUMBER, maintain_order="left").drop(_NUMBER))
+        try:
+            stored = own_rows(files.scan(location, size, None), group)
+            rows = collect(stored.join(group.lazy().select(KEY, RESULT), on=RESULT, maintain_order="left"))
+        except StoreError as error:
+            if group.filter(HAS_ID).is_empty() or files.exists(location):
+                raise
+            raise ConflictError(str(error)) from error  # another build has moved them, which a new attempt will see
+        yield rows.drop(RESULT)
 
 
 def _as_read(calls: pl.DataFrame, seen: str) -> pl.Series:
