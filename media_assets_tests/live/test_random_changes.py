@@ -1,5 +1,6 @@
 """The real command, on real events, while its folder is changed at random."""
 
+import json
 import os
 import random
 import shutil
@@ -32,6 +33,10 @@ def upper(item):
 
 site = ma.folder_export("site", upper, os.environ.get("SITE", "public"))
 """
+
+
+def media_assets(*arguments, **environment):
+    return command("media-assets", *arguments, "-f", "pipeline.py", **environment)
 
 
 def texts(root):
@@ -107,6 +112,7 @@ class Changes:
 
     def lose_events(self):
         """Two files that are written in turn fill the kernel's queue, while the watcher reads nothing."""
+        self.rest()
         self.watcher.process.send_signal(signal.SIGSTOP)
         with open(self.root / ".one", "wb", 0) as one, open(self.root / ".two", "wb", 0) as two:
             for _ in range(10_000):
@@ -114,6 +120,7 @@ class Changes:
         self.burst()
         time.sleep(2.2)
         self.watcher.process.send_signal(signal.SIGCONT)
+        self.rest()
 
     def kill(self):
         self.burst()
@@ -145,12 +152,12 @@ def test_at_rest_the_outputs_equal_a_build_from_scratch_with_no_needless_call(st
             step()
             time.sleep(do.draw.choice([0, 0, 0.1, 0.4]))
         do.rest()
+        wait_until(lambda: not any(step["runs"] for step in json.loads(media_assets("plan", "--json").stdout)), 60)
         assert do.watcher.press_ctrl_c() == 130
     made = Counter(calls.take())
     assert set(made) <= do.written
     assert max((made - do.cut_short).values()) == 1
-    assert "Nothing to do" in command("media-assets", "build", "-f", "pipeline.py").stdout
-    command("media-assets", "build", "-f", "pipeline.py", "--store", "scratch", SITE="from-scratch")
+    media_assets("build", "--store", "scratch", SITE="from-scratch")
     assert texts("public") == texts("from-scratch")
     for name in "files", "upper":
         ours, fresh = (each.media_set(name).dataframe()["path", "sha256"] for each in (store, ma.Store("scratch")))
