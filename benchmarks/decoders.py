@@ -124,7 +124,7 @@ def main() -> None:
             store = ma.Store(Path(work, ".media_assets"))
             for decode, item in originals.items():
                 with store.media_set(f"{decode.__name__}_files").write() as out:
-                    for number in range(size):  # an empty box of MP4, which the other formats pass over too
+                    for number in range(size):  # an empty box of MP4, which the other formats skip too
                         out.put_media_item(item.read() + b"\0\0\0\x0cfree" + number.to_bytes(4), str(number))
             command = [program("dagster"), "asset", "materialize", "-f", Path(__file__).resolve(), "--select"]
             for decode in FILES:

@@ -14,7 +14,7 @@ from media_assets.nodes.node import FIRST_BUILD, Node, Pending, Request
 from media_assets.nodes.runner import run
 from media_assets.nodes.watched import BRANCH, Watched
 from media_assets.pipeline.goal import Goal
-from media_assets.pipeline.planner import is_source, reason_to_pass_over, request_for, what_waits
+from media_assets.pipeline.planner import is_source, reason_to_skip, request_for, what_waits
 from media_assets.pipeline.project import Project
 from media_assets.pipeline.summary import Summary
 from media_assets.sources.folder.local import LocalFolder
@@ -89,7 +89,7 @@ class Builder:
                     self._listener.trouble(str(error) if known else f"{node.name} raised {error!r}")
 
     def _may_run(self, runnable: Node, node: Node, head: Head) -> bool:
-        if reason_to_pass_over(node, self._roles[node], head) or not all(map(head.manifest, node.upstream)):
+        if reason_to_skip(node, self._roles[node], head) or not all(map(head.manifest, node.upstream)):
             return False
         pending, last = what_waits(runnable, head), self._attempts.get(node)
         repeated = last if last and pending.reason and last.token == pending.token else None

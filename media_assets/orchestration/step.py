@@ -22,7 +22,7 @@ from media_assets.orchestration.ui import display, partitions
 from media_assets.orchestration.ui.progress import ProgressLog
 from media_assets.orchestration.ui.records import DATA_VERSION, Records, own_tags
 from media_assets.pipeline.graph import reach
-from media_assets.pipeline.planner import NOT_FORCED, is_source, reason_to_pass_over, request_for, what_waits
+from media_assets.pipeline.planner import NOT_FORCED, is_source, reason_to_skip, request_for, what_waits
 from media_assets.pipeline.summary import Summary
 from media_assets.store.head import Head
 from media_assets.store.store import Store
@@ -47,7 +47,7 @@ class NodeStep:
         self._left: str | None = None
         self._selected = frozenset(selected)
         self._outcomes: list[Outcome] = []
-        self._passed_over: str | None = None
+        self._skipped: str | None = None
 
     @cached_property
     def _store(self) -> Store:
@@ -77,12 +77,12 @@ class NodeStep:
         for name in node.assets:
             key, summary = naming.asset_key(name), Summary.of(name, node, self._outcomes, head)
             summary = replace(summary, note=summary.note or self._left)
-            if not self._passed_over:
+            if not self._skipped:
                 watcher.summaries[name] = summary
             if node.outputs and head.manifest(name) is None:
                 continue  # it does not exist, so Dagster is right to skip what reads it
             tags = own_tags(node, name, head, pending)
-            if key in outputs and (not self._passed_over or self._is_awaited()):
+            if key in outputs and (not self._skipped or self._is_awaited()):
                 metadata = self._metadata(summary, pending) if watcher.recorded else {}
                 version = dg.DataVersion(tags.pop(DATA_VERSION))
                 yield dg.MaterializeResult(asset_key=key, metadata=metadata, data_version=version, tags=tags)
@@ -122,13 +122,13 @@ class NodeStep:
         if self._partition:
             self._store = self._run.project.open_store(PartitionKey.parse(self._partition).branch)
         head = self._before = self._store.head()
-        self._passed_over = reason_to_pass_over(node, role, head)
-        looks = not self._passed_over and (node.batched or (goal.automatic and not is_source(node)))
+        self._skipped = reason_to_skip(node, role, head)
+        looks = not self._skipped and (node.batched or (goal.automatic and not is_source(node)))
         pending = what_waits(node, head) if looks else Pending()
         if goal.automatic and pending.held:
-            self._passed_over = pending.note
-        if self._passed_over or role is None:
-            context.log.info(f"{node.name} is not built: {self._passed_over}")
+            self._skipped = pending.note
+        if self._skipped or role is None:
+            context.log.info(f"{node.name} is not built: {self._skipped}")
             return
         request, self._waiting = self._request(request_for(role, goal, head)), pending
         if request.force and not node.forced_reason(request):
@@ -222,7 +222,7 @@ class NodeStep:
         records, shown = self._scope.earlier, {}
         if not unofficial.is_throwaway(self._context):  # no UI will show its pictures
             shown = display.contents(head, name, self._before.manifest(name), records.latest(name))
-        built = {"mode": "not built", "build_note": self._passed_over} if self._passed_over else {}
+        built = {"mode": "not built", "build_note": self._skipped} if self._skipped else {}
         state = records.state(self._node, name, head, pending, self._sizes)
         return display.of_state(head, name, state | display.of_build(summary) | built | shown)
 

@@ -105,8 +105,8 @@ def make_plan(graph: Graph, head: Head, goal: Goal, look: Callable[[Node], Pendi
     steps: dict[Node, PlanStep] = {}
     for node in graph.nodes:
         role = roles.get(node)
-        if passed_over := reason_to_pass_over(node, role, head) or _unbuilt_input(node, role, graph, steps, head):
-            steps[node] = PlanStep(node, False, passed_over, None, Pending())
+        if skipped := reason_to_skip(node, role, head) or _unbuilt_input(node, role, graph, steps, head):
+            steps[node] = PlanStep(node, False, skipped, None, Pending())
         elif role:
             pending = look(node) if look else what_waits(node, head)
             upstream = {name: steps[graph.producers[name]] for name in node.upstream if name in graph.producers}
@@ -130,7 +130,7 @@ def request_for(role: Role, goal: Goal, head: Head) -> Request:
     return Request(head, role.force, role.named, role.rerun, goal.retry_failed, automatic=goal.automatic)
 
 
-def reason_to_pass_over(node: Node, role: Role | None, head: Head) -> str | None:
+def reason_to_skip(node: Node, role: Role | None, head: Head) -> str | None:
     if role is None:
         shielded = {"explicit": "it is built only when named", "protected": "it is protected"}
         return shielded.get(node.rebuild, "it is not part of this build")

@@ -39,7 +39,7 @@ from media_assets.versioning.version import Version
 
 MAX_ANNOUNCED = 1000
 _UNBUILT = Progress("", "")
-"""Stands for no progress while a first build goes on out of sight."""
+"""Stands for no progress while a first build is hidden."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Computed:
     ledgers: Mapping[str, Listing] = field(default_factory=dict)
     items: ItemProgress = field(default_factory=ItemProgress)
     withhold: bool = False
-    """Keep a rebuild out of sight although its input is drained."""
+    """Keep a rebuild hidden although its input is drained."""
 
 
 Compute = Callable[[Increment, Transaction], Computed | None]
@@ -335,7 +335,7 @@ class Engine(Node):
     def _proposal(self, increment: Increment, computed: Computed, transaction: Transaction) -> Proposal:
         track, published = increment.track, increment.published
         stays_hidden = increment.hidden and (increment.has_more or computed.withhold)
-        # Out of sight, an output that was only ever modified still counts as modified.
+        # While hidden, an output that was only ever modified still counts as modified.
         replaces = {*track.replaces, *(name for name, (_, mode) in computed.outputs.items() if mode == "replace")}
         listings = dict(computed.ledgers)
         writes, keeps = list[Write](), self._keeps_equal_outputs(increment.version)

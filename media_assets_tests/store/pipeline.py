@@ -48,3 +48,13 @@ def assert_complete(store, files):
     assert contents(store, "upper") == {path: text.upper() for path, text in files.items()}
     assert store.media_set("upper").failures().is_empty()
     assert_doubled(store, files)
+
+
+@ma.map_rows("originals", workers=1)
+def repeated(item):
+    """Its results are heavy, so they move from their checkpoints into the table."""
+    return {"text": item.read().decode() * 200}
+
+
+def assert_repeated(store, files):
+    assert dict(store.table("repeated").dataframe().rows()) == {path: text * 200 for path, text in files.items()}

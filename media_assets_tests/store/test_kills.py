@@ -13,7 +13,7 @@ import pytest
 
 import media_assets as ma
 from media_assets_tests.store import victim
-from media_assets_tests.store.pipeline import assert_complete, assert_whole
+from media_assets_tests.store.pipeline import assert_complete, assert_repeated, assert_whole
 
 KILLS_A_STORE = 10
 
@@ -71,6 +71,7 @@ def test_killed_builds_lose_nothing_and_do_nothing_twice(any_store, folder, atte
         _, steps = attempt(store)
         pace = min((time.monotonic() - begun) / len(steps), 0.01)  # or after a stall, kills would come too late
         assert_complete(ma.Store(store.url), files)
+        assert_repeated(ma.Store(store.url), files)
         return Counter(steps), pace
 
     steps, pace = finish(any_store)

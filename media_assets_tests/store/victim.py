@@ -12,9 +12,9 @@ import s3fs  # noqa: F401
 import media_assets as ma
 from media_assets.store.objects.storage import Storage
 from media_assets_tests.store.helpers import run
-from media_assets_tests.store.pipeline import double
+from media_assets_tests.store.pipeline import double, repeated
 
-STAGES = ("source", "two outputs", "collection", "per item")
+STAGES = ("source", "two outputs", "collection", "per item", "heavy rows")
 
 
 def report():
@@ -41,6 +41,7 @@ def work(environment, folder, first):
         lambda: run(double),
         lambda: ma.Store().gc(keep_days=0, grace_hours=0),
         lambda: run(upper),
+        lambda: run(repeated),
     )
     for number in sorted(range(len(STAGES)), key=lambda number: STAGES[number] not in ("source", first)):
         os.environ["STAGE"] = str(number)

@@ -18,7 +18,7 @@ from media_assets.store.media.item import Item
 from media_assets.store.media.mime import extension
 
 FormatName = Literal["webdataset", "parquet"]
-# Readers end a sample's name at its first dot, and pass over names that begin with two underscores.
+# Readers end a sample's name at its first dot, and skip names that begin with two underscores.
 _ESCAPED = re.compile(r"[%.#\x00-\x1f]|(?<![^/])_(?=_)")
 _FEATURES = {"image": "Image", "audio": "Audio", "video": "Video"}
 _GROUP_BYTES = 16 << 20

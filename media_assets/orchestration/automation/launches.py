@@ -29,7 +29,7 @@ _SILENT_S = 10 * HEARTBEAT_S
 
 
 def runs_in_flight(instance: dg.DagsterInstance, graph: Graph) -> Iterator[tuple[dg.DagsterRun, set[Node]]]:
-    """Runs that build some of this pipeline, and what they build. Those that were killed are failed, or passed over."""
+    """Runs that build some of this pipeline, and what they build. Those that were killed are failed, or ignored."""
     fail_killed_runs(instance, lambda run: _built_by(instance, graph, run))
     for record in instance.get_run_records(dg.RunsFilter(statuses=_UNFINISHED)):
         run = record.dagster_run

@@ -22,9 +22,7 @@ def schedule_for(project: Project, wanted: Schedule, number: int, job: Any) -> d
     graph, goal = project.graph, wanted.goal
     name = wanted.name or f"schedule_{number}"
     if not goal.roles(graph):
-        raise DefinitionError(
-            f"{name} would never build anything: schedules pass over explicit sets. Pick other targets."
-        )
+        raise DefinitionError(f"{name} would never build anything: schedules skip explicit sets. Pick other targets.")
 
     def tick(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | list[dg.SkipReason]:
         head = project.open_store().head()

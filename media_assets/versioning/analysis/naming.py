@@ -84,7 +84,7 @@ def named_through(
 def _named_in(nodes: Sequence[ast.AST], scope: Scope) -> Iterator[tuple[str, str]]:
     """Kinds of read, each with a variable's name or with text that may be a path."""
     has_environment = any(chain_of(node)[1:2] == ("environ",) for node in nodes)
-    passed_over: set[ast.AST] = set()
+    skipped: set[ast.AST] = set()
     for node in nodes:
         if variable := variable_in(node, scope):
             yield reads.VARIABLE, variable
@@ -92,12 +92,12 @@ def _named_in(nodes: Sequence[ast.AST], scope: Scope) -> Iterator[tuple[str, str
             yield from _in_bulk(node, scope, has_environment)
             for kind, argument in _arguments(node, scope):
                 if isinstance(path := _value(argument, scope), str | PurePath):
-                    passed_over.update(() if kind == reads.TREE else ast.walk(argument))
+                    skipped.update(() if kind == reads.TREE else ast.walk(argument))
                     if kind == reads.WRITTEN or (kind and (isinstance(path, PurePath) or "/" in path)):
                         yield kind, str(path)
         elif isinstance(node, ast.Compare):
-            passed_over.update(ast.iter_child_nodes(node))
-        if node not in passed_over and isinstance(path := _value(node, scope), str | PurePath):
+            skipped.update(ast.iter_child_nodes(node))
+        if node not in skipped and isinstance(path := _value(node, scope), str | PurePath):
             yield reads.FILE, str(path)
 
 

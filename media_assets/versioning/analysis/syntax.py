@@ -33,7 +33,7 @@ class Outline(NamedTuple):
 
 
 def chain_of(node: ast.AST, *, through: bool = False) -> Chain:
-    """Empty for any other expression. With `through`, calls and subscripts on the way are passed over."""
+    """Empty for any other expression. With `through`, calls and subscripts on the way are skipped."""
     match node:
         case ast.Name(name):
             return (name,)

@@ -14,7 +14,7 @@ import polars as pl
 import media_assets as ma
 from media_assets.store.documents import FORMAT
 from media_assets_tests.store.helpers import MIB, put, run
-from media_assets_tests.store.pipeline import double, upper
+from media_assets_tests.store.pipeline import double, repeated, upper
 from media_assets_tests.support import upload
 
 LARGE = bytes(range(256)) * (MIB // 256) + b"end"
@@ -25,10 +25,10 @@ def fill(store):
     upload(store, "originals", {"collected": "collected", "é/a.txt": "one", "deleted": "deleted"})
     upload(store, "originals", delete=["collected"])
     store.gc(keep_days=0)
-    run(upper, double, url=store.url)
+    run(upper, double, repeated, url=store.url)
     store.fork("fork")
     upload(store, "originals", {"é/a.txt": "two"}, delete=["deleted"])
-    run(upper, double, url=store.url)
+    run(upper, double, repeated, url=store.url)
     put(store, "team/files", {"large": LARGE, "empty": b""})
     with store.media_set("team/files").write() as out:
         out.put_media_item(b"described", "described", metadata=METADATA)
