@@ -1,9 +1,10 @@
 """Which paths of some folders have changed. Events may be lost, so they only say where to look."""
 
 import os
+import threading
 import time
 from collections.abc import Callable, Collection, Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import NamedTuple
 
 import psutil
@@ -19,6 +20,7 @@ _FLOOD_PATHS, _STALL_S = 1000, 2
 _NETWORK = ("nfs", "cifs", "smb", "afp", "afs", "webdav", "9p", "drvfs", "virtiofs", "ceph", "lustre", "gpfs", "fuse.")
 
 _Found = dict[str, tuple[int, int]]
+_Batch = set[tuple[watchfiles.Change, str]]
 
 
 class Events(NamedTuple):
@@ -52,27 +54,57 @@ def changes(roots: Collection[str], complain: Callable[[str], None]) -> Generato
 def _followed(roots: list[str]) -> Iterator[Events]:
     """Ends when one of them is deleted or moved, since another may get its inode."""
     real, local = list(map(os.path.realpath, roots)), [root for root in roots if not _is_on_network(root)]
-    batches = watchfiles.watch(
-        *real,
-        watch_filter=None,
-        debounce=_LONGEST_MS,
-        step=_GATHER_MS,
-        rust_timeout=_IDLE_MS,
-        yield_on_timeout=True,
-        force_polling=False,
-        ignore_permission_denied=True,
-    )
-    changed_at, asked_at = dict[str, float](), -float("inf")
-    with closing(batches):
-        for batch in batches:
+    changed_at = dict[str, float]()
+    with closing(_batches(real)) as batches:
+        for batch, has_gap in batches:
             if any((watchfiles.Change.deleted, root) in batch for root in real):
                 return
             now = time.monotonic()
             changed_at |= {path: now for _, path in batch}
             still = {path for path, moment in changed_at.items() if now - moment >= _STILL_S}
             changed_at = {path: moment for path, moment in changed_at.items() if path not in still}
-            yield Events(still, local, len(batch) >= _FLOOD_PATHS or now - asked_at > _STALL_S)
-            asked_at = time.monotonic()
+            yield Events(still, local, has_gap)
+
+
+def _batches(roots: list[str]) -> Generator[tuple[_Batch, bool], None, None]:
+    """Each with whether events may have been lost. Then it watches anew, since a folder made meanwhile has no watch."""
+    while True:
+        batches = watchfiles.watch(
+            *roots,
+            watch_filter=None,
+            debounce=_LONGEST_MS,
+            step=_GATHER_MS,
+            rust_timeout=_IDLE_MS,
+            yield_on_timeout=True,
+            force_polling=False,
+            ignore_permission_denied=True,
+        )
+        with closing(batches), _noticing_stalls() as stalled:
+            has_flooded = False
+            for number, batch in enumerate(batches):
+                has_flooded |= (is_flood := len(batch) >= _FLOOD_PATHS)
+                yield batch, number == 0 or is_flood
+                if (has_flooded or stalled.is_set()) and not is_flood:
+                    break
+
+
+@contextmanager
+def _noticing_stalls() -> Iterator[threading.Event]:
+    """Set once the process has stood still. Only another thread can tell that from a long build."""
+    stalled, ended = threading.Event(), threading.Event()
+
+    def notice() -> None:
+        last = time.monotonic()
+        while not ended.wait(_STALL_S / 4):
+            before, last = last, time.monotonic()
+            if last - before > _STALL_S:
+                stalled.set()
+
+    threading.Thread(target=notice, daemon=True).start()
+    try:
+        yield stalled
+    finally:
+        ended.set()
 
 
 def _identities(roots: Collection[str]) -> _Found:

@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import subprocess
+import sys
+import time
 from contextlib import closing
 from itertools import islice
 from types import SimpleNamespace
@@ -10,6 +13,7 @@ import psutil
 import pytest
 
 from media_assets.live import events
+from media_assets_tests.support import wait_until
 
 
 @pytest.fixture
@@ -47,6 +51,32 @@ def test_a_flood_may_have_overflowed(folder, until):
     until(lambda each: each.roots)
     folder.write(dict.fromkeys(map(str, range(1200)), ""))
     assert until(lambda each: each.has_gap)
+
+
+STOPPED = """
+import itertools, os, signal, sys
+from media_assets.live import events
+
+events._STALL_S = 0.4
+changes = events.changes([sys.argv[1]], print)
+next(changes)
+os.kill(os.getpid(), signal.SIGSTOP)
+print(any(each.has_gap for each in itertools.islice(changes, 50)))
+open(file := os.path.realpath(f"{sys.argv[1]}/unnoticed/file"), "w").close()
+print(any(file in each.paths for each in itertools.islice(changes, 50)))
+"""
+
+
+def test_a_folder_that_was_made_while_the_process_stood_still_is_followed(folder):
+    with psutil.Popen([sys.executable, "-c", STOPPED, folder.root], stdout=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
+        with open(folder.root / "one", "wb", 0) as one, open(folder.root / "two", "wb", 0) as two:
+            for _ in range(10_000):  # which fills the kernel's queue
+                one.write(b"."), two.write(b".")
+        (folder.root / "unnoticed").mkdir()
+        time.sleep(0.5)
+        process.resume()
+        assert process.stdout.read().split() == ["True", "True"]
 
 
 @pytest.mark.parametrize(("where", "is_followed"), [("..", False), ("inner", False), ("../other", True)])
