@@ -55,7 +55,8 @@ class Builder:
         self._goal = Goal(automatic=True)
         self._roles = self._goal.roles(project.graph)
         self._attempts: dict[Node, _Attempt] = {}
-        self._pools, self._watched = WarmPools(), Watched(store.head())
+        head = store.head()
+        self._pools, self._watched, self._repository = WarmPools(), Watched(head), head.repository
         self._watched.add(BRANCH)
         self.nodes: list[Node] = [node for node in self._roles if isinstance(node, Source | Engine | BaseExport)]
         self.left = set[Node]()
@@ -87,6 +88,7 @@ class Builder:
                     self.leave(node)
                     known = isinstance(error, MediaAssetsError)
                     self._listener.trouble(str(error) if known else f"{node.name} raised {error!r}")
+        self._repository.segments.release_memory()
 
     def _may_run(self, runnable: Node, node: Node, head: Head) -> bool:
         if reason_to_skip(node, self._roles[node], head) or not all(map(head.manifest, node.upstream)):

@@ -1,5 +1,6 @@
 """`media-assets watch`."""
 
+import gc
 import os
 import sys
 import time
@@ -53,6 +54,7 @@ def watch(
         watcher = Watcher(project, project.open_store(branch), Listener(progress, built, trouble))
         trouble(f"Watching {', '.join(watcher.roots)}. Ctrl-C stops it.")
         line.update("Watching.")
+        gc.set_threshold(2000)  # unlike a short command, it must not let garbage pile up
         watcher.run()
     typer.echo("The pipeline has changed, so it is loaded again.", err=True)
     os.execve(sys.executable, sys.orig_argv, environment)

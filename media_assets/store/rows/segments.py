@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from media_assets.errors import StoreError
 from media_assets.store.documents import Bundle, Segment, Sieve, parse
 from media_assets.store.objects.log import Log
-from media_assets.store.objects.storage import IN_FLIGHT, Storage
+from media_assets.store.objects.storage import IN_FLIGHT, LocalStorage, Storage
 from media_assets.store.rows import schema
 from media_assets.store.rows.forks import require_polars
 from media_assets.store.rows.keys import FEW_KEYS, Keys, passing_finely, sieves_of
@@ -30,6 +30,8 @@ _ROW_GROUP, _ROW_GROUP_BYTES = 4096, 8 << 20
 # Smaller files are read whole, checked and kept. Of larger ones, Polars reads the parts that a query needs.
 _READ_WHOLE_BYTES, _SEARCH_WHOLE_BYTES = 8 << 20, 2 << 20
 _CACHE_BYTES = 128 << 20
+# Small frames cost many times their estimated size, and a process that commits all day leaves thousands behind.
+_LEAST_FRAME_BYTES = 256 << 10
 # A file that was compressed more than this is as costly to read as a larger one.
 _USUAL_COMPRESSION = 8
 # A bulk load would rewrite each row several times if large segments merged in pairs, as small ones do.
@@ -108,6 +110,10 @@ class _Cache(Generic[_Value]):
                 self._values[location] = value
         return value
 
+    def clear(self) -> None:
+        with self._lock:
+            self._values.clear()
+
 
 # One for the process, since a single lookup in a large store can fill it, and no two files ever share a location.
 _sieves = _Cache[bytes](len)
@@ -121,13 +127,18 @@ class _Found(NamedTuple):
 class Segments:
     def __init__(self, storage: Storage, log: Log) -> None:
         self._storage, self.log = storage, log
-        self._whole = _Cache[pl.DataFrame](pl.DataFrame.estimated_size)
+        self._whole = _Cache[pl.DataFrame](lambda rows: max(rows.estimated_size(), _LEAST_FRAME_BYTES))
         self._bundles = _Cache[Bundle](lambda bundle: 1000 * len(bundle.segments))
         # An increment asks for the same few keys several times.
         self._found = _Cache[_Found](lambda found: found.rows.estimated_size() + 100 * len(found.keys))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._storage, Log(self._storage))
+
+    def release_memory(self) -> None:
+        """For a process that is going to wait. Local files are quick to read again, and a bucket's are not."""
+        if isinstance(self._storage, LocalStorage):
+            self._whole.clear()
 
     def put(self, rows: pl.DataFrame) -> tuple[str, int]:
         """The location and size of a new file."""
