@@ -166,7 +166,7 @@ def test_at_rest_the_outputs_equal_a_build_from_scratch_with_no_needless_call(st
 
 @pytest.mark.long
 def test_after_10_000_changes_memory_and_open_files_have_not_grown(store, folder):
-    """In 400 builds. The first quarter fills the caches, which are bounded."""
+    """In 400 builds, of which the first quarter are left out as warming up."""
     Path("pipeline.py").write_text(PIPELINE.replace("SETTLE", "0"))
     folder.write({f"{n}": "first" for n in range(500)})
     used = []
