@@ -15,7 +15,8 @@ T = TypeVar("T")
 
 _READ_WHOLE_BYTES = 16 * 2**20
 _OWN_ERRORS = ("av", "imagecodecs", "pypdfium2", "rawpy")
-_PARSERS = {"PIL", "tifffile"}  # these raise all sorts, down to a TypeError for a bad TIFF tag
+PRIVATE_PILLOW = "_media_assets_pillow"
+_PARSERS = {"PIL", PRIVATE_PILLOW, "tifffile"}  # these raise all sorts, down to a TypeError for a bad TIFF tag
 _LACKS_A_FEATURE = re.compile(r"unsupported|not supported|not (yet )?implemented|cannot handle", re.IGNORECASE)
 
 

@@ -12,6 +12,7 @@ from media_assets import formats
 from media_assets.media import colour, pictures, stills
 from media_assets.media.decoding import require_positive
 from media_assets.media.pictures import PictureFormat
+from media_assets.media.stills import private_pillow
 from media_assets.media.stills.still import SIDEWAYS, UPRIGHT, Box, Still
 from media_assets.store.media.item import Item
 
@@ -94,7 +95,7 @@ def _pages(item: Item, max_size: int) -> Iterator[Image.Image]:
 def _picture(still: Still, max_size: int | None, keep_alpha: bool) -> Image.Image:
     image, profile, box = still.pixels(max_size)
     # Shrinking comes first, so that the other steps have few pixels to work on.
-    picture = _shrunk(colour.to_8_bit(image), pictures.fit(still.size, max_size), box)
+    picture = _shrunk(colour.to_8_bit(private_pillow.ordinary(image)), pictures.fit(still.size, max_size), box)
     picture = colour.to_srgb(picture, profile, keep_alpha=keep_alpha)
     if (turn := UPRIGHT.get(still.orientation())) is not None:
         picture = picture.transpose(turn)

@@ -174,12 +174,21 @@ def test_an_oversized_image_is_refused_from_its_header(side):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("format", ["jpeg", "png", "tiff", "bmp", "avif", "jpeg2000"])
+@pytest.mark.parametrize("format", ["jpeg", "png", "tiff", "bmp", "avif", "jpeg2000", "gif", "webp"])
 def test_pillows_own_limit_is_neither_applied_nor_changed(format, monkeypatch):
     item = image_item(quadrants(), format)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
     assert ma.images.probe(item)[:2] == ma.images.load(item).size == (64, 32)
     assert Image.MAX_IMAGE_PIXELS == 100
+    assert type(ma.images.load(item)) is Image.Image
+
+
+@pytest.mark.parametrize("format", ["jpeg", "png"])
+def test_pillows_setting_for_truncated_files_hides_no_damage(format, monkeypatch):
+    data = image_item(texture((200, 120)), format).read()
+    monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", True)
+    with pytest.raises(ma.DecodeError, match="truncated or corrupt"):
+        ma.images.load(ma.Item.from_bytes(data[: len(data) // 2]))
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}, {"subsampling": 0}])

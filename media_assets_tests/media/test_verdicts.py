@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from PIL import Image
 
 import media_assets as ma
 from media_assets.errors import TransientError
+from media_assets.media.stills import private_pillow
 from media_assets_tests.media.files import counting_frames, image_item, movie, quadrants, silence, tone_wav
 from media_assets_tests.support import Switch
 
@@ -44,7 +44,7 @@ def test_an_error_in_our_code_or_at_a_library_s_door_is_no_verdict(monkeypatch, 
 
 
 def test_a_plugin_that_does_not_fit_pillow_is_no_verdict(monkeypatch):
-    monkeypatch.delattr(Image, "_getdecoder")
+    monkeypatch.delattr(private_pillow.plugin("Png").Image, "_getdecoder")
     with pytest.raises(TransientError, match="AttributeError"):
         DECODES["image"]()
 

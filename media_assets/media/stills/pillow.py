@@ -1,8 +1,6 @@
 """The formats that Pillow reads. No other plugin ever sees a file: some are little tested, and one runs Ghostscript."""
 
-import importlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import datetime
 from typing import BinaryIO
 
@@ -10,8 +8,7 @@ from PIL import ExifTags, Image, ImageFile
 
 from media_assets.formats import BY_MIME
 from media_assets.media import pictures
-from media_assets.media.decoding import Refusal
-from media_assets.media.stills import dates
+from media_assets.media.stills import dates, private_pillow
 from media_assets.media.stills.still import Pixels, Still
 
 # A JPEG's reduced scales are coarse filters, so the last of the shrinking is left to a good one.
@@ -29,8 +26,7 @@ class PillowStill(Still):
     def pixels(self, max_size: int | None) -> Pixels:
         width, height = pictures.fit(self.size, max_size)
         draft = self.image.draft(None, (int(width * _DRAFT_MARGIN), int(height * _DRAFT_MARGIN)))
-        if isinstance(self.image, ImageFile.ImageFile):
-            self.image.decodermaxblock = _READ_AT_ONCE
+        vars(self.image)["decodermaxblock"] = _READ_AT_ONCE
         self.image.load()
         return Pixels(self.image, self.image.info.get("icc_profile"), draft[1] if draft else None)
 
@@ -40,8 +36,7 @@ class PillowStill(Still):
         return 1
 
     def frames(self) -> int:
-        with _within_pillows_limit():
-            return getattr(self.image, "n_frames", 1)
+        return getattr(self.image, "n_frames", 1)
 
     def taken_at(self) -> datetime | None:
         exif, info = None, self.image.info
@@ -56,26 +51,12 @@ def open_still(stream: BinaryIO, mime: str) -> Still:
 
 
 def open_image(stream: BinaryIO, plugin: str) -> ImageFile.ImageFile:
-    """Not through `Image.open`, whose limit on pixels is below ours and can be raised only for the whole process."""
     stream.seek(0)
-    with _within_pillows_limit():
-        reader = getattr(importlib.import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
-        image: ImageFile.ImageFile = reader(stream)
+    image: ImageFile.ImageFile = getattr(private_pillow.plugin(plugin), f"{plugin}ImageFile")(stream)
     return image
 
 
 def _largest_icon(stream: BinaryIO) -> Image.Image:
     """`IcoImageFile` would decode it before its size can be checked."""
-    from PIL.IcoImagePlugin import IcoFile
-
-    with _within_pillows_limit():
-        return IcoFile(stream).frame(0)
-
-
-@contextmanager
-def _within_pillows_limit() -> Iterator[None]:
-    """Its plugins for GIF, ICO and WebP apply that limit by themselves."""
-    try:
-        yield
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise Refusal(f"{pictures.too_large('its size')} Raise Pillow's Image.MAX_IMAGE_PIXELS as well.") from error
+    icon: Image.Image = private_pillow.plugin("Ico").IcoFile(stream).frame(0)
+    return icon

@@ -73,7 +73,6 @@ class _Tiff(Still):
 
     def _by_pillow(self, image: TiffImageFile) -> Pixels:
         tags, profile = image.tag_v2, image.info.get("icc_profile")
-        image.im = Image.new(image.mode, self._stored_size).im  # if Pillow makes it, it applies its own limit
         if Tag.Orientation not in tags:
             image.getexif().pop(Tag.Orientation, None)  # it is only in the XMP
         image.load()
