@@ -40,7 +40,7 @@ class Repository:
         self.log = Log(storage)
         self.segments = Segments(storage, self.log)
         self.blobs = BlobReader(storage)
-        self._read = lru_cache(maxsize=1024)(storage.read_checked)
+        self._read = lru_cache(maxsize=256)(storage.read_checked)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.storage,)

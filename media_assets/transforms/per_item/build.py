@@ -29,7 +29,7 @@ from media_assets.transforms.per_item.results import ResultCache
 
 _IS_TRANSIENT = pl.col("cause") == TRANSIENT
 _CANDIDATES = 1000
-# After an increment of quick calls with small results, the next is larger: committing was most of its cost.
+# After an increment of small results that were quick or kept, the next is larger: the store was most of its cost.
 _USUAL_ITEMS, _LIGHT_ITEMS = 50_000, FULL_ROWS // 2
 _LIGHT_ITEM_S, _LIGHT_ITEM_BYTES = 100e-6, 400
 _TOLERATED_SHARE = 0.1
@@ -170,7 +170,8 @@ class ItemBuild:
             cache.move(transaction, pl.concat(work.resolved.movable), set(output.segments).difference(before))
         self._first, self._done = False, self._done + view.stop - view.start + again.len()
         busy_s, calls = self._resolver.pool.busy_s - was_busy_s, work.resolved.calls
-        is_light = increment.has_more and busy_s < calls * _LIGHT_ITEM_S and work.weight < calls * _LIGHT_ITEM_BYTES
+        found = calls + work.resolved.reused
+        is_light = increment.has_more and busy_s < found * _LIGHT_ITEM_S and work.weight < found * _LIGHT_ITEM_BYTES
         is_grouped = isinstance(cache.subjects, Groups)
         return Computed(
             Outcome(
