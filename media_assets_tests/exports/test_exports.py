@@ -5,7 +5,6 @@ import shutil
 import sys
 import threading
 from contextlib import closing
-from pathlib import Path
 from types import SimpleNamespace
 
 import polars as pl
@@ -15,20 +14,12 @@ import pytest
 import media_assets as ma
 from media_assets.exports.folder import destinations, file_systems
 from media_assets.exports.folder import node as export
-from media_assets.exports.folder.drafts import FolderDrafts
 from media_assets.nodes import runner
 from media_assets.nodes.node import Request
 from media_assets.store.objects import uploads
 from media_assets_tests.sources.places import RECORD, BucketPlace, LocalPlace
 from media_assets_tests.sources.running import commits, counts, failures, run
 from media_assets_tests.support import upload
-
-
-class Failing(io.BytesIO):
-    def read(self, size):
-        if self.tell():
-            raise ma.TransientError("the store went away")
-        return super().read(1)
 
 
 @pytest.fixture
@@ -119,55 +110,16 @@ def test_the_draft_of_a_killed_export_goes_even_if_its_change_is_undone(store, d
     assert (run(site, store).failed, disk.read()) == (0, {"a": b"old"})
 
 
-@pytest.mark.parametrize("then", [{}, {"new/er/a": "other"}, {"new/er/a": "a", "new/b": "large" * 20_000}])
-@pytest.mark.parametrize("is_made_meanwhile", [False, True])
-def test_the_draft_of_a_new_folder_does_not_outlast_a_killed_export(store, disk, monkeypatch, then, is_made_meanwhile):
-    site, replace = ma.folder_export("site", "pages", disk.url), os.replace
-    upload(store, "pages", {"new/er/a": "a", "new/b": "b"})
-
-    def killed(draft, file):
-        if RECORD not in file:
-            raise KeyboardInterrupt
-        replace(draft, file)
-
-    monkeypatch.setattr(file_systems, "can_sync_whole", lambda folder: True)
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "replace", killed)
-        patch.setattr(FolderDrafts, "clear", lambda drafts: None)
-        with pytest.raises(KeyboardInterrupt):
-            run(site, store)
-    assert sorted(disk.read().values()) == [b"a", b"b"] and not (disk.root / "new").exists()
-    disk.write(theirs := {"new/theirs": "theirs"} if is_made_meanwhile else {})
-    upload(store, "pages", then, mode="replace")
-    assert run(site, store).failed == 0
-    assert disk.read() == {path: text.encode() for path, text in (then | theirs).items()}
-    assert not list(disk.root.rglob("*.part"))
-
-
-@pytest.mark.parametrize("event", ["a write fails", "someone else makes it", "a file is large"])
-def test_a_new_folder_that_cannot_be_renamed_whole_gets_its_files_one_by_one(store, disk, monkeypatch, event):
-    files = {"new/a": b"a", "new/b": b"b" * (100_000 if event == "a file is large" else 2), "new/er/c": b"c"}
-    upload(store, "pages", {path: data.decode() for path, data in files.items()})
-    opened = ma.Item.open
-
-    def open_(item):
-        if item.path == "new/b" and event == "someone else makes it":
-            disk.write({"new/b": "theirs"})
-        return Failing(b"bb") if item.path == "new/b" and event == "a write fails" else opened(item)
-
-    monkeypatch.setattr(file_systems, "can_sync_whole", lambda folder: True)
-    monkeypatch.setattr(ma.Item, "open", open_)
-    assert run(ma.folder_export("site", "pages", disk.url), store).failed == (event != "a file is large")
-    found = disk.read()
-    b = {"a write fails": None, "someone else makes it": b"theirs", "a file is large": files["new/b"]}[event]
-    assert (found.pop("new/b", None), found) == (b, {"new/a": b"a", "new/er/c": b"c"})
-    assert not list(disk.root.rglob("*.part"))
-
-
 def test_a_file_appears_whole_or_not_at_all(store, place, site, monkeypatch):
     upload(store, "pages", {"a": "old"})
     run(site, store)
     upload(store, "pages", {"a": "new"})
+
+    class Failing(io.BytesIO):
+        def read(self, size):
+            if self.tell():
+                raise ma.TransientError("the store went away")
+            return super().read(1)
 
     with monkeypatch.context() as patch:
         patch.setattr(uploads, "PART_BYTES", 1)
@@ -298,8 +250,7 @@ def test_a_file_is_on_the_disk_before_it_has_its_name(store, disk, monkeypatch):
         synced.add((os.fstat(descriptor).st_ino, os.fstat(descriptor).st_size))
 
     def name(draft, file):
-        for each in map(os.stat, Path(draft).iterdir() if os.path.isdir(draft) else [draft]):
-            named.append((each.st_ino, each.st_size) in synced)
+        named.append((os.stat(draft).st_ino, os.stat(draft).st_size) in synced)
         replace(draft, file)
 
     monkeypatch.setattr(os, "fsync", sync)
@@ -309,13 +260,8 @@ def test_a_file_is_on_the_disk_before_it_has_its_name(store, disk, monkeypatch):
 
 
 @pytest.mark.parametrize("whole", ["works", "fails", "is not trusted"])
-@pytest.mark.parametrize("are_new", [False, True])
-def test_many_files_are_synced_at_once_before_their_names_and_again_before_the_commit(
-    store, disk, monkeypatch, whole, are_new
-):
+def test_many_files_are_synced_at_once_before_their_names_and_again_before_the_commit(store, disk, monkeypatch, whole):
     files = {f"{number % 100}/{number}": str(number) for number in range(200)}
-    for number in () if are_new else range(100):
-        (disk.root / str(number)).mkdir()
     upload(store, "pages", files)
     events, sync_whole, replace, sync = [], file_systems.sync_whole, os.replace, destinations.sync_to_disk
 
@@ -335,8 +281,7 @@ def test_many_files_are_synced_at_once_before_their_names_and_again_before_the_c
     tried = [] if whole == "is not trusted" else [("all", 200)]
     drafts, folders = ([], []) if whole == "works" else (["one"] * 200, ["one"] * 101)
     record = ["commit", "one", "name", "one", "commit"]
-    names = 100 if are_new and tried else 200  # a new folder is renamed with all that is in it
-    assert events == [*record, *tried, *drafts, *["name"] * names, *tried, *folders, "commit"]
+    assert events == [*record, *tried, *drafts, *["name"] * 200, *tried, *folders, "commit"]
     assert disk.read() == {path: text.encode() for path, text in files.items()}
 
 
@@ -346,7 +291,7 @@ def test_a_file_that_the_disk_fails_to_sync_does_not_get_its_name(store, disk, m
     errors, sync = [OSError(errno.EIO, "Input/output error")], destinations.sync_to_disk
 
     def fail_once(file):  # as Linux does, which then forgets the data
-        if os.path.isfile(file) and Path(file).parent != disk.root and errors:
+        if "/folder/" in file and errors:
             raise errors.pop()
         sync(file)
 

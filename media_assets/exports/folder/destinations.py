@@ -18,7 +18,6 @@ from typing import Any, BinaryIO, Concatenate, ParamSpec, TypeVar
 
 from media_assets.errors import BuildError
 from media_assets.exports.folder import file_systems
-from media_assets.exports.folder.drafts import FolderDrafts, draft_of
 from media_assets.failures import FOREIGN, INVALID, MISSING, TRANSIENT, Failure
 from media_assets.sources.fetch.attempts import each
 from media_assets.sources.fetch.downloads import FetchError
@@ -35,7 +34,6 @@ _SYNCED_WHOLE_FROM = 64  # fewer files do not make up for waiting for what other
 _BLOCK = 1 << 20
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 _ABSENT = errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG
-_TAKEN = "Another file or a folder has the same name on this disk. Rename one of them."
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -156,7 +154,7 @@ def _refusing(
         try:
             return act(destination, path, *args, **kwargs)
         except (FileExistsError, NotADirectoryError, IsADirectoryError):
-            raise FetchError(_TAKEN, INVALID) from None
+            raise FetchError("A file and a folder would have the same name. Rename one of them.", INVALID) from None
         except OSError as error:
             if error.errno == errno.ENAMETOOLONG:
                 raise FetchError("Its name is too long for this disk. Shorten it.", INVALID) from None
@@ -174,8 +172,6 @@ class LocalDestination(Destination):
         """The folders that were used since the last `sync`, to none of which a link leads out of the root."""
         self._drafts: dict[str, tuple[str, str, bool]] = {}
         """For each path that waits for its name: the draft, the file, and whether that is new."""
-        # Elsewhere the folder's lock may not hold, and two exports must not share a draft.
-        self._folders = FolderDrafts(self._root, lambda: self._can_sync_whole)
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -192,15 +188,12 @@ class LocalDestination(Destination):
                 fcntl.flock(self._descriptor, fcntl.LOCK_EX)
             yield
         finally:
-            self._folders.clear()
             os.close(self._descriptor)
 
     @_refusing
     def sha256(self, path: str) -> str | None:
-        if self._folders.of((file := self._at(path)).rpartition("/")[0]):
-            return None
         try:
-            if not stat.S_ISREG(os.lstat(file).st_mode):
+            if not stat.S_ISREG(os.lstat(file := self._at(path)).st_mode):
                 return FOREIGN
             with open(file, "rb") as stream:
                 return hashlib.file_digest(stream, "sha256").hexdigest()
@@ -211,13 +204,11 @@ class LocalDestination(Destination):
 
     @_refusing
     def write(self, path: str, item: Item, *, new: bool) -> None:
-        folder, _, name = (file := self._at(path)).rpartition("/")
-        is_small = item.size < _SYNCED_TOGETHER_BELOW
-        shared = self._folders.of(folder) if is_small else None
+        file = self._at(path)
         with item.open() as stream:
-            _create(draft := f"{shared}/{name}" if shared else draft_of(file, path), stream, overwrite=not shared)
+            _create(draft := _draft(file, path), stream)
         self._drafts[path] = draft, file, new
-        if not is_small:
+        if item.size >= _SYNCED_TOGETHER_BELOW:
             self._sync_draft(path)
             self._rename(path)
 
@@ -226,10 +217,7 @@ class LocalDestination(Destination):
         paths = [path for path in self._drafts if path not in failures]
         if not self._sync_whole(len(paths)):
             paths = list(each(self._sync_draft, paths, failures, waits=True))
-        named = set() if failures else self._folders.publish()  # a folder may hold what a failed write left
-        unnamed = [path for path in paths if self._drafts[path][1].rpartition("/")[0] not in named]
-        each(self._rename, sorted(unnamed), failures)
-        self._drafts.clear()
+        each(self._rename, sorted(paths), failures)
 
     @_refusing
     def delete(self, path: str) -> None:
@@ -267,10 +255,9 @@ class LocalDestination(Destination):
     @_refusing
     def drop_draft(self, path: str) -> None:
         self._drafts.pop(path, None)
-        _remove(draft_of(self._at(path), path))
+        _remove(_draft(self._at(path), path))
 
     def sync(self) -> None:
-        self._folders.clear()
         folders = {str(folder) for used in map(PurePosixPath, self._inside) for folder in (used, *used.parents)}
         for folder in () if self._sync_whole(len(folders)) else folders:
             with suppress(OSError):  # it has gone, or its file system does not sync folders
@@ -294,12 +281,8 @@ class LocalDestination(Destination):
         draft, file, new = self._drafts.pop(path)
         with self._locks[hash(path.casefold()) % len(self._locks)]:
             if new and os.path.lexists(file):  # such as a folder, or its name in other letter case
-                raise FetchError(_TAKEN, INVALID)
-            try:
-                os.replace(draft, file)
-            except FileNotFoundError:
-                os.makedirs(os.path.dirname(file), exist_ok=True)
-                os.replace(draft, file)
+                raise FetchError("Another file or a folder has taken its place. Rename one of them.", INVALID)
+            os.replace(draft, file)
 
     @_refusing
     def _read(self, path: str) -> bytes:
@@ -309,7 +292,7 @@ class LocalDestination(Destination):
 
     @_refusing
     def _replace(self, path: str, data: bytes) -> None:
-        _create(draft := draft_of(file := self._at(path), path), io.BytesIO(data), overwrite=True)
+        _create(draft := _draft(file := self._at(path), path), io.BytesIO(data))
         sync_to_disk(draft)
         os.replace(draft, file)
 
@@ -334,14 +317,21 @@ def _keeping_record(owner: str) -> Iterator[None]:
         raise BuildError(f"{owner}: the record of its files cannot be kept. {refusal.failure.error}") from refusal
 
 
-def _create(file: str, content: BinaryIO, *, overwrite: bool) -> None:
+def _draft(file: str, path: str) -> str:
+    """Always the same name, so that the next build clears away what a crash left.
+
+    It stands for the whole path, since `Trip/a` and `trip/a` may lie in one folder.
+    """
+    return f"{file.rpartition('/')[0]}/.{hashlib.sha256(path.encode()).hexdigest()[:16]}.part"
+
+
+def _create(file: str, content: BinaryIO) -> None:
     """By descriptor: a file object costs half as much again as a small file does."""
     try:
         descriptor = os.open(file, _NEW_FILE, 0o666)
     except (FileNotFoundError, FileExistsError):
         os.makedirs(os.path.dirname(file), exist_ok=True)
-        if overwrite:
-            _remove(file)
+        _remove(file)
         descriptor = os.open(file, _NEW_FILE, 0o666)
     try:
         while block := content.read(_BLOCK):
