@@ -11,7 +11,6 @@ from pathlib import Path
 from media_assets.cli.output import plain_lines
 from media_assets.cli.pipelines import up_children
 from media_assets.cli.pipelines.watch import describe
-from media_assets.live.allocator import return_freed_memory_at_once
 from media_assets.pipeline.loading import load_project
 
 _LOAD_AGAIN_S = 300
@@ -24,7 +23,6 @@ def start(port: int, file: Path | None, module: str | None, settings: Mapping[st
 
 def _main(began: str, port: str, file: str, module: str) -> None:
     _wait_for_dagster(int(port))
-    return_freed_memory_at_once()
 
     import dotenv
 

@@ -13,7 +13,6 @@ from rich.text import Text
 
 from media_assets.cli import options
 from media_assets.cli.output import plain, plain_lines
-from media_assets.live.allocator import return_freed_memory_at_once
 from media_assets.pipeline.loading import load_project
 
 if TYPE_CHECKING:
@@ -33,8 +32,6 @@ def watch(
     branch: options.BranchName = None,
 ) -> None:
     """Build, and then follow local folders as their files change. Ctrl-C stops it."""
-    return_freed_memory_at_once()
-
     from media_assets.live.builder import Listener
     from media_assets.live.watcher import Watcher
 
