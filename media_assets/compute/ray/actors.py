@@ -38,17 +38,19 @@ class MediaAssetsWorker:
         return pickle.dumps(True)
 
     def run(self, tasks: bytes) -> bytes:
-        """The outcomes by position, their seconds and the reports. Or the error that ends the build."""
+        """The outcomes by position, their seconds, the reports, and any error that ends the build."""
         outcomes: dict[int, Any] = {}
-        was_busy_s = self._pool.busy_s
+        was_busy_s, chunk, fatal = self._pool.busy_s, pickle.loads(tasks), None
         try:
-            for finished in self._pool.run(pickle.loads(tasks), self._work.slice_s):
+            for finished in self._pool.run(chunk, self._work.slice_s):
                 outcomes.update(zip(*finished, strict=True))
         except WorkerKilledError as error:
             return pickle.dumps(str(error))
         except MediaAssetsError as error:
-            return pickle.dumps(error)
-        return bytes(cloudpickle.dumps((outcomes, self._pool.busy_s - was_busy_s, self._pool.take_reports())))
+            if not 0 < len(outcomes) < len(chunk):
+                return pickle.dumps(error)
+            fatal = error
+        return bytes(cloudpickle.dumps((outcomes, self._pool.busy_s - was_busy_s, self._pool.take_reports(), fatal)))
 
     def stop(self) -> None:
         self._closing.close()

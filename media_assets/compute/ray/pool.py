@@ -74,6 +74,7 @@ class ClusterPool(Dispatcher[_Actor]):
         self._room, self._recount_at = 0, 0.0
         self._losses, self._kills = Counter[int](), set[int]()
         self._has_worked, self._early_losses, self.exit_s = False, 0, work.exit_s
+        self._fatal: Exception | None = None
 
     @cached_property
     def _cluster(self) -> "Cluster":
@@ -117,6 +118,8 @@ class ClusterPool(Dispatcher[_Actor]):
         return [_Actor(cluster, cluster.start_worker(work.demand), self._answers, *self._setup) for _ in range(count)]
 
     def _collect(self, *wakeups: socket.socket) -> list[Finished]:
+        if self._fatal:  # only now, so that the results that came with it are kept
+            raise self._fatal
         wait([self._answers.wakeup, *wakeups], POLL_S)
         self._answers.take()
         finished: list[Finished] = [((), ())]
@@ -147,7 +150,8 @@ class ClusterPool(Dispatcher[_Actor]):
             case True:
                 each.is_ready = True
                 return []
-        by_position, seconds, reports = answer
+        by_position, seconds, reports, fatal = answer
+        self._fatal = self._fatal or fatal
         self._reports += reports
         done = {each.chunk[position]: outcome for position, outcome in by_position.items()}
         self._settle(each, [task for task in each.chunk if task not in done], seconds)

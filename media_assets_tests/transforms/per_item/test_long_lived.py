@@ -10,7 +10,7 @@ import media_assets as ma
 from media_assets_tests.support import upload
 
 
-def test_a_changed_constant_recomputes_and_an_edited_helper_must_be_reloaded(store, tmp_path, monkeypatch):
+def test_a_changed_constant_recomputes_and_an_edited_helper_must_be_reloaded(store, tmp_path, monkeypatch, on_ray):
     (file := tmp_path / "edited_helper.py").write_text("def number():\n    return 1\n")
     monkeypatch.syspath_prepend(tmp_path)
     helper, factor = importlib.import_module("edited_helper"), 1
@@ -30,8 +30,11 @@ def test_a_changed_constant_recomputes_and_an_edited_helper_must_be_reloaded(sto
 
     file.write_text("def number():\n    return 10\n")
     upload(store, "texts", {"b": "b"})
-    with pytest.raises(ma.BuildError, match=r"edited_helper\.number is not what .* reload it"):
-        built()
+    if on_ray:  # its workers are sent the source that was loaded, and do not read the file
+        assert built() == [2, 2]
+    else:
+        with pytest.raises(ma.BuildError, match=r"edited_helper\.number is not what .* reload it"):
+            built()
     importlib.reload(helper)
     assert built() == [20, 20]
     del sys.modules["edited_helper"]

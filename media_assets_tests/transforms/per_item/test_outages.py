@@ -189,8 +189,9 @@ def test_a_missing_key_deletes_nothing(store, calls, tmp_path, limit):
     assert ma.build(export, node) == {}
 
 
-def test_credit_that_runs_out_stops_the_build_and_what_was_paid_is_kept(store, calls):
-    texts = {f"{number:04}": str(number) for number in range(3000)} | {"0005": "last one paid"}
+def test_credit_that_runs_out_stops_the_build_and_what_was_paid_is_kept(store, calls, on_ray):
+    count = 30_000 if on_ray else 3000  # a cluster has many more calls under way
+    texts = {f"{number:05}": str(number) for number in range(count)} | {"00005": "last one paid"}
     upload(store, "texts", texts)
     with pytest.raises(ma.BuildError, match=r"the last [\d,]+ calls failed"):
         ma.build(paid(calls))
