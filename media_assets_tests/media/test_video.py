@@ -193,7 +193,8 @@ def test_amr_with_several_frames_in_a_packet_is_cut():
 @pytest.mark.parametrize("format", ["mp4", "matroska"])
 def test_hevc_is_cut_for_apples_players(format, count):
     def tagged(stream):
-        stream.codec_context.options = {"x265-params": "log-level=none"}
+        # With fewer frames than it holds back for B-frames, x265 gives packets random decoding times.
+        stream.codec_context.options = {"x265-params": "log-level=none" + (":bframes=0" if count < 3 else "")}
         if format == "mp4":
             stream.codec_context.codec_tag = "hvc1"
 
