@@ -102,7 +102,7 @@ def test_the_draft_of_a_killed_export_goes_even_if_its_change_is_undone(store, d
 
     with monkeypatch.context() as patch:
         patch.setattr(destinations.os, "replace", killed)
-        patch.setattr(destinations, "_remove", lambda file: None)
+        patch.setattr(destinations, "remove", lambda file: None)
         with pytest.raises(KeyboardInterrupt):
             run(site, store)
     assert sorted(disk.read().values()) == [b"new", b"old"]

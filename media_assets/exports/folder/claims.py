@@ -6,11 +6,11 @@ from typing import NamedTuple
 import polars as pl
 
 from media_assets.exports.folder.destinations import Destination, is_record
+from media_assets.exports.folder.files import Files, among
 from media_assets.failures import FOREIGN, INVALID, Failure
 from media_assets.nodes.node import Proposal, Proposals
 from media_assets.sources.fetch.attempts import each
 from media_assets.store.documents import Changes
-from media_assets.store.media.item import Item
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
 from media_assets.store.rows.segments import CLEARS, KEY
@@ -27,8 +27,8 @@ class Claims:
     """
 
     def __init__(self, listing: Listing, paths: pl.Series) -> None:
-        self._listing, self.paths = listing, paths.to_list()
-        claims = listing.get(paths)
+        self._listing, self.paths = listing, paths
+        self._rows = claims = listing.get(paths)
         self._claimed, self._settled = set(claims.select(KEY, "sha256").rows()), set(claims.filter("settled")[KEY])
         self.claimed_paths = {path for path, _ in self._claimed}
         self.outcomes: dict[str, str | None] = {}
@@ -39,20 +39,24 @@ class Claims:
 
     def staked(self, writes: Mapping[str, str], deletions: Iterable[str]) -> Listing:
         """A path that is about to change is no longer settled."""
-        paths = {*writes, *deletions}
-        self._settled -= paths
-        rows = sorted({*writes.items(), *(claim for claim in self._claimed if claim[0] in paths)})
-        return _replacing(self._listing, rows, settled=False)
+        paths = [*writes, *deletions]
+        self._settled.difference_update(paths)
+        earlier = self._rows.filter(among(paths)).select(KEY, "sha256")
+        return _replacing(self._listing, pl.concat([earlier, _rows(writes)]).unique(), settled=False)
 
     def settled(self, listing: Listing) -> Listing:
         gone = [path for path, sha256 in self.outcomes.items() if not sha256 and path in self.claimed_paths]
-        rows = [(path, sha256) for path, sha256 in self.outcomes.items() if sha256 and path not in self._settled]
-        return _replacing(listing.delete(pl.Series(gone, dtype=pl.String)), rows, settled=True)
+        held = {path: sha256 for path, sha256 in self.outcomes.items() if sha256 and path not in self._settled}
+        return _replacing(listing.delete(pl.Series(gone, dtype=pl.String)), _rows(held), settled=True)
 
 
-def _replacing(listing: Listing, claims: list[tuple[str, str]], *, settled: bool) -> Listing:
+def _rows(hashes: Mapping[str, str]) -> pl.DataFrame:
+    return pl.DataFrame([list(hashes), list(hashes.values())], {KEY: pl.String, "sha256": pl.String}, orient="col")
+
+
+def _replacing(listing: Listing, claims: pl.DataFrame, *, settled: bool) -> Listing:
     """With these claims in place of all others at their paths."""
-    rows = pl.DataFrame(claims, schema={KEY: pl.String, "sha256": pl.String}, orient="row")
+    rows = claims.sort(KEY, "sha256")
     return listing.append(rows.with_columns(pl.col(KEY).is_first_distinct().alias(CLEARS), settled=pl.lit(settled)))
 
 
@@ -62,10 +66,10 @@ class Exported(NamedTuple):
 
 
 def export_files(
-    destination: Destination, wanted: Mapping[str, Item], claims: Claims, propose: Callable[[Listing], Proposals]
+    destination: Destination, files: Files, claims: Claims, propose: Callable[[Listing], Proposals]
 ) -> Generator[Proposal, None, Exported]:
     failures: dict[str, Failure] = {}
-    found = each(destination.sha256, claims.paths, failures)
+    wanted, found = files.hashes(), destination.hashes(claims.paths.to_list(), failures)
     unwanted = [path for path in found if path not in wanted]
     # Where nothing is there, a crash may still have left a draft.
     deletions = [
@@ -80,38 +84,31 @@ def export_files(
     claims.outcomes |= dict.fromkeys(deleted)
     if deleted:  # what was in a file's way may have gone with them: a folder, or its name in other letter case
         taken = [path for path in wanted if found.get(path) and not claims.owns(path, found[path])]
-        found |= each(destination.sha256, taken, failures)
+        found |= destination.hashes(taken, failures)
 
     writes = {}
-    for path in wanted.keys() & found.keys():
-        there, own = found[path], claims.owns(path, found[path])
+    for path in filter(found.__contains__, wanted):
+        there = found[path]
+        own = there is not None and claims.owns(path, there)
         if is_record(path):
             failures[path] = _RESERVED
-        elif there == wanted[path].sha256:
+        elif there == wanted[path]:
             claims.outcomes[path] = there if own else None  # someone else's equal file serves, and stays theirs
         elif there is None or own:
-            writes[path] = wanted[path].sha256
+            writes[path] = wanted[path]
         else:
             claims.outcomes[path], failures[path] = None, _IN_THE_WAY
-    each(destination.drop_draft, [*claims.claimed_paths.intersection(found) - {*writes, *deletions}], failures)
+    each(destination.drop_draft, claims.claimed_paths.intersection(found).difference(writes, deletions), failures)
     if writes:
         yield from propose(claims.staked(writes, deletions))
-    written = _write(destination, {path: wanted[path] for path in sorted(writes)}, found, failures)
-    claims.outcomes |= {path: writes[path] for path in written}
+    written = {}
+    try:
+        destination.write(files.where(among(writes)), {path for path in writes if found[path]}, failures)
+        written = {path: sha256 for path, sha256 in writes.items() if path not in failures}
+    finally:
+        each(destination.drop_draft, writes.keys() - written, {})
+    claims.outcomes |= written
 
     destination.sync()
     added = sum(not found[path] for path in written)
     return Exported(Changes(added, len(written) - added, sum(bool(found[path]) for path in deleted)), failures)
-
-
-def _write(
-    destination: Destination, items: Mapping[str, Item], found: Mapping[str, str | None], failures: dict[str, Failure]
-) -> list[str]:
-    written = []
-    try:
-        each(lambda path: destination.write(path, items[path], new=not found[path]), items, failures)
-        destination.publish(failures)
-        written = [path for path in items if path not in failures]
-    finally:
-        each(destination.drop_draft, items.keys() - written, {})
-    return written

@@ -3,21 +3,26 @@
 import errno
 import fcntl
 import hashlib
-import io
 import os
 import shutil
 import stat
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property, partial, wraps
-from itertools import chain, takewhile
+from itertools import chain, compress, takewhile
 from pathlib import PurePosixPath
-from typing import Any, BinaryIO, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
+import polars as pl
+
+from media_assets.compute.frame_tasks import FrameTasks
+from media_assets.compute.pool import Finished, WorkerPool, available_cores
 from media_assets.errors import BuildError
 from media_assets.exports.folder import file_systems
+from media_assets.exports.folder.drafts import ABSENT, SmallFiles, create, draft_of, remove, unless_absent
+from media_assets.exports.folder.files import Files, among
 from media_assets.failures import FOREIGN, INVALID, MISSING, TRANSIENT, Failure
 from media_assets.sources.fetch.attempts import each
 from media_assets.sources.fetch.downloads import FetchError
@@ -27,13 +32,13 @@ from media_assets.store.media.item import Item
 from media_assets.store.names import path_fault
 from media_assets.store.objects.storage import sync_to_disk
 from media_assets.store.objects.uploads import Upload
+from media_assets.store.rows.keys import KEY
 
 RECORD_PREFIX = ".media-assets-export-"
-_SYNCED_TOGETHER_BELOW = 64 << 10  # larger drafts would fill the disk, and a crash would waste them
+_SMALL_BELOW = 64 << 10  # larger drafts would fill the disk, and a crash would waste them
 _SYNCED_WHOLE_FROM = 64  # fewer files do not make up for waiting for what other programs have written
 _BLOCK = 1 << 20
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-_ABSENT = errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG
+_WORTH_WORKERS_FILES, _MOST_WORKERS = 5_000, 8
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -50,8 +55,8 @@ class Destination(ABC):
         """Of what is there: None for nothing, and `FOREIGN` for what no export can have written."""
 
     @abstractmethod
-    def write(self, path: str, item: Item, *, new: bool) -> None:
-        """It may leave a draft, which waits for `publish`."""
+    def write(self, files: Files, taken: Container[str], failures: dict[str, Failure]) -> None:
+        """It replaces what is at the `taken` paths. The others were free a moment ago."""
 
     @abstractmethod
     def delete(self, path: str) -> None: ...
@@ -72,9 +77,8 @@ class Destination(ABC):
     def save(self, record: str, data: bytes) -> None:
         """Durably. An empty record is removed."""
 
-    def publish(self, failures: dict[str, Failure]) -> None:
-        """Give the waiting drafts their names."""
-        return
+    def hashes(self, paths: list[str], failures: dict[str, Failure]) -> dict[str, str | None]:
+        return each(self.sha256, paths, failures)
 
     def drop_draft(self, path: str) -> None:
         """What a write that failed or was killed left behind."""
@@ -102,7 +106,11 @@ class BucketDestination(Destination):
             return None
         return next((str(value) for name, value in found["Metadata"].items() if name.lower() == "sha256"), FOREIGN)
 
-    def write(self, path: str, item: Item, *, new: bool) -> None:
+    def write(self, files: Files, taken: Container[str], failures: dict[str, Failure]) -> None:
+        items = files.items()
+        each(lambda path: self._upload(path, items[path]), items, failures)
+
+    def _upload(self, path: str, item: Item) -> None:
         call = partial(self._s3.call, url=f"{self._root}/{path}")
         upload = Upload(call, item.size, ContentType=item.mime, Metadata={"sha256": item.sha256})
         try:
@@ -170,8 +178,6 @@ class LocalDestination(Destination):
         self._locks = [threading.Lock() for _ in range(256)]  # two spellings of a name must not both find it free
         self._inside: set[str] = set()
         """The folders that were used since the last `sync`, to none of which a link leads out of the root."""
-        self._drafts: dict[str, tuple[str, str, bool]] = {}
-        """For each path that waits for its name: the draft, the file, and whether that is new."""
 
     @contextmanager
     def opened(self) -> Iterator[None]:
@@ -198,31 +204,55 @@ class LocalDestination(Destination):
             with open(file, "rb") as stream:
                 return hashlib.file_digest(stream, "sha256").hexdigest()
         except OSError as error:
-            if error.errno not in _ABSENT:
+            if error.errno not in ABSENT:
                 raise
         return None
 
-    @_refusing
-    def write(self, path: str, item: Item, *, new: bool) -> None:
-        file = self._at(path)
-        with item.open() as stream:
-            _create(draft := _draft(file, path), stream)
-        self._drafts[path] = draft, file, new
-        if item.size >= _SYNCED_TOGETHER_BELOW:
-            self._sync_draft(path)
-            self._rename(path)
+    def hashes(self, paths: list[str], failures: dict[str, Failure]) -> dict[str, str | None]:
+        """Nothing is in a folder that is not there, which saves most of the looking in a first export."""
+        folders = [path.rpartition("/")[0] for path in paths]
+        absent = {folder for folder, there in each(self.sha256, set(folders) - {""}, {}).items() if there is None}
+        absent |= {""} if is_cleared(self._root) else set()
+        nothing = dict.fromkeys(compress(paths, map(absent.__contains__, folders)))
+        return nothing | super().hashes([path for path in paths if path not in nothing], failures)
 
-    def publish(self, failures: dict[str, Failure]) -> None:
-        """A disk syncs many files far sooner if it has them all, and none is renamed in between."""
-        paths = [path for path in self._drafts if path not in failures]
-        if not self._sync_whole(len(paths)):
-            paths = list(each(self._sync_draft, paths, failures, waits=True))
-        each(self._rename, sorted(paths), failures)
+    def write(self, files: Files, taken: Container[str], failures: dict[str, Failure]) -> None:
+        """A disk syncs many small files far sooner if it has them all, and none is renamed in between."""
+        items = files.where(~among(self._write_in_workers(files, taken))).items()
+        each(lambda path: self._write(path, items[path], path in taken), items, failures)
+        drafted = [path for path, item in items.items() if item.size < _SMALL_BELOW and path not in failures]
+        if not self._sync_whole(len(drafted)):
+            drafted = list(each(self._sync_draft, drafted, failures, waits=True))
+        each(lambda path: self._rename(path, path in taken), sorted(drafted), failures)
+
+    def _write_in_workers(self, files: Files, taken: Container[str]) -> list[str]:
+        """The paths that they wrote. The processor bounds small files on a local disk, and threads do not help."""
+        rows, workers = files.rows.filter(pl.col("size") < _SMALL_BELOW), min(available_cores(), _MOST_WORKERS)
+        is_worth_it = files.are_on_disk and rows.height >= _WORTH_WORKERS_FILES and workers > 1
+        if not (is_worth_it and self._can_sync_whole and file_systems.CAN_RENAME_IF_FREE):
+            return []
+        folder = pl.col(KEY).str.replace("/?[^/]*$", "")
+        firsts = rows.filter(folder.is_first_distinct())
+        inside = each(self._draft, firsts[KEY].to_list(), {})
+        rows = rows.filter(folder.is_in(firsts.filter(among(inside)).select(folder).to_series().implode()))
+        with WorkerPool(SmallFiles(self._root, files.opener, self._descriptor), self._owner, workers=workers) as pool:
+            drafted = _succeeded(rows[KEY].to_list(), pool.run(FrameTasks(rows)))
+            if not self._sync_whole(len(drafted)):
+                return []
+            return _succeeded(drafted, pool.run([(path, path not in taken) for path in drafted]))
+
+    @_refusing
+    def _write(self, path: str, item: Item, is_taken: bool) -> None:
+        with item.open() as stream:
+            create(self._draft(path), iter(partial(stream.read, _BLOCK), b""))
+        if item.size >= _SMALL_BELOW:
+            self._sync_draft(path)
+            self._rename(path, is_taken)
 
     @_refusing
     def delete(self, path: str) -> None:
         self.drop_draft(path)
-        _remove(file := self._at(path))
+        remove(file := self._at(path))
         with suppress(OSError):  # as far up as the folders are empty
             while (file := os.path.dirname(file)) != self._root:
                 os.rmdir(file)
@@ -254,8 +284,7 @@ class LocalDestination(Destination):
 
     @_refusing
     def drop_draft(self, path: str) -> None:
-        self._drafts.pop(path, None)
-        _remove(_draft(self._at(path), path))
+        remove(self._draft(path))
 
     def sync(self) -> None:
         folders = {str(folder) for used in map(PurePosixPath, self._inside) for folder in (used, *used.parents)}
@@ -274,27 +303,31 @@ class LocalDestination(Destination):
 
     @_refusing
     def _sync_draft(self, path: str) -> None:
-        sync_to_disk(self._drafts[path][0])
+        sync_to_disk(self._draft(path))
 
     @_refusing
-    def _rename(self, path: str) -> None:
-        draft, file, new = self._drafts.pop(path)
+    def _rename(self, path: str, is_taken: bool) -> None:
+        draft = draft_of(file := self._at(path), path)
         with self._locks[hash(path.casefold()) % len(self._locks)]:
-            if new and os.path.lexists(file):  # such as a folder, or its name in other letter case
+            if not is_taken and os.path.lexists(file):  # such as a folder, or its name in other letter case
                 raise FetchError("Another file or a folder has taken its place. Rename one of them.", INVALID)
             os.replace(draft, file)
 
     @_refusing
     def _read(self, path: str) -> bytes:
-        with _unless_absent(), open(self._at(path), "rb") as stream:
+        with unless_absent(), open(self._at(path), "rb") as stream:
             return stream.read()
         return b""
 
     @_refusing
     def _replace(self, path: str, data: bytes) -> None:
-        _create(draft := _draft(file := self._at(path), path), io.BytesIO(data))
+        create(draft := self._draft(path), [data])
         sync_to_disk(draft)
-        os.replace(draft, file)
+        os.replace(draft, self._at(path))
+
+    @_refusing
+    def _draft(self, path: str) -> str:
+        return draft_of(self._at(path), path)
 
     def _at(self, path: str) -> str:
         file, folder = f"{self._root}/{path}", path.rpartition("/")[0]
@@ -303,6 +336,10 @@ class LocalDestination(Destination):
                 raise FetchError(f"A link on its way leads out of {self._root}. Remove the link.", INVALID)
             self._inside.add(folder)
         return file
+
+
+def _succeeded(paths: list[str], finished: Iterable[Finished]) -> list[str]:
+    return sorted(paths[at] for part in finished for at, outcome in zip(*part, strict=True) if outcome is True)
 
 
 def is_record(path: str) -> bool:
@@ -315,44 +352,6 @@ def _keeping_record(owner: str) -> Iterator[None]:
         yield
     except FetchError as refusal:
         raise BuildError(f"{owner}: the record of its files cannot be kept. {refusal.failure.error}") from refusal
-
-
-def _draft(file: str, path: str) -> str:
-    """Always the same name, so that the next build clears away what a crash left.
-
-    It stands for the whole path, since `Trip/a` and `trip/a` may lie in one folder.
-    """
-    return f"{file.rpartition('/')[0]}/.{hashlib.sha256(path.encode()).hexdigest()[:16]}.part"
-
-
-def _create(file: str, content: BinaryIO) -> None:
-    """By descriptor: a file object costs half as much again as a small file does."""
-    try:
-        descriptor = os.open(file, _NEW_FILE, 0o666)
-    except (FileNotFoundError, FileExistsError):
-        os.makedirs(os.path.dirname(file), exist_ok=True)
-        _remove(file)
-        descriptor = os.open(file, _NEW_FILE, 0o666)
-    try:
-        while block := content.read(_BLOCK):
-            while block:
-                block = block[os.write(descriptor, block) :]
-    finally:
-        os.close(descriptor)
-
-
-def _remove(file: str) -> None:
-    with _unless_absent():
-        os.unlink(file)
-
-
-@contextmanager
-def _unless_absent() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in _ABSENT:
-            raise
 
 
 def is_cleared(root: str) -> bool:

@@ -1,5 +1,6 @@
-"""Syncing a whole file system, which for many small files is far quicker than syncing each."""
+"""Calls of Linux that make many small files cheap, and that Python lacks."""
 
+import ctypes
 import os
 import re
 import sys
@@ -9,6 +10,9 @@ from media_assets.sources.places import is_within
 # Through FUSE, an overlay or a network, `syncfs` may stop short of the disk or lose an error.
 _TRUSTED = {"ext4", "xfs", "btrfs", "f2fs", "tmpfs"}
 _REPORTS_ERRORS_FROM = [5, 17]
+_LIBC = ctypes.CDLL(None)
+_AT_FDCWD, _RENAME_NOREPLACE = -100, 1
+CAN_RENAME_IF_FREE = hasattr(_LIBC, "renameat2")
 
 
 def can_sync_whole(folder: str) -> bool:
@@ -27,8 +31,10 @@ def can_sync_whole(folder: str) -> bool:
 
 def sync_whole(descriptor: int) -> bool:
     """False if any write to the file system has failed since the descriptor was opened, whoever made it."""
-    import ctypes
-
-    libc = ctypes.CDLL(None)
     # Without a journal, ext4 writes the last metadata after it has emptied the drive's cache. `fsync` empties it again.
-    return bool(libc.syncfs(descriptor) == 0 and libc.fsync(descriptor) == 0)
+    return bool(_LIBC.syncfs(descriptor) == 0 and _LIBC.fsync(descriptor) == 0)
+
+
+def rename_if_free(old: str, new: str) -> bool:
+    """In one step, so that of two processes only one can take a name."""
+    return bool(_LIBC.renameat2(_AT_FDCWD, os.fsencode(old), _AT_FDCWD, os.fsencode(new), _RENAME_NOREPLACE) == 0)

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from media_assets.exports.folder.base import FileExport
 from media_assets.exports.folder.claims import CLAIM
 from media_assets.exports.folder.destinations import Destination
-from media_assets.exports.folder.publisher import PARQUET, WRITTEN, Publisher, as_item, with_export
+from media_assets.exports.folder.files import Files, own_files, stored_files
+from media_assets.exports.folder.publisher import PARQUET, WRITTEN, Publisher, with_export
 from media_assets.exports.folder.record import record_name
 from media_assets.failures import Failure
 from media_assets.nodes.inputs import MediaSetInput, StoredWindow, TableInput
@@ -30,12 +31,11 @@ from media_assets.sources.places import folder_place
 from media_assets.sources.state import reporting
 from media_assets.store.documents import FAILURES, Position, Progress
 from media_assets.store.head import FAILURE_COLUMNS, Head
-from media_assets.store.media.item import Item
 from media_assets.store.readers import MediaSetReader
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.segments import KEY, collect
 
-_INCREMENT_FILES = 10_000
+_INCREMENT_FILES = 50_000
 
 
 @dataclass(frozen=True)
@@ -119,16 +119,16 @@ class FolderExport(FileExport):
             yield from publisher.commit(outcome, **others)
 
     @contextmanager
-    def _wanted(self, window: StoredWindow, paths: pl.Series) -> Iterator[dict[str, Item]]:
+    def _wanted(self, window: StoredWindow, paths: pl.Series) -> Iterator[Files]:
         source = window.reader("current")
         if isinstance(source, MediaSetReader):
-            yield {item.path: item for item in source.items(paths)}
+            yield stored_files(window.repository, window.view.listing.live(paths, newest=True))
         elif self._table_file not in paths:
-            yield {}
+            yield own_files({})
         else:
             with tempfile.TemporaryDirectory(prefix="media-assets-") as folder:
                 source.scan("current").sink_parquet(file := Path(folder, "table.parquet"))
-                yield {self._table_file: as_item(file, PARQUET)}
+                yield own_files({self._table_file: (file, PARQUET)})
 
 
 def _differing(window: StoredWindow, written: Listing, position: Position | None, force: bool) -> pl.Series:

@@ -1,20 +1,17 @@
 """One build of an export of files: what it writes there, and the commits that keep track of that."""
 
-import hashlib
-from collections.abc import Generator, Mapping
-from pathlib import Path
-from typing import Any, BinaryIO
+from collections.abc import Generator
+from typing import Any
 
 import polars as pl
 from msgspec.structs import replace
 
 from media_assets.exports.folder.claims import CLAIM, Claims, Exported, export_files
+from media_assets.exports.folder.files import Files
 from media_assets.exports.folder.record import ExportRecord
 from media_assets.nodes.node import Outcome, Proposal, Proposals
 from media_assets.store.documents import Progress
 from media_assets.store.head import Head
-from media_assets.store.media import metadata
-from media_assets.store.media.item import Blob, Item
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.schema import Schema
 from media_assets.store.transaction import Transaction
@@ -37,7 +34,7 @@ class Publisher:
     def ledger(self, name: str, columns: Schema) -> Listing:
         return self.head.repository.listing(self.progress.ledgers.get(name), columns)
 
-    def publish(self, paths: pl.Series, wanted: Mapping[str, Item]) -> Generator[Proposal, None, Exported]:
+    def publish(self, paths: pl.Series, wanted: Files) -> Generator[Proposal, None, Exported]:
         """Write the `wanted` files, and delete its own at the other paths. The next commit settles them."""
         self._published = claims = Claims(self.ledger(WRITTEN, CLAIM), paths)
         return export_files(self._record.destination, wanted, claims, lambda staked: self._commit(claims, staked))
@@ -51,7 +48,7 @@ class Publisher:
     ) -> Proposals:
         record, name, transaction = self._record, self.progress.producer, Transaction(self.head)
         if claims:
-            record.update(claims.paths, written.get(pl.Series(claims.paths, dtype=pl.String)))
+            record.update(claims.paths, written.get(claims.paths))
         progress = with_export(self.progress, record=(record.name, record.digest))
         yield Proposal(transaction, outcome, (), {name: progress}, {WRITTEN: written, **ledgers})
         self.head, self.progress = transaction.head, transaction.head.progress(name) or progress
@@ -59,19 +56,3 @@ class Publisher:
 
 def with_export(progress: Progress, **changes: Any) -> Progress:
     return replace(progress, export=replace(progress.export, **changes))
-
-
-class _OwnFile:
-    """Opens a file that the export has just made, which nobody else changes."""
-
-    def read(self, blob: Blob, label: str) -> bytes:
-        return Path(str(blob.url)).read_bytes()
-
-    def open(self, blob: Blob, label: str) -> BinaryIO:
-        return open(str(blob.url), "rb")
-
-
-def as_item(file: Path, mime: str) -> Item:
-    with file.open("rb") as stream:
-        blob = Blob(hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell(), url=str(file))
-    return Item((file.name, mime, metadata.EMPTY, *blob), _OwnFile())

@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import struct
 from collections.abc import Collection, Iterable
 
 import polars as pl
@@ -28,18 +27,18 @@ class ExportRecord:
         self.destination, self._export, self._source = destination, export, source
         self.name = record_name(export, source)
         self._data = destination.load(self.name)
-        self._updated: tuple[list[str] | None, pl.DataFrame] = None, pl.DataFrame()
+        self._updated = pl.Series(), pl.DataFrame()
 
     @property
     def digest(self) -> str:
         return hashlib.sha256(self._data).hexdigest()[:16]
 
-    def update(self, paths: list[str], claims: pl.DataFrame) -> None:
+    def update(self, paths: pl.Series, claims: pl.DataFrame) -> None:
         """Make `paths` have exactly these claims."""
         claims = claims.select(KEY, "sha256")
-        if paths == self._updated[0] and claims.equals(self._updated[1]):  # as when they are only settled
+        if paths.equals(self._updated[0]) and claims.equals(self._updated[1]):  # as when they are only settled
             return
-        entries, unclaimed = _entries_for(claims), _hashes(set(paths).difference(claims[KEY].to_list()))
+        entries, unclaimed = _entries_for(claims), _hashes(paths.filter(~paths.is_in(claims[KEY].implode())))
         replaced = pl.col("path").is_in(pl.concat([entries["path"], unclaimed]).implode())
         self._save(pl.concat([self._entries(self.name, self._data).filter(~replaced), entries]))
         self._updated = paths, claims
@@ -96,9 +95,9 @@ def _entries_for(claims: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame({"path": _hashes(claims[KEY]), "file": _hashes(claims["sha256"] + claims[KEY])})
 
 
-def _hashes(texts: Iterable[str]) -> pl.Series:
-    digests = b"".join([hashlib.sha256(text.encode()).digest() for text in texts])
-    return pl.Series([first for (first,) in struct.iter_unpack(">q24x", digests)], dtype=pl.Int64)
+def _hashes(texts: pl.Series) -> pl.Series:
+    starts = [hashlib.sha256(text).digest()[:8] for text in texts.cast(pl.Binary).to_list()]
+    return pl.Series(starts, dtype=pl.Binary).bin.reinterpret(dtype=pl.Int64, endianness="big")
 
 
 def _label(name: str) -> str:

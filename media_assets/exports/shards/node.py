@@ -20,7 +20,8 @@ from media_assets.errors import BuildError
 from media_assets.exports.folder.base import FileExport
 from media_assets.exports.folder.claims import CLAIM
 from media_assets.exports.folder.destinations import Destination
-from media_assets.exports.folder.publisher import WRITTEN, Publisher, as_item, with_export
+from media_assets.exports.folder.files import own_files
+from media_assets.exports.folder.publisher import WRITTEN, Publisher, with_export
 from media_assets.exports.shards.formats import FORMATS, FormatName
 from media_assets.exports.shards.layout import FILE, INDEX, MEMBER, Layout
 from media_assets.exports.shards.samples import Inputs
@@ -41,7 +42,6 @@ from media_assets.nodes.node import (
 from media_assets.sources.places import folder_place
 from media_assets.store.documents import FAILURES, Progress
 from media_assets.store.head import FAILURE_COLUMNS, Head, failure_rows
-from media_assets.store.media.item import Item
 from media_assets.store.rows.segments import KEY
 from media_assets.versioning.digest import digest
 
@@ -98,7 +98,7 @@ class ShardExport(FileExport):
                 shards = inputs.shards(members.join(batch, on="file", how="semi"), feature)
                 for name in batch["file"]:
                     self._format.write(shards[name], Path(folder, name))
-                items = {name: as_item(Path(folder, name), self._format.mime) for name in batch["file"]}
+                items = {name: (Path(folder, name), self._format.mime) for name in batch["file"]}
                 counts = {name: shard.rows.height for name, shard in shards.items()}
                 layout = yield from self._publish(publisher, layout, batch["file"], items, counts, outcome)
                 outcome = Outcome()
@@ -106,7 +106,7 @@ class ShardExport(FileExport):
                     Path(folder, name).unlink()
                 request.report(waiting.len() - layout.waiting.len(), waiting.len())
             Path(folder, INDEX).write_text(json.dumps(layout.index(), indent=1))
-            index = {INDEX: as_item(Path(folder, INDEX), "application/json")}
+            index = {INDEX: (Path(folder, INDEX), "application/json")}
             layout = yield from self._publish(publisher, layout, pl.Series([INDEX]), index, {}, outcome)
         if (emptied := layout.waiting).len():
             yield from self._publish(publisher, layout, emptied, {}, {}, Outcome())
@@ -146,14 +146,14 @@ class ShardExport(FileExport):
         publisher: Publisher,
         layout: Layout,
         names: pl.Series,
-        items: Mapping[str, Item],
+        items: Mapping[str, tuple[Path, str]],
         samples: Mapping[str, int],
         outcome: Outcome,
     ) -> Generator[Proposal, None, Layout]:
-        done = yield from publisher.publish(names, items)
+        done = yield from publisher.publish(names, wanted := own_files(items))
         for name, failure in done.failures.items():
             raise BuildError(f"{self.name}: {self._root(publisher.head)}/{name} cannot be updated. {failure.error}")
-        rows = [(name, samples.get(name), item.size) for name, item in items.items()]
+        rows = [(name, samples.get(name), size) for name, size in wanted.rows[KEY, "size"].rows()]
         files = layout.written(names, pl.DataFrame(rows, {KEY: pl.String(), **FILE}, orient="row")).files
         changes = {} if INDEX in items else {self.name: done.changes}
         yield from publisher.commit(
