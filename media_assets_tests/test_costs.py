@@ -18,6 +18,7 @@ from media_assets.store.rows import segments
 from media_assets.store.rows.keys import FEW_KEYS, KEY
 from media_assets.transforms.per_item import build as item_build
 from media_assets.transforms.per_item import resolver
+from media_assets.transforms.per_item.results import ResultCache
 from media_assets_tests.support import command, contents, upload
 
 _FULL = 200
@@ -199,7 +200,7 @@ def test_a_bulk_lookup_reads_no_segment_for_a_key_that_only_shares_a_hash(store,
 
 @pytest.mark.parametrize(("result_bytes", "commits"), [(1, 3), (1000, 11)])
 def test_only_small_results_make_increments_larger(store, calls, monkeypatch, result_bytes, commits):
-    for name, value in {"_USUAL_ITEMS": 10, "_LIGHT_ITEMS": 50, "_LIGHT_ITEM_S": 60}.items():
+    for name, value in {"_USUAL_ITEMS": 10, "LIGHT_ITEMS": 50, "_LIGHT_ITEM_S": 60}.items():
         monkeypatch.setattr(item_build, name, value)
     monkeypatch.setattr(resolver, "_CHECKPOINT_CALLS", 7)
     upload(store, "items", files := scattered(range(110)))
@@ -213,6 +214,23 @@ def test_only_small_results_make_increments_larger(store, calls, monkeypatch, re
     table = store.table("padded")
     assert dict(table.dataframe().rows()) == {path: text * result_bytes for path, text in files.items()}
     assert (len(table.history()), calls.take()) == (commits, sorted(files.values()))
+
+
+def test_kept_results_are_counted_and_reused_in_large_lookups(store, monkeypatch):
+    """Each lookup reads the whole index of results, so their number decides the cost."""
+    upload(store, "items", scattered(range(10_100)))
+
+    @ma.map_rows("items", max_recompute=10)
+    def sizes(item):
+        return {"size": item.size}
+
+    ma.build([sizes], store=store)
+    store.purge("items", next(iter(scattered(range(1)))))
+    monkeypatch.setattr(item_build, "_USUAL_ITEMS", 1000)
+    sought, find = [], ResultCache.find
+    monkeypatch.setattr(ResultCache, "find", lambda *it: sought.append(it[-1].height) or find(*it))
+    assert ma.build([sizes], store=store)["sizes"].processed == 0
+    assert sought == [10_099, 1000, 9099]
 
 
 def test_a_worker_that_imports_a_pipeline_loads_no_library_that_only_a_build_needs():

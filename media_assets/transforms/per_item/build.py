@@ -30,13 +30,13 @@ from media_assets.transforms.per_item.results import ResultCache
 _IS_TRANSIENT = pl.col("cause") == TRANSIENT
 _CANDIDATES = 1000
 # After an increment of small results that were quick or kept, the next is larger: the store was most of its cost.
-_USUAL_ITEMS, _LIGHT_ITEMS = 50_000, FULL_ROWS // 2
+_USUAL_ITEMS, LIGHT_ITEMS = 50_000, FULL_ROWS // 2
 _LIGHT_ITEM_S, _LIGHT_ITEM_BYTES = 100e-6, 400
 _TOLERATED_SHARE = 0.1
 
 
 def increment_limit(track: Progress | None) -> int:
-    return _LIGHT_ITEMS if track and track.items.is_light else _USUAL_ITEMS
+    return LIGHT_ITEMS if track and track.items.is_light else _USUAL_ITEMS
 
 
 def subjects_of(node: PerItemBase, increment: Increment) -> Subjects:

@@ -6,7 +6,7 @@ from media_assets.nodes.node import Calls, Request
 from media_assets.store.rows.segments import KEY
 from media_assets.transforms.engine import Increment
 from media_assets.transforms.per_item.base import PerItemBase
-from media_assets.transforms.per_item.build import Due, increment_limit, window_of
+from media_assets.transforms.per_item.build import LIGHT_ITEMS, Due, increment_limit, window_of
 from media_assets.transforms.per_item.inputs.groups import Groups
 from media_assets.transforms.per_item.inputs.subjects import Rows
 from media_assets.transforms.per_item.resolver import Resolved
@@ -27,9 +27,9 @@ def count_calls(node: PerItemBase, whole: Increment, request: Request, enough: f
     keys, subjects = pl.concat([due.again, due.keys]).unique(maintain_order=True), due.cache.subjects
     subjects.is_stored = not (whole.snapshot_reason and (request.force or due.cache.is_empty(whole.head)))
     size = node.options.batch_limit or increment_limit(None)
-    chunks = (
-        subjects.chunks(keys, size) if isinstance(subjects, Groups) else keys.to_frame().iter_slices(max(size, 10_000))
-    )
+    # Each chunk's hashes lie all over the index of results, so a large chunk costs no more to look up than a small one.
+    at_once = LIGHT_ITEMS if subjects.is_stored and not subjects.keep else max(size, 10_000)
+    chunks = subjects.chunks(keys, size) if isinstance(subjects, Groups) else keys.to_frame().iter_slices(at_once)
     for chunk in chunks:
         due.reconciliation(count).resolve(chunk[KEY], stop, chunk.filter(pl.col(KEY).is_in(due.again.implode()))[KEY])
         if sum(map(len, likenesses)) > enough:
