@@ -24,6 +24,10 @@ def start(port: int, file: Path | None, module: str | None, settings: Mapping[st
 def _main(began: str, port: str, file: str, module: str) -> None:
     _wait_for_dagster(int(port))
 
+    from media_assets.live.allocator import use_one_heap
+
+    use_one_heap()
+
     import dotenv
 
     from media_assets.live.builder import Listener, is_local_folder

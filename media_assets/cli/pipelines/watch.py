@@ -32,6 +32,10 @@ def watch(
     branch: options.BranchName = None,
 ) -> None:
     """Build, and then follow local folders as their files change. Ctrl-C stops it."""
+    from media_assets.live.allocator import use_one_heap
+
+    use_one_heap()
+
     from media_assets.live.builder import Listener
     from media_assets.live.watcher import Watcher
 
