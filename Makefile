@@ -117,7 +117,8 @@ postgresql:  # without apt, put its initdb and postgres on PATH
 	touch $@
 
 benchmark: .venv/models/peers-installed  ## Every speed target, beside its peer or floor: about an hour
-	$(BIN)/python benchmarks/compare.py $(ARGS)
+	$(BIN)/python benchmarks/compare.py ingest --rounds 3 $(ARGS)
+	$(BIN)/python benchmarks/compare.py trivial thumbs_builtin thumbs_udf $(ARGS)
 	for each in live exports references decoders tables search explorer keyed; do $(BIN)/python benchmarks/$$each.py || exit; done
 	$(BIN)/python benchmarks/live.py watch --files 1000000
 	for each in training models; do .venv/models/bin/python benchmarks/$$each.py || exit; done
