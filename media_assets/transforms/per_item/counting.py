@@ -27,8 +27,9 @@ def count_calls(node: PerItemBase, whole: Increment, request: Request, enough: f
     keys, subjects = pl.concat([due.again, due.keys]).unique(maintain_order=True), due.cache.subjects
     subjects.is_stored = not (whole.snapshot_reason and (request.force or due.cache.is_empty(whole.head)))
     size = node.options.batch_limit or increment_limit(None)
+    is_light = not (node.options.batch_limit or subjects.keep or window_of(whole).view.listing.is_heavy)
     # Each chunk's hashes lie all over the index of results, so a large chunk costs no more to look up than a small one.
-    at_once = LIGHT_ITEMS if subjects.is_stored and not subjects.keep else max(size, 10_000)
+    at_once = LIGHT_ITEMS if subjects.is_stored and is_light else max(size, 10_000)
     chunks = subjects.chunks(keys, size) if isinstance(subjects, Groups) else keys.to_frame().iter_slices(at_once)
     for chunk in chunks:
         due.reconciliation(count).resolve(chunk[KEY], stop, chunk.filter(pl.col(KEY).is_in(due.again.implode()))[KEY])
