@@ -1,11 +1,13 @@
 """Exports of so many small files that worker processes write them."""
 
+import os
+import signal
 import sys
 
 import pytest
 
 import media_assets as ma
-from media_assets.exports.folder import destinations, file_systems
+from media_assets.exports.folder import destinations, drafts, file_systems
 from media_assets.store.blobs.reader import BlobReader
 from media_assets_tests.sources.places import LocalPlace
 from media_assets_tests.sources.running import counts, failures, run
@@ -47,12 +49,11 @@ def test_they_write_and_replace_the_small_files(store, disk, site, read_here):
     assert read_here == ["large", "large"]
 
 
-def test_a_first_export_looks_for_folders_and_not_for_each_file(store, disk, site, monkeypatch):
+def test_a_first_export_does_not_look_for_each_file(store, disk, site, monkeypatch):
     looked, sha256 = [], destinations.LocalDestination.sha256
     monkeypatch.setattr(destinations.LocalDestination, "sha256", lambda *at: looked.append(at[1]) or sha256(*at))
     upload(store, "pages", MANY)
-    run(site, store)
-    assert sorted(looked) == [f"{number}/deep" for number in range(7)]
+    assert (run(site, store).added, looked) == (202, [])
 
 
 @pytest.mark.parametrize("works", [True, False])
@@ -84,6 +85,20 @@ def test_they_overwrite_nothing_and_follow_no_link_that_has_come_meanwhile(store
     run(site, store, commit=commit)
     assert set(failures(store, "site")) == {"top", "linked/a", "clash"}
     assert (disk.read(), outside.read()) == (encoded(MANY | {"top": "theirs", "clash/b": "b"}), {"file": b"theirs"})
+
+
+class KilledOnce(drafts.SmallFiles):
+    def run(self, task):
+        worked = super().run(task)
+        if task == ("3/deep/101 é", True) and worked:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return worked
+
+
+def test_a_worker_that_is_killed_while_it_names_files_fails_none(store, disk, site, monkeypatch):
+    monkeypatch.setattr(destinations, "SmallFiles", KilledOnce)
+    upload(store, "pages", MANY)
+    assert (counts(built := run(site, store)), built.failed, disk.read()) == ((202, 0, 0), 0, encoded(MANY))
 
 
 def test_damaged_bytes_are_not_exported(store, disk, site, tmp_path):

@@ -185,6 +185,14 @@ def test_a_file_and_a_folder_can_take_each_other_s_place(store, disk):
     assert (run(site, store).failed, disk.read()) == (1, {"a": b"x"})
 
 
+def test_an_increment_is_bounded_by_bytes_too(store, disk, monkeypatch):
+    monkeypatch.setattr(export, "_INCREMENT_FILES", 10)
+    monkeypatch.setattr(export, "_INCREMENT_BYTES", 100)
+    upload(store, "pages", {f"large {n}": "l" * 50 for n in range(4)} | {f"small {n}": "s" for n in range(12)})
+    outcomes = runner.run(ma.folder_export("site", "pages", disk.url), Request(store.head()))
+    assert ([each.processed for each in outcomes], len(disk.read())) == ([2, 2, 10, 2], 16)
+
+
 def test_a_forced_export_puts_back_what_is_missing(store, place, site):
     upload(store, "pages", {"a": "a", "b": "b"})
     run(site, store)

@@ -211,7 +211,7 @@ class LocalDestination(Destination):
     def hashes(self, paths: list[str], failures: dict[str, Failure]) -> dict[str, str | None]:
         """Nothing is in a folder that is not there, which saves most of the looking in a first export."""
         folders = [path.rpartition("/")[0] for path in paths]
-        absent = {folder for folder, there in each(self.sha256, set(folders) - {""}, {}).items() if there is None}
+        absent = {folder for folder, is_there in each(self._exists, set(folders) - {""}, {}).items() if not is_there}
         absent |= {""} if is_cleared(self._root) else set()
         nothing = dict.fromkeys(compress(paths, map(absent.__contains__, folders)))
         return nothing | super().hashes([path for path in paths if path not in nothing], failures)
@@ -239,7 +239,11 @@ class LocalDestination(Destination):
             drafted = _succeeded(rows[KEY].to_list(), pool.run(FrameTasks(rows)))
             if not self._sync_whole(len(drafted)):
                 return []
-            return _succeeded(drafted, pool.run([(path, path not in taken) for path in drafted]))
+            named = _succeeded(drafted, pool.run([(path, path not in taken) for path in drafted]))
+        # A worker that died may have named more than it told.
+        untold = [path for path in set(drafted).difference(named) if not os.path.lexists(self._draft(path))]
+        wanted = files.where(among(untold)).hashes()
+        return named + [path for path, there in each(self.sha256, untold, {}).items() if there == wanted[path]]
 
     @_refusing
     def _write(self, path: str, item: Item, is_taken: bool) -> None:
@@ -300,6 +304,12 @@ class LocalDestination(Destination):
     @cached_property
     def _can_sync_whole(self) -> bool:
         return file_systems.can_sync_whole(self._root)
+
+    @_refusing
+    def _exists(self, path: str) -> bool:
+        with unless_absent():
+            return bool(os.lstat(self._at(path)))
+        return False
 
     @_refusing
     def _sync_draft(self, path: str) -> None:

@@ -23,6 +23,7 @@ class Files(NamedTuple):
     rows: pl.DataFrame
     opener: Opener
     are_on_disk: bool
+    """In a local store. Outside files may be on a network, where threads do better than a few workers."""
 
     def hashes(self) -> dict[str, str]:
         return dict(zip(self.rows[KEY].to_list(), self.rows["sha256"].to_list(), strict=True))
@@ -40,7 +41,7 @@ def among(paths: Iterable[str]) -> pl.Expr:
 
 def stored_files(repository: Repository, listed: pl.LazyFrame) -> Files:
     rows = collect(listed.sort(KEY).select(items.HANDLE))
-    are_on_disk = isinstance(repository.storage, LocalStorage) and not rows["url"].str.contains("://").any()
+    are_on_disk = isinstance(repository.storage, LocalStorage) and not rows["url"].count()
     return Files(rows, repository.blobs, are_on_disk)
 
 
@@ -61,4 +62,4 @@ def own_files(files: Mapping[str, tuple[Path, str]]) -> Files:
         with file.open("rb") as stream:
             blob = Blob(hashlib.file_digest(stream, "sha256").hexdigest(), stream.tell(), url=str(file))
         rows.append((path, mime, metadata.EMPTY, *blob))
-    return Files(pl.DataFrame(rows, _COLUMNS, orient="row"), _OwnFile(), are_on_disk=True)
+    return Files(pl.DataFrame(rows, _COLUMNS, orient="row"), _OwnFile(), are_on_disk=False)

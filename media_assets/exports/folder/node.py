@@ -35,7 +35,7 @@ from media_assets.store.readers import MediaSetReader
 from media_assets.store.rows.listing import Listing
 from media_assets.store.rows.segments import KEY, collect
 
-_INCREMENT_FILES = 50_000
+_INCREMENT_FILES, _INCREMENT_BYTES = 50_000, 1 << 30
 
 
 @dataclass(frozen=True)
@@ -91,24 +91,21 @@ class FolderExport(FileExport):
         backlog = self._backlog(publisher.head, publisher.progress, snapshot_reason)
         if (paths := backlog.paths).is_empty() and publisher.has_noted_record:
             return
-        if paths.len() > _INCREMENT_FILES:  # deletions come first, since they may make way for other files
-            wanted_paths = collect(backlog.window.view.listing.live(paths).select(KEY))[KEY]
-            stays = paths.is_in(wanted_paths.implode())
-            paths = pl.concat([paths.filter(~stays), paths.filter(stays)])
         failures: dict[str, Failure] = {}
-        for start in range(0, max(paths.len(), 1), _INCREMENT_FILES):
-            batch = paths.slice(start, _INCREMENT_FILES)
+        stop = 0
+        for batch in _increments(backlog.window, paths):
+            start, stop = stop, stop + batch.len()
             with self._wanted(backlog.window, batch) as wanted:
                 done = yield from publisher.publish(batch, wanted)
             failures |= done.failures
             progress, others = publisher.progress, {}
             # Until the last increment the position stays, so that whatever a crash interrupts is looked at again.
-            if start + _INCREMENT_FILES >= paths.len():
+            if stop == paths.len():
                 positions = {self._source: backlog.window.position}
                 progress = replace(with_export(progress, checks_all=False), positions=positions)
                 others[FAILURES] = reporting(publisher.ledger(FAILURES, FAILURE_COLUMNS), failures)
             publisher.progress = replace(progress, increments=progress.increments + bool(done.changes))
-            request.report(start + batch.len(), paths.len())
+            request.report(stop, paths.len())
             outcome = Outcome(
                 batch.len(),
                 {self.name: done.changes},
@@ -129,6 +126,18 @@ class FolderExport(FileExport):
             with tempfile.TemporaryDirectory(prefix="media-assets-") as folder:
                 source.scan("current").sink_parquet(file := Path(folder, "table.parquet"))
                 yield own_files({self._table_file: (file, PARQUET)})
+
+
+def _increments(window: StoredWindow, paths: pl.Series) -> list[pl.Series]:
+    """Deletions come first, since they may make way for other files."""
+    if window.source.kind == "table" or paths.len() < 2:
+        return [paths]
+    sizes = collect(window.view.listing.live(paths, newest=True).select(KEY, "size"))
+    files = paths.to_frame(KEY).join(sizes, on=KEY, how="left").sort(pl.col("size").is_not_null(), KEY)
+    least = _INCREMENT_BYTES // _INCREMENT_FILES
+    cost = pl.col("size").fill_null(0).clip(least)
+    turns = files.group_by((cost.cum_sum() - cost) // (least * _INCREMENT_FILES), maintain_order=True)
+    return [turn[KEY] for _, turn in turns]
 
 
 def _differing(window: StoredWindow, written: Listing, position: Position | None, force: bool) -> pl.Series:
