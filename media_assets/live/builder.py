@@ -26,7 +26,7 @@ from media_assets.store.transaction import Write
 from media_assets.transforms.engine import Engine
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 30, 3600
-_SMALL_ITEMS = 1000
+_SMALL_ITEMS = 5000
 
 
 class Listener(NamedTuple):
