@@ -13,8 +13,9 @@ import pytest
 
 import media_assets as ma
 from media_assets.sources.fetch.local_files import ReadFiles
+from media_assets.store import difference
 from media_assets.store.objects.storage import Storage
-from media_assets.store.rows import segments
+from media_assets.store.rows import listing, segments
 from media_assets.store.rows.keys import FEW_KEYS, KEY
 from media_assets.transforms.per_item import build as item_build
 from media_assets.transforms.per_item import resolver
@@ -231,6 +232,32 @@ def test_kept_results_are_counted_and_reused_in_large_lookups(store, monkeypatch
     monkeypatch.setattr(ResultCache, "find", lambda *it: sought.append(it[-1].height) or find(*it))
     assert ma.build([sizes], store=store)["sizes"].processed == 0
     assert sought == [10_099, 1000, 9099]
+
+
+def test_a_replace_and_a_recompute_compare_a_range_of_keys_at_a_time(store, monkeypatch):
+    @ma.map_media("items")
+    def upper(item):
+        return item.read().upper()
+
+    def changes(built):
+        return built.added, built.changed, built.removed, built.total
+
+    upload(store, "items", files := scattered(range(1000)))
+    ma.build([upper], store=store)
+    monkeypatch.setattr(listing, "_RANGE_ROWS", 200)
+    compared, sides = [], difference._sides
+    monkeypatch.setattr(difference, "_sides", lambda *it: compared.append(it[-1].len()) or sides(*it))
+    paths = list(files)
+    files = scattered(range(100, 1030)) | dict.fromkeys(paths[100:120], "other")
+    upload(store, "items", files, mode="replace")
+    assert sum(compared) == 1030 and max(compared) < 300
+    assert changes(ma.build([upper], store=store)["upper"]) == (30, 20, 100, 930)
+    assert contents(store, "upper") == {path: text.upper() for path, text in files.items()}
+
+    upload(store, "items", files, mode="replace")  # which gives each item a new id
+    assert changes(ma.build([upper], store=store, strategy="forced")["upper"]) == (0, 0, 0, 930)
+    origins, ids = store.media_set("upper").dataframe()["derived_from"], store.media_set("items").dataframe()[:, 0]
+    assert origins.to_list() == ids.to_list() and len(store.media_set("items")) == 930
 
 
 def test_a_worker_that_imports_a_pipeline_loads_no_library_that_only_a_build_needs():

@@ -4,7 +4,7 @@ import polars as pl
 
 from media_assets.store.documents import Changes, Kind
 from media_assets.store.media import items
-from media_assets.store.rows.listing import Listing, digests, row_hash
+from media_assets.store.rows.listing import Listing, digests, key_ranges, row_hash
 from media_assets.store.rows.portions import portions
 from media_assets.store.rows.segments import KEY, SEQ, collect
 
@@ -73,18 +73,21 @@ def changed_rows(old: Listing, new: Listing) -> pl.DataFrame:
 
 def same_rows(kind: Kind, old: Listing, new: Listing) -> bool:
     """Whether two tables without keys hold the same rows, in any order."""
-    if kind != "table" or (heights := _heights(kind, new)) != _heights(kind, old) or heights[0] != heights[1]:
+    if not (keyless := _keyless(kind, new)):
         return False
-    return changed_rows(old, new).is_empty()
+    heights = (collect(each.live().select(pl.len())).item() for each in (old, new))
+    return {_keyless(kind, old), *heights} == {keyless} and changed_rows(old, new).is_empty()
 
 
 def count_replaced(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int]:
     """What a replace changes, and how many items or rows it leaves. Rows without a key are all new."""
     if not old.stop:
         return _all_added(kind, new, 0)
-    keyless_before, _ = _heights(kind, old)
-    keyless, height = _heights(kind, new)
-    return _counted(kind, old, new, None) + Changes(keyless, 0, keyless_before), height
+    changes = Changes(height := _keyless(kind, new), 0, _keyless(kind, old))
+    for keys in key_ranges(old, new):
+        changes += _counted(kind, old, new, keys)
+        height += collect(new.live(keys, newest=kind == "media_set").select(pl.col(KEY).count())).item()
+    return changes, height
 
 
 def count_modified(kind: Kind, old: Listing, new: Listing) -> tuple[Changes, int]:
@@ -118,10 +121,8 @@ def _keys_from(kind: Kind, listing: Listing, start: int) -> pl.Series:
     return collect(listing.live(start=start, newest=kind == "media_set").select(KEY))[KEY]
 
 
-def _heights(kind: Kind, listing: Listing) -> tuple[int, int]:
-    rows = listing.live(newest=kind == "media_set")
-    keyless, height = collect(rows.select(pl.col(KEY).null_count(), pl.len())).row(0)
-    return keyless, height
+def _keyless(kind: Kind, listing: Listing) -> int:
+    return 0 if kind == "media_set" else collect(listing.live().filter(pl.col(KEY).is_null()).select(pl.len())).item()
 
 
 def tally(changed: pl.DataFrame) -> Changes:

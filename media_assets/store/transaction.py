@@ -28,7 +28,7 @@ from media_assets.store.objects.storage import new_id
 from media_assets.store.rows.forks import require_polars
 from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS, Extension, extend
 from media_assets.store.rows.keys import Keys
-from media_assets.store.rows.listing import Listing
+from media_assets.store.rows.listing import Listing, key_ranges
 from media_assets.store.rows.segments import KEY
 
 
@@ -66,7 +66,9 @@ class Transaction:
                 and same_columns
                 and (not changes or difference.same_rows(kind, old, listing))
             ):
-                return self._amend(name, base, relinked(old, listing.get(newest=True)) if kind == "media_set" else old)
+                for keys in key_ranges(listing) if kind == "media_set" else ():
+                    old = relinked(old, listing.get(keys, newest=True))
+                return self._amend(name, base, old)
             generation, writers = new_id(), set[str | None]()
         elif listing.stop == old.stop and same_columns and base.transactionless == write.transactionless:
             return self._amend(name, base, listing)

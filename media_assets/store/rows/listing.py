@@ -5,7 +5,7 @@ key, and one that is also *deleted* is a tombstone. Merging drops ended rows and
 changed since any position can always be found.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -32,6 +32,7 @@ from media_assets.store.rows.segments import (
 SYSTEM: Schema = {KEY: pl.String(), SEQ: pl.Int64(), CLEARS: pl.Boolean(), DELETED: pl.Boolean()}
 _RESULT_ID: Schema = {RESULT: pl.UInt64()}
 _CUTOFF, _DIGEST = "__cutoff", "__digest"
+_RANGE_ROWS, _SAMPLES = 500_000, 50
 
 
 @dataclass(frozen=True)
@@ -184,6 +185,27 @@ class Listing:
         if stop is not None and stop < self.stop:
             rows = rows.filter(pl.col(SEQ) < stop)
         return rows if keys is None else keys.among(rows)
+
+
+def key_ranges(*listings: Listing) -> Iterator[pl.Series | None]:
+    """All their keys, in ranges whose rows fit in memory. If there are few rows, None stands for all keys."""
+    parts = [(each.with_columns({}), segment) for each in listings for segment in each._overlapping(None, 0, None)]
+    if sum(segment.rows for _, segment in parts) <= _RANGE_ROWS:
+        yield None
+        return
+
+    def keys(part: tuple[Listing, Segment]) -> pl.LazyFrame:
+        return part[0]._rows(None, 0, None, [part[1]]).select(KEY).drop_nulls()
+
+    # As a list, since a series would keep each segment's texts in memory.
+    sample = [key for part in parts for key in collect(keys(part).gather_every(_RANGE_ROWS // _SAMPLES))[KEY]]
+    bounds = sorted({"", *sorted(sample)[_SAMPLES::_SAMPLES]})
+    for low, high in zip(bounds, [*bounds[1:], None], strict=True):
+        within = (pl.col(KEY) >= low) & (pl.lit(True) if high is None else pl.col(KEY) < high)
+        span = Keys(pl.Series([low, high or max(segment.last_key or "" for _, segment in parts)]))
+        found = [keys(part).filter(within) for part in parts if span.may_be_in(part[1])]
+        if found:
+            yield collect(pl.concat(found).unique())[KEY]
 
 
 def _sorted(rows: pl.LazyFrame) -> pl.LazyFrame:

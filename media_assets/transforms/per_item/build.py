@@ -15,6 +15,7 @@ from media_assets.nodes.inputs import StoredWindow
 from media_assets.nodes.node import Outcome, Proposal, Request
 from media_assets.nodes.runner import commit
 from media_assets.store.documents import FAILURES, MEMBERS, RECORDS, ItemProgress, Progress
+from media_assets.store.rows.listing import key_ranges
 from media_assets.store.rows.segments import FULL_ROWS, KEY, collect
 from media_assets.store.transaction import Transaction
 from media_assets.transforms.engine import Computed, Increment
@@ -127,8 +128,11 @@ class Due:
         view = window_of(self._increment).view
         keys = view.listing.keys_written(view.start, view.stop)
         if view.seen and not view.seen.same_generation:  # a replaced input has no tombstones for what it dropped
-            known = pl.concat([ledger.live().select(KEY) for ledger in (self.state.records, self.state.failures)])
-            keys = pl.concat([keys, collect(known.join(view.listing.live(), on=KEY, how="anti"))[KEY]])
+            ledgers = self.state.records, self.state.failures
+            for some in key_ranges(*ledgers):
+                known = collect(pl.concat([ledger.live(some).select(KEY) for ledger in ledgers]))
+                gone = known.lazy().join(view.listing.live(known[KEY]), on=KEY, how="anti")
+                keys = pl.concat([keys, collect(gone)[KEY]])
         return keys
 
     def reconciliation(self, resolve: Resolve) -> Reconciliation:
