@@ -21,7 +21,7 @@ from media_assets.compute.frame_tasks import FrameTasks
 from media_assets.compute.pool import Finished, WorkerPool, available_cores
 from media_assets.errors import BuildError
 from media_assets.exports.folder import file_systems
-from media_assets.exports.folder.drafts import ABSENT, SmallFiles, create, draft_of, remove, unless_absent
+from media_assets.exports.folder.drafts import SmallFiles, create, draft_of, remove, unless_absent
 from media_assets.exports.folder.files import Files, among
 from media_assets.failures import FOREIGN, INVALID, MISSING, TRANSIENT, Failure
 from media_assets.sources.fetch.attempts import each
@@ -198,14 +198,11 @@ class LocalDestination(Destination):
 
     @_refusing
     def sha256(self, path: str) -> str | None:
-        try:
+        with unless_absent():
             if not stat.S_ISREG(os.lstat(file := self._at(path)).st_mode):
                 return FOREIGN
             with open(file, "rb") as stream:
                 return hashlib.file_digest(stream, "sha256").hexdigest()
-        except OSError as error:
-            if error.errno not in ABSENT:
-                raise
         return None
 
     def hashes(self, paths: list[str], failures: dict[str, Failure]) -> dict[str, str | None]:
@@ -227,9 +224,11 @@ class LocalDestination(Destination):
 
     def _write_in_workers(self, files: Files, taken: Container[str]) -> list[str]:
         """The paths that they wrote. The processor bounds small files on a local disk, and threads do not help."""
-        rows, workers = files.rows.filter(pl.col("size") < _SMALL_BELOW), min(available_cores(), _MOST_WORKERS)
-        is_worth_it = files.are_on_disk and rows.height >= _WORTH_WORKERS_FILES and workers > 1
-        if not (is_worth_it and self._can_sync_whole and file_systems.CAN_RENAME_IF_FREE):
+        rows = files.rows.filter(pl.col("size") < _SMALL_BELOW)
+        if not files.are_on_disk or rows.height < _WORTH_WORKERS_FILES:
+            return []
+        workers = min(available_cores(), _MOST_WORKERS)
+        if not (workers > 1 and self._can_sync_whole and file_systems.CAN_RENAME_IF_FREE):
             return []
         folder = pl.col(KEY).str.replace("/?[^/]*$", "")
         firsts = rows.filter(folder.is_first_distinct())

@@ -11,7 +11,7 @@ from media_assets.errors import TransientError
 from media_assets.exports.folder import file_systems
 from media_assets.store.media.item import Handle, Item, Opener
 
-ABSENT = errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG
+_ABSENT = errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
@@ -49,7 +49,7 @@ def unless_absent() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in ABSENT:
+        if error.errno not in _ABSENT:
             raise
 
 
