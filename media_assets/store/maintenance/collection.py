@@ -19,7 +19,7 @@ from media_assets.store.documents import State, Sweep
 from media_assets.store.head import Repository
 from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.garbage import NAMES, Garbage
-from media_assets.store.maintenance.indexes import ENTRY, index_files, read_results, result_files, write_sorted
+from media_assets.store.maintenance.indexes import index_files, read_results, result_files, write_sorted
 from media_assets.store.maintenance.marks import FOREVER
 from media_assets.store.maintenance.spill import Spill
 from media_assets.store.maintenance.survey import Survey
@@ -119,7 +119,7 @@ def _confirm(repository: Repository, proposed: State, garbage: Garbage, survey: 
     results = (_trim_results(repository, entries, garbage.trimmed) for entries in garbage.results)
     indexes = {
         BLOBS: garbage.places.add_all(_repack(repository, garbage.moving)),
-        RESULTS: Spill(parts, ENTRY).add_all(results),
+        RESULTS: garbage.sorted_results.add_all(results),
     }
     rewritten = {name: bundled(repository.segments, write_sorted(repository, rows)) for name, rows in indexes.items()}
     replaced = own.union(*(index_files(repository, proposed.indexes.get(name, ())) for name in rewritten))

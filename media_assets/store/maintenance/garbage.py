@@ -46,8 +46,6 @@ class Garbage:
         """To be deleted, including the packs and result files whose live part is copied first."""
         self.dead = Spill(self.parts, NAMES)
         """The hashes of blobs that leave the store."""
-        self.places = Spill(self.parts, BLOB_PLACES)
-        """The rows of the blob index that stay."""
         self.moving = Spill(self.parts, _SIZED, "location")
         self.results = Spill(self.parts, ENTRY, BY_FILE)
         """The entries of the results index that stay."""
@@ -58,13 +56,19 @@ class Garbage:
         self._live_share: dict[str, float] = {}
         survey.extend(state)
         self._marked = survey.marks.objects()
-        self._keep_results(state)
-        self._find_objects(state, *self._copies(state, self._blobs_of_results(), proposed), proposed)
+        self.sorted_results = self._keep_results(state)
+        """Empty, and ready for `results` once they have their final places."""
+        index = Spill(self.parts, BLOB_PLACES).add_all(read_index(self._repository, state, BLOBS))
+        self.places = index.ranges()
+        """The rows of the blob index that stay."""
+        copies, unindexed = self._copies(index, self._blobs_of_results(), proposed)
+        del index  # and its working file
+        self._find_objects(state, copies, unindexed, proposed)
 
     def names(self) -> Iterator[pl.DataFrame]:
         return map(pl.concat, zip(self.objects, self.dead, strict=True))
 
-    def _keep_results(self, state: State) -> None:
+    def _keep_results(self, state: State) -> Spill:
         index = Spill(self.parts, ENTRY, SUBJECT).add_all(read_index(self._repository, state, RESULTS))
         recent, running = (pl.col("at") > int(at.timestamp() * 1e9) for at in (self._survey.keep, self._survey.grace))
         is_newest = pl.col("at") == pl.col("at").max().over(*CALL)
@@ -87,6 +91,7 @@ class Garbage:
             self.changes_indexes |= kept.height < entries.height
         if movable.height:
             self._move_into_tables(movable)
+        return index.ranges()
 
     def _move_into_tables(self, movable: Spill) -> None:
         """A heavy result needs no file of its own while a segment that stays has its rows."""
@@ -104,9 +109,8 @@ class Garbage:
 
         return Spill(self.parts, items.BLOB, "sha256").add_all(blobs())
 
-    def _copies(self, state: State, of_results: Spill, proposed: "Garbage | None") -> tuple[Spill, Spill]:
+    def _copies(self, index: Spill, of_results: Spill, proposed: "Garbage | None") -> tuple[Spill, Spill]:
         """The blob index by location, and the places of live blobs that it lacks. Those are damage, and left alone."""
-        index = Spill(self.parts, BLOB_PLACES).add_all(read_index(self._repository, state, BLOBS))
         copies, unindexed = (Spill(self.parts, each, "location") for each in (_COPY, {"location": pl.String()}))
         warnings = proposed.dead if proposed else repeat(None, self.parts)
         for indexed, listed, more, warned in zip(index, self._survey.blobs, of_results, warnings, strict=True):

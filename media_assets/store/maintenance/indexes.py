@@ -22,7 +22,8 @@ CALL = (KEY, "seen", "metadata", "mime", "path")
 # An entry's key is `version:hash` or `version+decoders:hash`.
 # Its rows are those with its number in the file at `location`.
 ENTRY: Schema = {**dict.fromkeys((*CALL, LOOKUPS), pl.String()), **PLACE, "at": pl.Int64()}
-VERSION, SUBJECT = pl.col(KEY).str.extract(r"^([^+]*).*:"), pl.col(KEY).str.split(":").list.last()
+SUBJECT = pl.col(KEY).str.split(":").list.last()
+VERSION = pl.col(KEY).str.strip_suffix(":" + SUBJECT).str.split("+").list.first()
 BY_FILE = pl.coalesce("location", KEY)
 """Keeps the entries of a file together, and spreads those that have none."""
 _NOT_ALL = 0.99
