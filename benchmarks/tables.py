@@ -45,15 +45,19 @@ def narrow(item):
     return {"column 0": int(item.read())}
 
 
-@ma.map_rows("documents")
-def nullable(item):
+def half_filled(item):
     chance = random.Random(item.read())
     return {f"column {number}": number if chance.random() < 0.5 else None for number in range(COLUMNS)}
 
 
 @ma.map_rows("documents")
+def nullable(item):
+    return half_filled(item)
+
+
+@ma.map_rows("documents")
 def sparse(item):
-    return {name: value for name, value in nullable(item).items() if value is not None}
+    return {name: value for name, value in half_filled(item).items() if value is not None}
 
 
 @ma.map_rows("documents")
