@@ -35,6 +35,7 @@ class Started:
     def __exit__(self, *_):
         for process in self.alive():
             with suppress(psutil.NoSuchProcess):
+                print("Still running:", *process.cmdline()[:8])
                 process.kill()
         self.process.wait()
         print(self.log.read_text()[-20_000:])
