@@ -81,15 +81,19 @@ test-models: .venv/models/installed  ## The examples on real models, in an envir
 ISOLATED := media_assets_tests/compute/isolated.sh
 
 test-cluster: .venv/ray-installed .venv/compose/installed postgresql  ## Ray and the deployments, as processes. Linux only
-	$(MAKE) --jobs 3 --keep-going --output-sync=target ray-suite ray-losses deployment-tests
+	$(MAKE) --jobs 3 --keep-going --output-sync=target ray-suite ray-troubles ray-losses deployment-tests
 	$(ISOLATED) $(BIN)/python benchmarks/ray_scaling.py
 
-# The parts of test-cluster, in three lanes of about the same length. Each has a cluster or servers of its own.
-.PHONY: test-cluster ray-suite ray-losses deployment-tests
+# The parts of test-cluster, the longest first. Each has a cluster or servers of its own.
+.PHONY: test-cluster ray-suite ray-troubles ray-losses deployment-tests
 HISTORIES := media_assets_tests/transforms/per_item/test_histories.py
+TROUBLES := media_assets_tests/transforms/per_item/test_troubled_histories.py
 
 ray-suite:
-	$(ISOLATED) $(BIN)/pytest -m cluster media_assets_tests/transforms/per_item --ignore $(HISTORIES)
+	$(ISOLATED) $(BIN)/pytest -m cluster media_assets_tests/transforms/per_item --ignore $(HISTORIES) --ignore $(TROUBLES)
+
+ray-troubles:
+	$(ISOLATED) $(BIN)/pytest -m cluster $(TROUBLES)
 
 ray-losses:
 	$(ISOLATED) $(BIN)/pytest -m cluster media_assets_tests/compute
