@@ -68,10 +68,13 @@ def rows_in(
 ) -> pl.DataFrame:
     keys = where if isinstance(where, Keys) else None
     parts = files.narrowed([s for s in files.unbundled(segments) if keys is None or keys.may_be_in(s)], keys, columns)
-    if not parts:
-        return pl.DataFrame(schema=columns)
-    rows = pl.concat(parts)
-    return collect((where.among(rows) if isinstance(where, Keys) else rows.filter(where)).slice(0, limit))
+    found = pl.DataFrame(schema=columns)
+    # Given all the parts, Polars would read them all at once, however few rows are wanted.
+    for rows in [pl.concat(parts)] if parts and limit is None else parts:
+        matching = where.among(rows) if isinstance(where, Keys) else rows.filter(where)
+        if (found := found.vstack(collect(matching.slice(0, limit))).slice(0, limit)).height == limit:
+            break
+    return found
 
 
 def neighbours(files: Segments, sha256: str, packed: bool) -> dict[str, tuple[str, int]]:
