@@ -15,9 +15,10 @@ import media_assets as ma
 from media_assets.sources.fetch.local_files import ReadFiles
 from media_assets.store import difference
 from media_assets.store.objects.storage import Storage
-from media_assets.store.rows import listing, segments
+from media_assets.store.rows import keys, listing, segments
 from media_assets.store.rows.keys import FEW_KEYS, KEY
 from media_assets.transforms.per_item import build as item_build
+from media_assets.transforms.per_item import counting as call_counting
 from media_assets.transforms.per_item import resolver
 from media_assets.transforms.per_item.results import ResultCache
 from media_assets_tests.support import command, contents, upload
@@ -197,6 +198,51 @@ def test_a_bulk_lookup_reads_no_segment_for_a_key_that_only_shares_a_hash(store,
 
     assert rows_read(twin) == ([], 0)
     assert rows_read(held) == rows_read(twin, held) == rows_read(held, twin) == ([held], _FULL + 1)
+
+
+@pytest.mark.usefixtures("small_segments")
+@pytest.mark.parametrize("few", [2, 20])
+def test_many_changes_all_over_a_set_load_only_their_own_rows(store, calls, monkeypatch, few):
+    files = {f"{number:04}": str(number) for number in range(8 * _FULL)}
+    for start in range(0, len(files), _FULL):
+        upload(store, "items", dict(list(files.items())[start : start + _FULL]))
+    ma.build(sizes := two_steps("items", calls), store=store.url)
+    calls.take()
+    for module in (keys, segments):
+        monkeypatch.setattr(module, "FEW_KEYS", few)
+    loaded, narrowed = [], segments.Segments.narrowed
+
+    def noted(files, among, sought, columns):
+        parts = narrowed(files, among, sought, columns)
+        loaded.append(sum(part.collect().height for part in parts) if sought else 0)
+        return parts
+
+    monkeypatch.setattr(segments.Segments, "narrowed", noted)
+    upload(ma.Store(store.url), "items", changed := {path: f"new {path}" for path in list(files)[::40]})
+    ma.build(sizes, store=store.url)
+    assert len(calls.take()) == 2 * len(changed)
+    assert len(changed) <= max(loaded) <= 2 * len(changed)
+    assert contents(store, "doubled") == {path: 2 * text for path, text in (files | changed).items()}
+
+
+def test_a_plan_counts_a_range_of_rows_at_a_time_and_each_item_once(store, calls, monkeypatch):
+    @ma.map_rows("items")
+    def sizes(item):
+        calls.note(item.path)
+        return {"size": item.size}
+
+    upload(store, "items", scattered(range(100)))
+    ma.build(sizes, store=store)
+    calls.take()
+    upload(store, "items", scattered(range(60), "a"))
+    upload(store, "items", scattered(range(10), "b"), delete=list(scattered(range(10, 13))))
+    monkeypatch.setattr(call_counting, "LIGHT_ITEMS", 7)
+    sought, find = [], ResultCache.find
+    monkeypatch.setattr(ResultCache, "find", lambda *it: sought.append(it[-1].height) or find(*it))
+    planned = ma.plan(sizes, store=store).dataframe().filter(set="sizes").select("calls_min", "calls_max").row(0)
+    assert (max(sought), sum(sought)) == (7, 57)
+    ma.build(sizes, store=store)
+    assert planned == (57, 57) and len(calls.take()) == 57
 
 
 @pytest.mark.parametrize(("result_bytes", "commits"), [(1, 3), (1000, 11)])

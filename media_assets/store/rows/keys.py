@@ -49,6 +49,12 @@ class Keys:
         keys = self._sorted
         return keys[bisect_left(keys, segment.first_key or "") : bisect_right(keys, segment.last_key or "")]
 
+    def scattered_in(self, segment: Segment) -> Sequence[str] | None:
+        """Those within its bounds, unless they are so many that it is best read whole."""
+        first, last = (pl.lit(key or "") for key in (segment.first_key, segment.last_key))
+        keys = self._keys.filter(self._keys.is_between(first, last))
+        return keys.to_list() if is_sparse(keys.len(), segment) else None
+
     def passing(self, sieve: bytes) -> Sequence[str]:
         """The keys that a segment with this sieve may hold."""
         import numpy as np
@@ -89,6 +95,10 @@ class Keys:
         marks = np.zeros(1 << 32 - _UNMARKED_BITS, bool)
         marks[self._by_hash[0] >> _UNMARKED_BITS] = True
         return marks
+
+
+def is_sparse(keys: int, segment: Segment) -> bool:
+    return keys < segment.rows // 8
 
 
 def is_ascending(keys: pl.Series) -> bool:

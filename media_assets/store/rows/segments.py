@@ -19,7 +19,7 @@ from media_assets.store.objects.log import Log
 from media_assets.store.objects.storage import IN_FLIGHT, LocalStorage, Storage
 from media_assets.store.rows import schema
 from media_assets.store.rows.forks import require_polars
-from media_assets.store.rows.keys import FEW_KEYS, Keys, passing_finely, sieves_of
+from media_assets.store.rows.keys import FEW_KEYS, Keys, is_sparse, passing_finely, sieves_of
 from media_assets.store.rows.keys import KEY as KEY
 from media_assets.store.rows.schema import Schema
 
@@ -242,9 +242,9 @@ class Segments:
             # Of many keys a few pass each sieve by chance, and looking for those would be most of a bulk load's cost.
             if segment.fine_sieve and not keys.are_few and 0 < len(sought) <= FEW_KEYS:
                 sought = passing_finely(sought, sieve, self._sieve(location, segment.fine_sieve))
+        sought = keys.scattered_in(segment) if sought is None else sought
         if sought is None or len(sought) > FEW_KEYS:
-            is_sparse = sought is not None and len(sought) < segment.rows // 8
-            narrow = Keys(pl.Series(sought)).filter if is_sparse else keys.span
+            narrow = Keys(pl.Series(sought)).filter if sought and is_sparse(len(sought), segment) else keys.span
             return self.scan(location, size, want).filter(narrow)
         if not sought:
             return None
