@@ -41,18 +41,18 @@ def put(store: ma.Store, numbers: range, edition: str = "") -> None:
             out.put_media_item(f"{number}{edition}".encode(), f"{number // 1000:05}/{number}.txt")
 
 
-def _increments(url: str, size: int) -> tuple[float, float]:
+def _increments(url: str, size: int, changed: int = 100) -> tuple[float, float]:
     """In a process of its own, so that nothing is cached and its memory is the increment's."""
     with tempfile.TemporaryDirectory() as scratch:  # Dagster's start-up is not the work
         put(ma.Store(scratch), range(1))
         ma.build(two_steps(), store=scratch)
     times = []
     for edition in range(5):
-        put(ma.Store(url), range(edition, size, size // 100), f"-{time.time()}")
+        put(ma.Store(url), range(edition, size, size // changed), f"-{time.time()}")
         began = time.perf_counter()
         built = ma.build(two_steps(), store=url)
         times.append(time.perf_counter() - began)
-        assert [summary.processed for summary in built.values()] == [100, 100]
+        assert [summary.processed for summary in built.values()] == [changed, changed]
     return statistics.median(times), peak_mb()
 
 
@@ -92,6 +92,7 @@ def large_sets(work: Path, options: argparse.Namespace) -> None:
             )
         )
         print("  100 changed: {:.2f} s, {:.0f} MB".format(*apart(_increments, str(store), size)))
+        print("  5,000 changed: {:.2f} s, {:.0f} MB".format(*apart(_increments, str(store), size, 5000)))
         entries, listings = sorted(store.glob("log/*.json")), megabytes(store / "segments")
         sizes = [entry.stat().st_size / 1e3 for entry in entries]
         print(f"  {len(sizes):,} commits, the largest of {max(sizes):.1f} kB, {sum(sizes):,.0f} kB in all")
