@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import media_assets as ma
-from media_assets_tests.support import upload
+from media_assets_tests.support import Switch, upload
 
 
 def decode(item):
@@ -40,6 +40,24 @@ def test_one_model_runs_on_batches_of_only_what_changed(store, calls):
     assert table.schema == {"path": pl.String, "vector": pl.Array(pl.Float32, 3)}
     expected = {"00": 50, **{f"{n:02}": n for n in range(3, 21)}, "moved": 1}
     assert table.rows() == [(path, [2 * n] * 3) for path, n in expected.items()]
+
+
+def test_a_model_that_always_crashes_is_not_loaded_again_for_every_item(store, calls):
+    def model(batch, _):
+        if not Switch("cured"):
+            os._exit(1)
+        return {"n": batch["x"][:, 0]}
+
+    stages = {"preprocess": decode, "batchprocess": model, "setup": lambda: calls.note("load")}
+    node = ma.map_batches("out", "texts", **stages, batch_size=100, workers=1)
+    upload(store, "texts", numbers(*range(100)))
+    with pytest.raises(ma.BuildError, match="a bug, an outage"):
+        ma.build(node)
+    assert len(calls.take()) < 40
+
+    Switch("cured").turn()
+    ma.build(node)
+    assert store.table("out").dataframe()["n"].to_list() == list(range(100))
 
 
 def test_a_failing_batch_is_narrowed_to_the_item_at_fault(store):

@@ -7,12 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from media_assets.compute.job import Lost
 from media_assets.compute.pool import Finished, WorkerPool
 from media_assets.compute.rate_limit import RateLimiter
 from media_assets.compute.shared_file import shared_file
 from media_assets.compute.stages import Stages, StageTask
 from media_assets.compute.work import Pool, Work
 from media_assets.transforms.per_item.worker.calling import is_transient
+
+# Each crash loads the model again. This many in a row are unlikely to be the items' fault, so halving stops.
+_MOST_CRASHES = 20
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class _Batching:
 
     def __init__(self, sides: WorkerPool, model: WorkerPool, batch_size: int) -> None:
         self._sides, self._model, self._batch_size = sides, model, batch_size
+        self._crashes = 0
 
     @property
     def busy_s(self) -> float:
@@ -72,8 +77,11 @@ class _Batching:
     def _narrowed(self, steps: list[StageTask]) -> list[Any]:
         """A batch that fails is halved until the items at fault stand alone."""
         (outcome,) = (outcome for _, outcomes in self._model.run([steps]) for outcome in outcomes)
+        self._crashes = self._crashes + 1 if isinstance(outcome, Lost) else 0
         if isinstance(outcome, list):
             return outcome
+        if len(steps) > 1 and self._crashes >= _MOST_CRASHES:
+            return [outcome._replace(is_blameless=True)] * len(steps)
         if len(steps) == 1 or is_transient(outcome):
             return [outcome] * len(steps)
         half = len(steps) // 2
