@@ -69,6 +69,10 @@ class Job(ABC):
         return
 
 
+class WorkerBrokenError(Exception):
+    """A task has left its process unable to run others. The pool treats that as a crash, with this as the cause."""
+
+
 class Report(NamedTuple):
     content: Any
 

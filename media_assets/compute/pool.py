@@ -18,7 +18,7 @@ from typing import Any
 from media_assets.compute import worker
 from media_assets.compute.dispatch import POLL_S, Dispatcher, Worker
 from media_assets.compute.dispatch import Finished as Finished
-from media_assets.compute.job import Job, Lost, Report
+from media_assets.compute.job import Job, Lost, Report, WorkerBrokenError
 from media_assets.compute.journal import entries_in
 from media_assets.compute.shipping import import_path, ship
 from media_assets.errors import BuildError
@@ -146,6 +146,8 @@ class WorkerPool(Dispatcher[_Process]):
         if isinstance(answer, Report):
             self._reports.append(answer.content)
             return []
+        if isinstance(answer, WorkerBrokenError):
+            return self._handle_death(each, f"could not go on after {answer}")
         if isinstance(answer, Exception):
             raise answer
         if isinstance(answer, str):
@@ -161,12 +163,12 @@ class WorkerPool(Dispatcher[_Process]):
         grace = 1 if self._job.concurrency else 0  # an async task gets the chance to time out by itself
         return each.longest_running_since() + self._timeout + grace < time.monotonic()
 
-    def _handle_death(self, each: _Process) -> list[Finished]:
+    def _handle_death(self, each: _Process, cause: str | None = None) -> list[Finished]:
         """Blame the task that was running. If several were, each runs again alone."""
         overdue = self._is_overdue(each)
         self._workers.remove(each)
         ending = each.end(patience=0 if overdue else 1)
-        is_killed = each.process.returncode in _FROM_OUTSIDE
+        ending, is_killed = (cause, False) if cause else (ending, each.process.returncode in _FROM_OUTSIDE)
         self._job.salvage([unflushed for _, _, unflushed in each.journal])
         done = {each.chunk[at]: one for first, outcomes, _ in each.journal for at, one in enumerate(outcomes, first)}
         running = [task for task in each.running() if task not in done]

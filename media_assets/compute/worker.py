@@ -15,7 +15,7 @@ from contextlib import closing, contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from media_assets.compute.job import Job, Lost, Report
+from media_assets.compute.job import Job, Lost, Report, WorkerBrokenError
 from media_assets.compute.journal import Journal
 from media_assets.errors import MediaAssetsError
 
@@ -66,7 +66,7 @@ def main(channel: int, shared: int, lifeline: int, notes: int) -> None:
                 sys.stdout.flush()
                 connection.send((outcomes, time.monotonic() - start))
     except Exception as error:
-        is_ours = type(error).__module__ == MediaAssetsError.__module__
+        is_ours = type(error).__module__ in (MediaAssetsError.__module__, WorkerBrokenError.__module__)
         with suppress(OSError):  # the pool itself is gone
             connection.send(error if is_ours else traceback.format_exc())
 

@@ -1,6 +1,7 @@
 """How functions reach worker processes, and run there."""
 
 import asyncio
+import contextlib
 import os
 import threading
 import time
@@ -80,6 +81,56 @@ def test_a_crash_deep_in_a_run_of_quick_calls_costs_its_item_and_no_slow_call(st
     assert store.media_set("out").failures()["path"].to_list() == ["08003"]
     assert contents(store, "out") == {path: text.upper() for path, text in texts.items() if path != "08003"}
     assert {path for path, count in Counter(calls.take()).items() if count > 1} <= {"08001", "08002"}
+
+
+@pytest.mark.parametrize("kind", ["plain", "async", "batches"])
+def test_a_fault_on_the_gpu_costs_only_its_item_though_it_breaks_the_whole_process(store, calls, kind):
+    def load():
+        calls.note("load")
+        return {"is_broken": False}
+
+    def run(paths, gpu):
+        gpu["is_broken"] |= "05" in paths
+        if gpu["is_broken"]:
+            raise RuntimeError("CUDA error: device-side assert triggered\nFor debugging consider passing ...")
+        return paths
+
+    def plain(item, gpu):
+        return {"name": run([item.path], gpu)[0]}
+
+    async def waiting(item, gpu):
+        await asyncio.sleep(0.01)
+        return plain(item, gpu)
+
+    def batched(batch, gpu):
+        return {"name": run(batch["name"], gpu)}
+
+    options = {"name": "out", "setup": load, "workers": 1}
+    if kind == "batches":
+        node = ma.map_batches(
+            source="texts", preprocess=lambda item: {"name": item.path}, batchprocess=batched, **options
+        )
+    else:
+        node = ma.map_rows("texts", **options)(plain if kind == "plain" else waiting)
+    ma.build(node)
+
+    assert store.table("out").dataframe()["name"].to_list() == [path for path in TEXTS if path != "05"]
+    ((path, cause, error),) = store.table("out").failures()["path", "cause", "error"].rows()
+    assert (path, cause) == ("05", "crash") and error.endswith("CUDA error: device-side assert triggered.")
+    calls.take()
+    assert not ma.build(node) and not calls.take()
+
+
+def test_a_server_whose_gpu_has_failed_is_passing_trouble(store):
+    @ma.map_rows("texts", retries=0)
+    def out(item):
+        if item.path == "05":
+            raise ConnectionError("The server said: CUDA error: unspecified launch failure")
+        return {"n": 1}
+
+    with contextlib.suppress(ma.BuildError):
+        ma.build(out)
+    assert store.table("out").failures()["path", "cause"].rows() == [("05", "transient")]
 
 
 def test_a_function_that_cannot_travel_says_what_to_do():

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from media_assets.compute.job import Job
+from media_assets.compute.job import Job, WorkerBrokenError
 from media_assets.errors import BuildError, CollectedError, DecodeError, InvalidInputError, StoreError
 from media_assets.failures import DECODER, FUNCTION, TRANSIENT, UPSTREAM, Failure
 from media_assets.store.blobs.content import store_content
@@ -26,7 +26,7 @@ from media_assets.transforms.per_item.worker.file import File
 from media_assets.transforms.per_item.worker.lookups import Lookup, UpstreamError, trace
 from media_assets.transforms.per_item.worker.open_pack import JournalingWriter, PackEntry, write_open_pack
 from media_assets.transforms.per_item.worker.table_row import TableRow
-from media_assets.transforms.per_item.worker.transient import is_passing, retry_after
+from media_assets.transforms.per_item.worker.transient import gpu_fault, is_passing, retry_after
 from media_assets.versioning.resources import set_up
 
 if TYPE_CHECKING:
@@ -210,6 +210,8 @@ class ItemJob(Job):
             raise error
         causes = {TRANSIENT: is_passing(error, self._retry_on), DECODER: isinstance(error, DecodeError)}
         cause = UPSTREAM if isinstance(error, UpstreamError) else next(filter(causes.get, causes), FUNCTION)
+        if cause == FUNCTION and (fault := gpu_fault(error)):
+            raise WorkerBrokenError(_storable(fault[:_MAX_ERROR]))
         wait = retry_after(error) if cause == TRANSIENT else 0
         if self.limiter and 0 < wait <= LONGEST_WAIT_S:
             self.limiter.hold(wait)

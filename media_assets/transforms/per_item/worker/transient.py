@@ -1,8 +1,10 @@
-"""Which errors are passing trouble, and no fault of the item. Clients are told by name, so that none is imported."""
+"""Which errors reach beyond their item. Libraries are told by name, so that none is imported."""
 
 import errno
+import re
 import socket
 import time
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
@@ -28,6 +30,8 @@ _LOST_CONNECTIONS = {
     *("botocore.ConnectionError", "botocore.HTTPClientError", "botocore.NoCredentialsError"),
     *("http.IncompleteRead", "http.BadStatusLine", "ssl.SSLEOFError"),
 }
+# As PyTorch, ONNX Runtime, CuPy and JAX word it. PyTorch's harmless "CUDA out of memory" is not among them.
+_GPU_FAULT = re.compile(r"CUDA (error|failure)|CUDA_ERROR_|cudaError[A-Z]|CU(BLAS|DNN)_STATUS_")
 
 
 def is_passing(error: BaseException, retry_on: tuple[type[Exception], ...]) -> bool:
@@ -40,6 +44,12 @@ def is_passing(error: BaseException, retry_on: tuple[type[Exception], ...]) -> b
         or _status(each) in _STATUSES
         for each in _chain(error)
     )
+
+
+def gpu_fault(error: BaseException) -> str | None:
+    """After a fault in a kernel, such as an index out of range, CUDA fails every later call of the process."""
+    lines = (line for each in _chain(error) for line in "".join(traceback.format_exception_only(each)).splitlines())
+    return next(filter(_GPU_FAULT.search, lines), None)
 
 
 def retry_after(error: BaseException) -> float:
