@@ -107,7 +107,8 @@ def daft(workload, folder):
     if workload == "photos":
         rows = rows.with_column("image", functions.resize(functions.decode_image(data), 224, 224))
     else:
-        rows = rows.with_column("text", daft.func(chunks_of)(data)).explode("text")
+        # Otherwise Daft calls it on several threads at once, which crashes PDFium.
+        rows = rows.with_column("text", daft.func(use_process=True)(chunks_of)(data)).explode("text")
     rows.select("path", vector=Model()(col(column))).write_parquet("out")
 
 

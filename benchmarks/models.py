@@ -102,6 +102,7 @@ if __name__ == "__main__":
                     limit = run(system, workload, many) * (count - FEW[workload]) / os.cpu_count()
                     rows.append({"workload": workload, "system": "the cores' limit", "work_s": limit})
                     continue
+                run(system, workload, few)  # the first run downloads the model and reads the libraries from disk
                 start_up, (whole, vectors, mean) = run(system, workload, few)[0], run(system, workload, many)
                 reference = reference or (vectors, mean)
                 assert vectors == reference[0] and mean @ reference[1] > 0.98, "the results differ"
