@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -80,13 +81,15 @@ def build(
         "max_calls": max_calls,
     }
     with scanning_once():
-        plan = make_plan(project.graph, opened.head(), Goal(targets, strategy, downstream, retry_failed))
+        plan = make_plan(project.graph, head := opened.head(), Goal(targets, strategy, downstream, retry_failed))
         if not plan.will_run:
             return {}
 
         from media_assets.orchestration.jobs.in_process import launch  # Dagster takes a second to import
 
-        with project.running():
+        with project.running(), ExitStack() as afterwards:
+            # Dagster's objects keep the store alive, until Python next happens to look for cycles.
+            afterwards.callback(head.repository.segments.release_memory)
             return launch(
                 replace(project, store=opened, resources={**project.resources, **(resources or {})}),
                 plan,

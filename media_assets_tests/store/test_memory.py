@@ -1,4 +1,4 @@
-"""Memory does not follow the size of an item, real or declared."""
+"""Memory does not follow the size of an item, real or declared, nor the number of lookups and builds."""
 
 import hashlib
 import json
@@ -18,6 +18,7 @@ from PIL import Image
 
 from media_assets_tests.media.files import image_item
 from media_assets_tests.store.helpers import MIB, noise
+from media_assets_tests.support import upload
 
 PIPELINE = """
 import media_assets as ma
@@ -44,6 +45,38 @@ for file in pathlib.Path("media").iterdir():
             decode(ma.Item.from_file(file))
         except ma.DecodeError as error:
             print(json.dumps([time.process_time() - begun, str(error)]))
+"""
+
+# In a process of its own, since freed memory that others have left would hide the growth.
+REPEATED = """
+import gc, sys, psutil
+import media_assets as ma
+from media_assets.store.rows import segments
+
+paths, stores = [f"{number:06}" for number in range(150_000)], []
+
+@ma.map_rows("items")
+def sizes(item):
+    return {"size": item.size}
+
+def put(store, some, text):
+    with store.media_set("items").write() as out:
+        for path in some:
+            out.put_media_item(text.encode(), path)
+
+def look_up(number):
+    segments._READ_WHOLE_BYTES = segments._SEARCH_WHOLE_BYTES = 0  # as in a large set
+    stores.append(ma.Store())
+    put(stores[-1], paths[number::500], f"new {number}")
+
+def build(number):
+    put(ma.Store(), [paths[number]], f"new {number}")
+    assert ma.build(sizes)
+
+gc.disable()
+for number in range(25):
+    globals()[sys.argv[1]](number)
+    print(psutil.Process().memory_info().rss)
 """
 
 
@@ -82,6 +115,14 @@ def pass_through(store, folder, size):
 
 def test_a_file_larger_than_the_memory_allowed_is_ingested_copied_and_exported(store, folder):
     pass_through(store, folder, 512 * MIB)
+
+
+@pytest.mark.parametrize("action", ["look_up", "build"])
+def test_the_listings_that_were_read_do_not_pile_up(store, tmp_path, action):
+    upload(store, "items", {f"{number:06}": str(number) for number in range(150_000)})
+    (script := tmp_path / "repeated.py").write_text(REPEATED)
+    memory = list(map(int, subprocess.check_output([sys.executable, script, action]).split()))
+    assert memory[-1] - memory[4] < 40 * MIB
 
 
 @pytest.mark.long

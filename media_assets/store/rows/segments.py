@@ -253,7 +253,7 @@ class Segments:
         found = self._found.get(location)
         if found is None or not found.keys.issuperset(sought):
             rows = collect(self._scan_in_place(location)[0].filter(pl.col(KEY).is_in(texts(sought))))
-            found = self._found.keep(location, _Found(frozenset(sought), rows))
+            found = self._found.keep(location, _Found(frozenset(sought), _copied(rows)))
         return _conformed(found.rows, want)
 
     def _sieve(self, location: str, place: Sieve) -> bytes:
@@ -270,6 +270,12 @@ class Segments:
 
 def _conformed(rows: pl.DataFrame, want: Schema | None) -> pl.LazyFrame:
     return schema.conform(rows.lazy(), rows.schema, want) if want else rows.lazy()
+
+
+def _copied(rows: pl.DataFrame) -> pl.DataFrame:
+    """Filtered rows hold buffers the size of their row groups, which their estimated size leaves out."""
+    without_shared_buffers = pl.CompatLevel.oldest()
+    return pl.read_ipc_stream(rows.rechunk().write_ipc_stream(None, compat_level=without_shared_buffers).getvalue())
 
 
 def _parquet(rows: pl.DataFrame) -> bytes:
