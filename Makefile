@@ -120,7 +120,7 @@ postgresql:  # without apt, put its initdb and postgres on PATH
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/models/bin/python daft==0.7.26 litdata==0.2.78 'ray[data]'
 	touch $@
 
-benchmark: .venv/models/peers-installed  ## Every speed target, beside its peer or floor: about 75 minutes
+benchmark: .venv/models/peers-installed  ## Every speed target, beside its peer or floor: about 65 minutes
 	$(BIN)/python benchmarks/compare.py ingest --rounds 3 $(ARGS)
 	$(BIN)/python benchmarks/compare.py trivial thumbs_builtin thumbs_udf $(ARGS)
 	for each in live exports references decoders tables search explorer keyed; do $(BIN)/python benchmarks/$$each.py || exit; done
