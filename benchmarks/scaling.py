@@ -46,9 +46,9 @@ def _increments(url: str, size: int, changed: int = 100) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as scratch:  # Dagster's start-up is not the work
         put(ma.Store(scratch), range(1))
         ma.build(two_steps(), store=scratch)
-    times = []
+    times, stride = [], size // changed
     for edition in range(5):
-        put(ma.Store(url), range(edition, size, size // changed), f"-{time.time()}")
+        put(ma.Store(url), range(edition % stride, size, stride), f"-{time.time()}")
         began = time.perf_counter()
         built = ma.build(two_steps(), store=url)
         times.append(time.perf_counter() - began)
@@ -66,6 +66,10 @@ def _fill(url: str, size: int) -> tuple[float, float, float]:
 
 def _maintain(url: str, command: str) -> tuple[float, float]:
     return seconds(lambda: MAINTENANCE[command](ma.Store(url))), peak_mb()
+
+
+def _build(url: str) -> tuple[float, float]:
+    return seconds(lambda: ma.build(two_steps(), store=url)), peak_mb()
 
 
 def peak_mb() -> float:
@@ -100,6 +104,7 @@ def large_sets(work: Path, options: argparse.Namespace) -> None:
             print("  {}: {:.1f} s, {:.0f} MB".format(command, *apart(_maintain, str(store), command)))
         print(f"  Listings and indexes: {listings:,.0f} MB before, {megabytes(store / 'segments'):,.0f} MB after")
         print(f"  The log after: {1e3 * megabytes(store / 'log'):,.0f} kB")
+        print("  The first build after the purge: {:.1f} s, {:.0f} MB".format(*apart(_build, str(store))))
         print("  100 changed after: {:.2f} s, {:.0f} MB".format(*apart(_increments, str(store), size)))
         shutil.rmtree(store)
 
