@@ -20,6 +20,7 @@ from media_assets.store.rows.keys import FEW_KEYS, KEY
 from media_assets.transforms.per_item import build as item_build
 from media_assets.transforms.per_item import counting as call_counting
 from media_assets.transforms.per_item import resolver
+from media_assets.transforms.per_item.reconcile import Reconciliation
 from media_assets.transforms.per_item.results import ResultCache
 from media_assets_tests.support import command, contents, upload
 
@@ -272,12 +273,40 @@ def test_kept_results_are_counted_and_reused_in_large_lookups(store, monkeypatch
         return {"size": item.size}
 
     ma.build([sizes], store=store)
-    store.purge("items", next(iter(scattered(range(1)))))
+    with store.table("sizes").write(mode="replace"):
+        pass
     monkeypatch.setattr(item_build, "_USUAL_ITEMS", 1000)
     sought, find = [], ResultCache.find
     monkeypatch.setattr(ResultCache, "find", lambda *it: sought.append(it[-1].height) or find(*it))
     assert ma.build([sizes], store=store)["sizes"].processed == 0
-    assert sought == [10_099, 1000, 9099]
+    assert sought == [10_100, 1000, 9100]
+
+
+@pytest.mark.parametrize("is_behind", [False, True])
+def test_the_build_after_a_purge_looks_only_at_what_changed(store, monkeypatch, is_behind):
+    @ma.map_media("items")
+    def upper(item):
+        return item.read().upper()
+
+    @ma.map_rows(upper, keep="size")
+    def texts(item):
+        return {"text": item.read().decode()}
+
+    @ma.map_rows(texts)
+    def lengths(row):
+        return {"length": len(row["text"])}
+
+    upload(store, "items", files := scattered(range(100)))
+    ma.build([lengths], store=store)
+    if is_behind:
+        upload(store, "items", {"new": "new"})
+    for path in list(files)[:2]:
+        store.purge("items", path)
+    settled, resolve = [], Reconciliation.resolve
+    monkeypatch.setattr(Reconciliation, "resolve", lambda *it: settled.extend(it[1]) or resolve(*it))
+    ma.build([lengths], store=store)
+    assert settled == ["new"] * 3 * is_behind
+    assert len(ma.Store().table("lengths")) == 98 + is_behind
 
 
 def test_a_replace_and_a_recompute_compare_a_range_of_keys_at_a_time(store, monkeypatch):

@@ -1,3 +1,6 @@
+import json
+from functools import partial
+
 import polars as pl
 import pytest
 from typer.testing import CliRunner
@@ -243,3 +246,80 @@ def test_a_set_that_was_once_made_of_the_purged_one_is_named(store):
     assert not holds(store, b"SECRET")
     run(node)
     assert store.table("text").dataframe().rows() == [("b", "PUBLIC")]
+
+
+def test_a_rival_for_an_output_path_forgets_the_purged_item_and_gets_the_path(store, calls):
+    @ma.map_media("s", workers=1)
+    def placed(item):
+        calls.note(text := item.read().decode())
+        return ma.File(text, path="place")
+
+    upload(store, "s", {"secret-name": "one", "b": "two"})
+    run(placed)
+    assert "secret-name" in store.media_set("placed").failures()["error"][0]
+    calls.take()
+    store.purge("s", "secret-name")
+    assert not holds(store, b"secret-name")
+    run(placed)
+    assert (contents(ma.Store(), "placed"), calls.take()) == ({"place": "two"}, [])
+
+
+def by_first_word(item):
+    path, text = item.read().decode().split()
+    return ma.File(text, path=path)
+
+
+def as_json(item):
+    return json.loads(item.read())
+
+
+@pytest.mark.parametrize(
+    ("step", "history", "purged"),
+    [
+        pytest.param(ma.map_media, [{"a": "x 1"}, {"a": "y 1", "b": "x 2"}], "s", id="its old output path is taken"),
+        pytest.param(ma.map_media, [{"a": "b 1", "b": "c 2"}], "s", id="its output has another input's path"),
+        pytest.param(ma.map_media, [{"a": "a 1", "b": "b 2"}], "out", id="only an output is purged"),
+        pytest.param(ma.map_rows, [{"a": '{"n": 0.5}', "b": '{"n": 1}'}], "s", id="it widened a column"),
+        pytest.param(ma.map_rows, [{"a": '{"n": 1}', "b": '{"n": 2}'}], "out", id="only a row is purged"),
+        pytest.param(
+            partial(ma.map_rows, schema={"n": pl.Int64}), [{"a": '{"n": 1}', "b": "{}"}], "s", id="it filled a column"
+        ),
+    ],
+)
+def test_the_next_build_mends_what_a_purge_did_to_other_items(store, step, history, purged):
+    node = step("s", name="out", workers=1)(by_first_word if step is ma.map_media else as_json)
+
+    def built(store):
+        if step is ma.map_media:
+            return contents(store, "out")
+        return store.table("out").dataframe().schema, store.table("out").dataframe().rows()
+
+    for files in history:
+        upload(store, "s", files)
+        run(node)
+    store.purge(purged, "a")
+    upload(fresh := ma.Store("fresh"), "s", contents(ma.Store(), "s"))
+    for each in (store, fresh):
+        run(node, url=each.url)
+    assert built(ma.Store()) == built(ma.Store("fresh"))
+
+
+def test_each_branch_goes_on_from_where_it_was(store, calls):
+    @ma.map_rows("s", workers=1)
+    def texts(item):
+        calls.note(text := item.read().decode())
+        return {"text": text}
+
+    upload(store, "s", {"a": "secret", "b": "old", "c": "deleted"})
+    ma.build(texts)
+    store.fork("fork")
+    ma.build(texts, store=ma.Store(branch="fork"))
+    upload(store, "s", {"b": "new"}, delete=["c"])
+    upload(ma.Store(branch="fork"), "s", {"d": "own"})
+    calls.take()
+    store.purge("s", "a")
+    expected = {"main": {"b": "new"}, "fork": {"b": "old", "c": "deleted", "d": "own"}}
+    for branch, rows in expected.items():
+        assert ma.build(texts, store=ma.Store(branch=branch))["texts"].snapshot_reason is None
+        assert dict(ma.Store(branch=branch).table("texts").dataframe().rows()) == rows
+    assert calls.take() == ["new", "own"]

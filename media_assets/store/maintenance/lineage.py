@@ -79,8 +79,8 @@ class Lineage:
         while (further := self._step()) != self.keys:
             self.keys = further
         self._holders = {name for name, paths in self.keys.items() if paths}
-        self._suspects = self._untraced()
-        self.emptied = self._suspects if erase_untraced else set()
+        self.suspects = self._untraced()
+        self.emptied = self.suspects if erase_untraced else set()
         self.empties_lookups = any(self._looked_up[key] for key in self.emptied)
 
     def read_by(self, key: str) -> set[str]:
@@ -96,7 +96,7 @@ class Lineage:
 
     def erasure(self) -> Erasure:
         found = {name: sorted(set(self._own_rows(name)[KEY])) for name in sorted(self.keys.keys() - self.emptied)}
-        affected = self._holders | self._suspects
+        affected = self._holders | self.suspects
         readers = sorted(key for key in self._tracks if self._inputs[key] & affected)
         exports = [key for key in readers if any(track.export.destination for track in self._tracks[key])]
         outside = {
@@ -115,7 +115,7 @@ class Lineage:
         return Erasure(
             {name: paths for name, paths in found.items() if paths},
             sorted(self.emptied),
-            sorted(self._suspects - self.emptied),
+            sorted(self.suspects - self.emptied),
             exports,
             sorted(outside - set(exports)),
             sorted(copies),

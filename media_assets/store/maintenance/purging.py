@@ -1,26 +1,30 @@
 """Erasing a path for good: every version that mentions it is written again without it, and the old ones collected."""
 
 import math
-from collections import Counter
-from collections.abc import Collection
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 
 import polars as pl
 from msgspec.structs import replace
 
 from media_assets.errors import ConflictError, NotFoundError
 from media_assets.store import reach
-from media_assets.store.documents import RECORDS, Branch, Changes, Ledger, Manifest, Progress, Segment, State
+from media_assets.store.documents import FAILURES, RECORDS, Branch, Changes, Ledger, Manifest, Progress, Segment, State
 from media_assets.store.head import Repository
 from media_assets.store.maintenance import field_names
 from media_assets.store.maintenance.collection import collect_garbage, finish_sweep
 from media_assets.store.maintenance.indexes import LOOKUPS
 from media_assets.store.maintenance.lineage import Erasure, Lineage
 from media_assets.store.maintenance.marks import HASHES
+from media_assets.store.maintenance.resuming import can_resume, error_without
 from media_assets.store.objects.cache import DiskCache
 from media_assets.store.objects.storage import new_id
 from media_assets.store.rows import schema
 from media_assets.store.rows.segments import KEY, describe, texts
+
+_Edit = Callable[[pl.DataFrame], pl.DataFrame]
 
 
 def purge(repository: Repository, name: str, path: str, *, erase_untraced: bool, dry_run: bool) -> Erasure:
@@ -46,6 +50,7 @@ class _Rewrite:
         self._segments: dict[Segment, tuple[Segment, ...]] = {}
         self._moved: dict[str, str] = {}
         self._tips: dict[str, str] = {}
+        self._generations: dict[str, str] = defaultdict(new_id)
         self._hashes = {""}  # never empty, since it also says that a purge is unfinished
         if lineage.empties_lookups:
             self._hashes.add(LOOKUPS)
@@ -75,7 +80,9 @@ class _Rewrite:
         return replace(
             branch,
             sets={name: self._tip(location) for name, location in branch.sets.items()},
-            progress={key: self._progress(key, location) for key, location in branch.progress.items()},
+            progress={
+                key: self._progress(key, location, branch.sets.get(key)) for key, location in branch.progress.items()
+            },
         )
 
     def _manifest(self, name: str, manifest: Manifest) -> Manifest:
@@ -87,7 +94,8 @@ class _Rewrite:
             return replace(manifest, count=0, ledger=replace(ledger, segments=()))
         listing, keys = self._repository.listing(manifest.ledger), self._lineage.keys[name]
         shown = listing.get(pl.Series(sorted(keys), dtype=pl.String), newest=manifest.kind == "media_set")
-        return replace(manifest, count=manifest.count - shown.height, ledger=self._ledger(ledger, keys, names))
+        ledger = self._ledger(ledger, keys, partial(field_names.dropped, names=names))
+        return replace(manifest, count=manifest.count - shown.height, ledger=ledger)
 
     def _tip(self, location: str) -> str:
         """One more version, which replaces: with no tombstone left, that is how readers learn of the change."""
@@ -98,7 +106,7 @@ class _Rewrite:
                     manifest,
                     id=new_id(),
                     version=manifest.version + 1,
-                    generation=new_id(),
+                    generation=self._generations[manifest.generation],
                     parent=self._moved[location],
                     committed_at=datetime.now(UTC),
                     mode="replace",
@@ -109,7 +117,7 @@ class _Rewrite:
             )
         return self._tips.get(location, location)
 
-    def _progress(self, key: str, location: str) -> str:
+    def _progress(self, key: str, location: str, output: str | None) -> str:
         progress = self._marks.progress[location]
         rewritten = self._track(progress)
         affected = [self._lineage.keys[name] for name in progress.outputs if name in self._lineage.keys]
@@ -117,7 +125,9 @@ class _Rewrite:
             rewritten = replace(rewritten, ledgers={}, staged=None)
         elif affected:
             keys = self._lineage.read_by(key).union(*affected)
-            ledgers = {name: self._ledger(ledger, keys) for name, ledger in progress.ledgers.items()}
+            error = error_without(self._lineage.read_by(key))
+            edits: dict[str, _Edit] = {FAILURES: lambda failures: failures.with_columns(error)}
+            ledgers = {name: self._ledger(ledger, keys, edits.get(name)) for name, ledger in progress.ledgers.items()}
             rewritten = replace(rewritten, ledgers=ledgers)
         if progress.items.shapes and (affected or key in self._lineage.emptied):
             records, shapes = rewritten.ledgers.get(RECORDS), Counter[str]()
@@ -128,7 +138,20 @@ class _Rewrite:
             rewritten = replace(rewritten, staged=None)
         if progress.export.destination and {*self._lineage.keys, *self._lineage.emptied} & {*progress.positions}:
             rewritten = replace(rewritten, export=replace(progress.export, checks_all=True))  # it cannot see what went
+        if output and output in self._moved:
+            manifest = self._marks.manifests[output]
+            if can_resume(self._repository, self._lineage, progress, rewritten, manifest):
+                rewritten = self._resumed(key, rewritten, output)
         return location if rewritten == progress else self._repository.save(rewritten)
+
+    def _resumed(self, name: str, progress: Progress, output: str) -> Progress:
+        """As if it had read and written the versions that replace. Their rows have the numbers that they had."""
+        positions = {
+            source: replace(at, generation=self._generations[at.generation]) if source in self._lineage.keys else at
+            for source, at in progress.positions.items()
+        }
+        written = self._repository.load(self._tip(output), Manifest)
+        return replace(progress, positions=positions, outputs={name: written.id})
 
     def _track(self, progress: Progress) -> Progress:
         positions = {
@@ -137,18 +160,18 @@ class _Rewrite:
         }
         return replace(progress, positions=positions, staged=progress.staged and self._track(progress.staged))
 
-    def _ledger(self, ledger: Ledger, keys: set[str], names: Collection[str] = ()) -> Ledger:
-        segments = (new for old in ledger.segments for new in self._segment(old, keys, names))
+    def _ledger(self, ledger: Ledger, keys: set[str], edit: _Edit | None) -> Ledger:
+        segments = (new for old in ledger.segments for new in self._segment(old, keys, edit))
         return replace(ledger, segments=tuple(segments))
 
-    def _segment(self, segment: Segment, keys: set[str], names: Collection[str]) -> tuple[Segment, ...]:
+    def _segment(self, segment: Segment, keys: set[str], edit: _Edit | None) -> tuple[Segment, ...]:
         if segment not in self._segments:
             rows = self._repository.segments.read(segment.location)
             erased = pl.col(KEY).is_in(texts(keys)).fill_null(False)
             for column in (column for column in HASHES if rows.schema.get(column) == pl.String):
                 self._hashes.update(rows.filter(erased)[column].drop_nulls())
-            kept = field_names.dropped(rows.filter(~erased), names)
-            if (kept.height, kept.schema) == (rows.height, rows.schema):
+            kept = edit(rows.filter(~erased)) if edit else rows.filter(~erased)
+            if kept.schema == rows.schema and kept.equals(rows):
                 self._segments[segment] = (segment,)
             else:
                 self._segments[segment] = (describe(kept, *self._repository.segments.put(kept)),) if kept.height else ()

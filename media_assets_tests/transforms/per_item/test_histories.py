@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 import media_assets as ma
 from media_assets_tests.support import Calls, Folder, contents
@@ -116,6 +116,16 @@ class Histories(RuleBasedStateMachine):
     def change_the_code(self):
         self.build("words")  # so that the guard against broken recomputes compares like with like
         self.edition = 3 - self.edition
+        self.build("words")
+
+    @precondition(lambda self: self.files)
+    @rule(number=st.integers(0, 5))
+    def purge(self, number):
+        path = sorted(self.files)[number % len(self.files)]
+        self.folder.delete(path)
+        del self.files[path]
+        self.store.purge("files", path)
+        self.computed.clear()  # results that other items shared with it go too
         self.build("words")
 
     def build(self, target):
