@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 import media_assets as ma
 from media_assets.cli.main import app
+from media_assets.store.rows.listing import Listing
 from media_assets_tests.store.helpers import holds, objects, run
 from media_assets_tests.support import command, contents, upload
 
@@ -304,6 +305,16 @@ def test_the_next_build_mends_what_a_purge_did_to_other_items(store, step, histo
     assert built(ma.Store()) == built(ma.Store("fresh"))
 
 
+def test_a_kept_column_that_only_the_purged_row_filled_comes_back_empty(store):
+    numbers = ma.map_rows("s", name="numbers", schema={"n": pl.Int64}, workers=1)(as_json)
+    kept = ma.map_rows(numbers, name="kept", keep="n", workers=1)(lambda row: {"one": 1})
+    upload(store, "s", {"a": '{"n": 1}', "b": '{"n": null}'})
+    run(numbers, kept)
+    store.purge("s", "a")
+    run(numbers, kept)
+    assert ma.Store().table("kept").dataframe().to_dicts() == [{"path": "b", "n": None, "one": 1}]
+
+
 def test_each_branch_goes_on_from_where_it_was(store, calls):
     @ma.map_rows("s", workers=1)
     def texts(item):
@@ -323,3 +334,43 @@ def test_each_branch_goes_on_from_where_it_was(store, calls):
         assert ma.build(texts, store=ma.Store(branch=branch))["texts"].snapshot_reason is None
         assert dict(ma.Store(branch=branch).table("texts").dataframe().rows()) == rows
     assert calls.take() == ["new", "own"]
+
+
+@pytest.mark.parametrize("how", ["named", "placed", "recomputed", "with no origin"])
+def test_paths_made_of_an_item_go_though_it_was_deleted_and_collected_before(store, monkeypatch, how):
+    def steps(version):
+        @ma.map_media("s", workers=1, version=version)
+        def pages(item):
+            return ma.File(item.read(), **({"path": f"out/{item.path}"} if how == "placed" else {"name": "1.txt"}))
+
+        @ma.map_media(pages, workers=1)
+        def words(item):
+            return ma.File(item.read(), name="word.txt")
+
+        return pages, words, ma.map_rows(words, name="sizes", workers=1)(lambda item: {"size": item.size})
+
+    if how == "with no origin":  # as in stores of format 1
+        sync = Listing.sync
+        monkeypatch.setattr(Listing, "sync", lambda *arguments, lasting=(): sync(*arguments))
+    upload(store, "s", {"secret-name": "x"})
+    run(*steps("1"))
+    upload(store, "s", {str(number): "y" for number in range(10)}, delete=["secret-name"])
+    run(*(nodes := steps("2" if how == "recomputed" else "1")))
+    store.gc(keep_days=0, grace_hours=0)
+    store.purge("s", "secret-name")
+    assert not holds(store, b"secret-name") and store.verify()
+    run(*nodes)
+    assert len(ma.Store().table("sizes")) == 10
+
+
+def test_an_item_whose_path_begins_like_the_purged_one_keeps_its_history(store):
+    def pages(version):
+        return ma.map_media("s", name="pages", workers=1, version=version)(lambda item: ma.File(b"x", name="1.txt"))
+
+    sizes = ma.map_rows("pages", name="sizes", workers=1)(lambda item: {"size": item.size})
+    upload(store, "s", {"a": "1", "a.old": "2", "b": "3"})
+    run(pages("1"), sizes)
+    upload(store, "s", {"c": "4"}, delete=["a.old"])
+    run(pages("2"), sizes)
+    store.gc(keep_days=0, grace_hours=0)
+    assert store.purge("s", "a").paths == {"pages": ["a/1.txt"], "s": ["a"], "sizes": ["a/1.txt"]}

@@ -16,9 +16,12 @@ from media_assets.store.media import items
 from media_assets.store.rows import schema
 from media_assets.store.rows.listing import SYSTEM
 from media_assets.store.rows.schema import Schema
-from media_assets.store.rows.segments import KEY, collect, texts
+from media_assets.store.rows.segments import DELETED, KEY, collect, texts
 
-_ORIGIN: Schema = dict.fromkeys((KEY, items.RID, "sha256", "derived_from", "derived_from_path"), pl.String())
+_ORIGIN: Schema = {
+    **dict.fromkeys((KEY, items.RID, "sha256", "derived_from", "derived_from_path"), pl.String()),
+    DELETED: pl.Boolean(),
+}
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ class Lineage:
                     )
                     if RECORDS in track.ledgers and not track.items.mixes_keys:
                         self._per_item.add(key)
-        self.keys: dict[str, set[str]] = {name: {path}}
+        self.keys: dict[str, set[str]] = {name: {path}, **self._named_after()}
         while (further := self._step()) != self.keys:
             self.keys = further
         self._holders = {name for name, paths in self.keys.items() if paths}
@@ -150,6 +153,26 @@ class Lineage:
                 return found
             found = further
 
+    def _named_after(self) -> dict[str, set[str]]:
+        """By set, the paths that per-item transforms name after this one, where no row still gives their origin."""
+        sets = {self._name}
+        while further := {key for key in self._per_item if self._inputs[key] & sets} - sets:
+            sets |= further
+        # It goes on with "." or "/". As a range, that lets Parquet skip the other rows.
+        extends = pl.col(KEY).is_between(pl.lit(self._path + "."), pl.lit(self._path + "0"), closed="left")
+        others = set(self._rows(self._name, extends)[KEY])
+        found = {}
+        for name in sets - {self._name}:
+            readers = (track for key in sets if name in self._inputs[key] for track in self._tracks[key])
+            segments = {each for track in readers for ledger in track.ledgers.values() for each in ledger.segments}
+            where = extends | (pl.col(KEY) == self._path)
+            rows = self._rows(name, where)
+            explained = rows.filter(~pl.col(DELETED) | pl.col("derived_from_path").is_not_null())
+            paths = {*rows[KEY], *self._scan(segments, where)[KEY]} - set(explained[KEY])
+            if paths := {path for path in paths if not path.startswith(tuple(others))}:
+                found[name] = paths
+        return found
+
     def _step(self) -> dict[str, set[str]]:
         rids = pl.concat(self._own_rows(name)[items.RID] for name in self.keys).drop_nulls()
         further = {name: set(paths) for name, paths in self.keys.items()}
@@ -203,5 +226,8 @@ class Lineage:
 
     def _rows(self, name: str, where: pl.Expr) -> pl.DataFrame:
         """From every version, ended rows and tombstones included."""
-        scans = (self._repository.segments.scan(each.location, each.size, _ORIGIN) for each in self._segments[name])
+        return self._scan(self._segments[name], where)
+
+    def _scan(self, segments: set[Segment], where: pl.Expr) -> pl.DataFrame:
+        scans = (self._repository.segments.scan(each.location, each.size, _ORIGIN) for each in segments)
         return pl.concat([pl.DataFrame(schema=_ORIGIN), *(collect(rows.filter(where)) for rows in scans)])

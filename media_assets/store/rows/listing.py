@@ -117,12 +117,20 @@ class Listing:
         return replace(self, stop=self.stop + rows.height, unsaved=(*self.unsaved, (describe(rows), rows)))
 
     def delete(self, keys: pl.Series) -> "Listing":
-        if keys.is_empty():
-            return self
-        return self.append(keys.to_frame(KEY).with_columns(pl.lit(True).alias(CLEARS), pl.lit(True).alias(DELETED)))
+        return self._with_tombstones(keys.to_frame(KEY))
 
-    def sync(self, keys: pl.Series, rows: pl.DataFrame, compare: Sequence[str] | None = None) -> "Listing":
-        """Make `keys` hold exactly `rows`. A key whose rows are equal in the `compare` columns is left alone."""
+    def _with_tombstones(self, rows: pl.DataFrame) -> "Listing":
+        if rows.is_empty():
+            return self
+        return self.append(rows.with_columns(pl.lit(True).alias(CLEARS), pl.lit(True).alias(DELETED)))
+
+    def sync(
+        self, keys: pl.Series, rows: pl.DataFrame, compare: Sequence[str] | None = None, lasting: Sequence[str] = ()
+    ) -> "Listing":
+        """Make `keys` hold exactly `rows`. A key whose rows are equal in the `compare` columns is left alone.
+
+        A tombstone keeps the `lasting` columns of the row that it ends.
+        """
         old = self.get(keys)
         if old.is_empty():
             return self.append(rows)
@@ -132,7 +140,8 @@ class Listing:
         same = collect(digests(old.lazy(), compare).join(digests(rows.lazy(), compare), on=[KEY, _DIGEST]))[KEY]
         replaces = pl.col(KEY).is_in(old[KEY].implode()) & pl.col(KEY).is_first_distinct()
         written = rows.filter(~Keys(same).filter).with_columns(replaces.alias(CLEARS))
-        return self.delete(old.filter(~Keys(rows[KEY]).filter)[KEY].unique(maintain_order=True)).append(written)
+        gone = old.select(KEY, *lasting).filter(~Keys(rows[KEY]).filter).unique(KEY, maintain_order=True)
+        return self._with_tombstones(gone).append(written)
 
     def amended(self, rows: pl.DataFrame) -> "Listing":
         """With other values in some saved rows, which `rows` name by key and number. Readers see no change."""

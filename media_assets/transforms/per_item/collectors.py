@@ -126,7 +126,8 @@ class MediaCollector(Collector):
         earlier = records.select(pl.col("outputs").alias(KEY), pl.col(KEY).alias(SOURCE)).explode(KEY).drop_nulls()
         if not earlier.is_empty():  # another input may have taken a path over while its owner waited
             earlier = output.get(earlier[KEY]).join(earlier, on=[KEY, SOURCE], how="semi")
-        return output.sync(pl.concat([earlier[KEY], claims[KEY]]), items.stamped(claims), items.IDENTITY)
+        keys = pl.concat([earlier[KEY], claims[KEY]])
+        return output.sync(keys, items.stamped(claims), items.IDENTITY, lasting=[SOURCE])  # so that a purge finds it
 
 
 class TableCollector(Collector):
