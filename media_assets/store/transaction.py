@@ -23,7 +23,7 @@ from media_assets.store.documents import (
 )
 from media_assets.store.head import Head
 from media_assets.store.media.item import Blob
-from media_assets.store.media.origins import relinked
+from media_assets.store.media.origins import relinked, with_former_paths
 from media_assets.store.objects.storage import new_id
 from media_assets.store.rows.forks import require_polars
 from media_assets.store.rows.indexes import BLOB_PLACES, BLOBS, Extension, extend
@@ -69,6 +69,8 @@ class Transaction:
                 for keys in key_ranges(listing) if kind == "media_set" else ():
                     old = relinked(old, listing.get(keys, newest=True))
                 return self._amend(name, base, old)
+            if kind == "media_set" and own and old.stop:
+                listing = with_former_paths(listing, old)
             generation, writers = new_id(), set[str | None]()
         elif listing.stop == old.stop and same_columns and base.transactionless == write.transactionless:
             return self._amend(name, base, listing)

@@ -363,6 +363,48 @@ def test_paths_made_of_an_item_go_though_it_was_deleted_and_collected_before(sto
     assert len(ma.Store().table("sizes")) == 10
 
 
+@pytest.mark.parametrize("recomputes", ["1", "11", "01", "12", "02"])
+def test_a_purge_follows_a_chosen_path_that_a_recompute_dropped(store, recomputes):
+    def steps(first, second):
+        @ma.map_media("s", workers=1, version=str(first))
+        def pages(item):
+            return ma.File(item.read(), path=f"out/{item.path}")
+
+        @ma.map_media(pages, workers=1, version=str(second))
+        def words(item):
+            return ma.File(item.read(), name="word.txt")
+
+        return pages, words, ma.map_rows(words, name="sizes", workers=1)(lambda item: {"size": item.size})
+
+    upload(store, "s", {"secret-name": "x"})
+    run(*steps(0, 0))
+    first = second = 0
+    for number, count in enumerate(map(int, recomputes)):  # of how many steps, in each build
+        upload(store, "s", {f"new{number}": "y"}, delete=[] if number else ["secret-name"])
+        first, second = first + (count > 0), second + (count > 1)
+        run(*steps(first, second))
+    store.gc(keep_days=0, grace_hours=0)
+    store.purge("s", "secret-name")
+    assert not holds(store, b"secret-name") and store.verify()
+    run(*steps(first, second))
+    assert len(ma.Store().table("sizes")) == len(recomputes)
+
+
+def test_a_purge_reaches_a_version_that_outlived_the_one_it_was_made_of(store):
+    def pages(folder):
+        return ma.map_media("s", name="pages", workers=1)(lambda item: ma.File(item.read(), path=folder + item.path))
+
+    words = ma.map_media("pages", name="words", workers=1)(lambda item: item.read() + b" words")
+    texts = ma.map_rows(words, name="texts", workers=1)(lambda item: {"text": item.read().decode()})
+    upload(store, "s", {"a": "classified", "b": "public"})
+    run(pages("old/"), words, texts)
+    run(pages("new/"), words)  # texts is behind, so it keeps the first version of words
+    store.gc(keep_days=0, grace_hours=0)
+    store.purge("s", "a")
+    assert not holds(store, b"classified") and store.verify()
+    assert ma.Store().table("texts").dataframe()["text"].to_list() == ["public words"]
+
+
 def test_an_item_whose_path_begins_like_the_purged_one_keeps_its_history(store):
     def pages(version):
         return ma.map_media("s", name="pages", workers=1, version=version)(lambda item: ma.File(b"x", name="1.txt"))

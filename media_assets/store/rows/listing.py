@@ -63,6 +63,10 @@ class Listing:
         keys = collect(self._rows(None, start, stop).select(KEY))[KEY]
         return keys if is_ascending(keys) else keys.unique(maintain_order=True)
 
+    def written(self, keys: pl.Series | None) -> pl.LazyFrame:
+        """All rows with these keys, ended ones and tombstones included."""
+        return self._rows(None if keys is None else Keys(keys), 0, None)
+
     def may_have(self, keys: pl.Series, start: int) -> bool:
         """Whether any of them may have been written from a row on. It reads no rows."""
         return bool(self._overlapping(Keys(keys), start, None))
@@ -117,9 +121,9 @@ class Listing:
         return replace(self, stop=self.stop + rows.height, unsaved=(*self.unsaved, (describe(rows), rows)))
 
     def delete(self, keys: pl.Series) -> "Listing":
-        return self._with_tombstones(keys.to_frame(KEY))
+        return self.with_tombstones(keys.to_frame(KEY))
 
-    def _with_tombstones(self, rows: pl.DataFrame) -> "Listing":
+    def with_tombstones(self, rows: pl.DataFrame) -> "Listing":
         if rows.is_empty():
             return self
         return self.append(rows.with_columns(pl.lit(True).alias(CLEARS), pl.lit(True).alias(DELETED)))
@@ -141,7 +145,7 @@ class Listing:
         replaces = pl.col(KEY).is_in(old[KEY].implode()) & pl.col(KEY).is_first_distinct()
         written = rows.filter(~Keys(same).filter).with_columns(replaces.alias(CLEARS))
         gone = old.select(KEY, *lasting).filter(~Keys(rows[KEY]).filter).unique(KEY, maintain_order=True)
-        return self._with_tombstones(gone).append(written)
+        return self.with_tombstones(gone).append(written)
 
     def amended(self, rows: pl.DataFrame) -> "Listing":
         """With other values in some saved rows, which `rows` name by key and number. Readers see no change."""

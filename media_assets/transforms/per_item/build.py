@@ -127,11 +127,11 @@ class Due:
     def keys(self) -> pl.Series:
         view = window_of(self._increment).view
         keys = view.listing.keys_written(view.start, view.stop)
-        if view.seen and not view.seen.same_generation:  # a replaced input has no tombstones for what it dropped
+        if view.seen and not view.seen.same_generation:  # a replaced input may drop keys without a tombstone
             ledgers = self.state.records, self.state.failures
             for some in key_ranges(*ledgers):
                 known = collect(pl.concat([ledger.live(some).select(KEY) for ledger in ledgers]))
-                gone = known.lazy().join(view.listing.live(known[KEY]), on=KEY, how="anti")
+                gone = known.lazy().join(view.listing.written(known[KEY]), on=KEY, how="anti")
                 keys = pl.concat([keys, collect(gone)[KEY]])
         return keys
 
